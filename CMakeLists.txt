@@ -1,0 +1,83 @@
+cmake_minimum_required(VERSION 3.25)
+project(lanefuse VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Write a kernel once; run it on CUDA and on CPU SIMD lanes")
+
+set(LANEFUSE_BACKEND auto CACHE STRING "auto, cpu, cuda or both; auto is both if nvcc is found, else cpu")
+set_property(CACHE LANEFUSE_BACKEND PROPERTY STRINGS auto cpu cuda both)
+option(LANEFUSE_PORTABLE "Build the shipped ops for each CPU ISA, and choose at run time" OFF)
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and benchmarks" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow>")
+endif()
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+include(GNUInstallDirs)
+include(cmake/Backends.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/LanefuseKernels.cmake)
+include(cmake/ShippedOps.cmake)
+
+# Headers are <lanefuse/...> in the build tree too.
+set(public_headers core backends ops kernel.h)
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include/lanefuse")
+foreach(entry IN LISTS public_headers)
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${entry}" "${PROJECT_BINARY_DIR}/include/lanefuse/${entry}" SYMBOLIC)
+endforeach()
+
+# Everything but the shipped ops.
+add_library(lanefuse_base STATIC
+  backends/cpu/memory.cpp
+  core/data/checks.cpp
+  core/data/dtype.cpp
+  core/data/layout.cpp
+  core/data/overlap.cpp
+  core/data/stream.cpp
+  core/execution_model/workload.cpp
+  core/testing/trial.cpp)
+target_compile_features(lanefuse_base PUBLIC cxx_std_20)
+target_include_directories(lanefuse_base PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_compile_definitions(lanefuse_base PUBLIC
+  LANEFUSE_HAS_CPU=$<BOOL:${lanefuse_HAS_CPU}> LANEFUSE_HAS_CUDA=$<BOOL:${lanefuse_HAS_CUDA}>)
+
+if(lanefuse_HAS_CPU)
+  lanefuse_find_openmp()
+  lanefuse_find_highway(highway_include_dir)
+  target_sources(lanefuse_base PRIVATE backends/cpu/threads.cpp)
+  target_link_libraries(lanefuse_base PRIVATE OpenMP::OpenMP_CXX)
+  # A link, so that the rest of Highway's prefix stays off the include path.
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/third_party")
+  file(CREATE_LINK "${highway_include_dir}/hwy" "${PROJECT_BINARY_DIR}/third_party/hwy" SYMBOLIC)
+  target_include_directories(lanefuse_base SYSTEM PUBLIC
+    "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/third_party>"
+    "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/lanefuse/third_party>")
+  if(NOT LANEFUSE_PORTABLE)
+    _lanefuse_add_cpu_kernel(lanefuse_base "${PROJECT_SOURCE_DIR}/backends/cpu/isa_native.cpp" "${LANEFUSE_CPU_ARCH}")
+  endif()
+endif()
+if(lanefuse_HAS_CUDA)
+  find_package(CUDAToolkit 12.0 REQUIRED)
+  target_sources(lanefuse_base PRIVATE backends/cuda/runtime.cpp)
+  target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
+endif()
+
+lanefuse_add_shipped_ops(lanefuse
+  norm/fused_add_rms_norm FusedAddRmsNormArgs
+  scan/cumsum             CumsumArgs
+  moe/fused_topk          FusedTopKArgs
+  moe/moe_permute_nopad   MoePermuteNopadArgs
+  moe/moe_unpermute       MoeUnpermuteArgs)
+add_library(lanefuse::lanefuse ALIAS lanefuse)
+
+include(cmake/Install.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(BUILD_TESTING)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/partition.h>
+#include <lanefuse/backends/cpu/rows.h>
+#include <lanefuse/backends/cpu/scan.h>
+
+namespace lanefuse::detail {
+
+template <>
+struct Backend<CpuStream> {
+  template <TF kFusion, class Program, class... Operands>
+  static void rows(CpuStream stream, const Workload& work, const Program& program, const Operands&... operands) {
+    cpu::run_rows<kFusion>(stream, work, program, operands...);
+  }
+
+  template <TF kFusion, class Op, class... Steps>
+  static void scan(CpuStream stream, const Workload& work, const Scratch& /*scratch*/, const Op& op, const Steps&... steps) {
+    cpu::run_scan<kFusion>(stream, work, op, steps...);
+  }
+
+  template <class Partition>
+  static void partition(CpuStream /*stream*/, const Scratch& /*scratch*/, const Partition& partition) {
+    cpu::run_partition(partition);
+  }
+};
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,207 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/lanes.h>
+
+// The operators and the primitives of core/math, for Lanes. Types mix and promote as C++ scalars do.
+
+namespace lanefuse::detail::cpu {
+inline namespace HWY_NAMESPACE {
+
+/// A scalar or Lanes of any type, as Lanes<T>.
+template <class T, class V>
+LF_FN Lanes<T> as_lanes(const V& value) {
+  static_assert(!std::same_as<V, double>, "lanefuse: arithmetic is in float; write constants as 0.5f");
+  return Cast<T>{}.exec(value);
+}
+
+template <class A, class B>
+using Promoted = decltype(std::declval<Lane<A>>() + std::declval<Lane<B>>());
+
+template <class T, class V>
+LF_FN auto wrap(const V& raw) {
+  if constexpr (std::same_as<V, hn::Mask<Tag<T>>>) {
+    return Lanes<bool>(hn::RebindMask(FloatTag{}, raw));
+  } else {
+    return Lanes<T>(raw);
+  }
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define LF_LANE_OPERATOR(symbol, vectorized, Function)                                       \
+  template <class A, class B>                                                                \
+    requires(Vector<A> || Vector<B>)                                                         \
+  LF_FN auto operator symbol(const A& a, const B& b) {                                       \
+    using T = Promoted<A, B>;                                                                \
+    if constexpr (vectorized) {                                                              \
+      return wrap<T>(hn::Function(as_lanes<T>(a).raw, as_lanes<T>(b).raw));                  \
+    } else {                                                                                 \
+      return lane_by_lane([](T x, T y) { return x symbol y; }, as_lanes<T>(a), as_lanes<T>(b)); \
+    }                                                                                        \
+  }
+#define LF_LANE_SHIFT(symbol, Function)                                                      \
+  template <class A, class B>                                                                \
+    requires(Vector<A> || Vector<B>)                                                         \
+  LF_FN auto operator symbol(const A& a, const B& bits) {                                    \
+    using T = Promoted<A, int>;                                                              \
+    if constexpr (Word<T> && !Vector<B>) {                                                   \
+      return Lanes<T>(hn::Function(as_lanes<T>(a).raw, static_cast<int>(bits)));             \
+    } else {                                                                                 \
+      return lane_by_lane([](T x, int y) { return x symbol y; }, as_lanes<T>(a), as_lanes<int>(bits)); \
+    }                                                                                        \
+  }
+#define LF_LANE_ASSIGNMENT(symbol)                             \
+  template <class T, class B>                                  \
+  LF_FN Lanes<T>& operator symbol##=(Lanes<T>& a, const B& b) { \
+    return a = a symbol b;                                     \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+LF_LANE_OPERATOR(+, Word<T>, Add)
+LF_LANE_OPERATOR(-, Word<T>, Sub)
+LF_LANE_OPERATOR(*, Word<T>, Mul)
+LF_LANE_OPERATOR(/, (std::same_as<T, float>), Div)
+LF_LANE_OPERATOR(%, kNever<T>, Mod)
+LF_LANE_OPERATOR(&, Word<T>, And)
+LF_LANE_OPERATOR(|, Word<T>, Or)
+LF_LANE_OPERATOR(^, Word<T>, Xor)
+LF_LANE_OPERATOR(==, Word<T>, Eq)
+LF_LANE_OPERATOR(<, Word<T>, Lt)
+LF_LANE_OPERATOR(<=, Word<T>, Le)
+LF_LANE_OPERATOR(>, Word<T>, Gt)
+LF_LANE_OPERATOR(>=, Word<T>, Ge)
+LF_LANE_SHIFT(<<, ShiftLeftSame)
+LF_LANE_SHIFT(>>, ShiftRightSame)
+LF_LANE_ASSIGNMENT(+)
+LF_LANE_ASSIGNMENT(-)
+LF_LANE_ASSIGNMENT(*)
+LF_LANE_ASSIGNMENT(/)
+LF_LANE_ASSIGNMENT(%)
+LF_LANE_ASSIGNMENT(&)
+LF_LANE_ASSIGNMENT(|)
+LF_LANE_ASSIGNMENT(^)
+LF_LANE_ASSIGNMENT(<<)
+LF_LANE_ASSIGNMENT(>>)
+
+#undef LF_LANE_OPERATOR
+#undef LF_LANE_SHIFT
+#undef LF_LANE_ASSIGNMENT
+
+template <class T>
+LF_FN Lanes<bool> operator!(const Lanes<T>& a) {
+  return Lanes<bool>(hn::Not(as_lanes<bool>(a).raw));
+}
+
+// Highway's Ne is false for NaN on some targets, where C++'s is true.
+template <class A, class B>
+  requires(Vector<A> || Vector<B>)
+LF_FN Lanes<bool> operator!=(const A& a, const B& b) {
+  return !(a == b);
+}
+
+template <class A, class B>
+  requires(Vector<A> || Vector<B>)
+LF_FN Lanes<bool> operator&&(const A& a, const B& b) {
+  return Lanes<bool>(hn::And(as_lanes<bool>(a).raw, as_lanes<bool>(b).raw));
+}
+
+template <class A, class B>
+  requires(Vector<A> || Vector<B>)
+LF_FN Lanes<bool> operator||(const A& a, const B& b) {
+  return Lanes<bool>(hn::Or(as_lanes<bool>(a).raw, as_lanes<bool>(b).raw));
+}
+
+template <class T>
+LF_FN auto operator-(const Lanes<T>& a) {
+  if constexpr (std::same_as<T, float>) {
+    return Lanes<float>(hn::Neg(a.raw));
+  } else {
+    return 0 - a;
+  }
+}
+
+template <class T>
+LF_FN auto operator~(const Lanes<T>& a) {
+  return a ^ -1;
+}
+
+template <class C, class A, class B>
+LF_FN auto lanewise_select(const C& condition, const A& a, const B& b) {
+  using T = std::common_type_t<Lane<A>, Lane<B>>;
+  const Lanes<bool> mask = as_lanes<bool>(condition);
+  if constexpr (Word<T>) {
+    return Lanes<T>(hn::IfThenElse(hn::RebindMask(Tag<T>{}, mask.raw), as_lanes<T>(a).raw, as_lanes<T>(b).raw));
+  } else {
+    return lane_by_lane([](bool first, T x, T y) { return first ? x : y; }, mask, as_lanes<T>(a), as_lanes<T>(b));
+  }
+}
+
+LF_FN Lanes<float> lanewise_fma(Lanes<float> a, Lanes<float> b, Lanes<float> c) {
+  if constexpr (kIsSse4) {
+    return lane_by_lane([](float x, float y, float z) { return std::fma(x, y, z); }, a, b, c);
+  } else {
+    return Lanes<float>(hn::MulAdd(a.raw, b.raw, c.raw));
+  }
+}
+
+LF_FN Lanes<float> lanewise_sqrt(Lanes<float> x) { return Lanes<float>(hn::Sqrt(x.raw)); }
+
+template <class To, class From>
+LF_FN Lanes<To> lanewise_bit_cast(std::type_identity<To> /*to*/, const Lanes<From>& x) {
+  if constexpr (Native<To> && Native<From> && sizeof(To) == sizeof(From)) {
+    return Lanes<To>(hn::BitCast(Tag<To>{}, x.raw));
+  } else {
+    return lane_by_lane([](From value) { return std::bit_cast<To>(value); }, x);
+  }
+}
+
+template <class T>
+concept HasHalfInstructions = std::same_as<T, fp16> && !kIsSse4;  // x86's for bf16 flush subnormals.
+
+template <class From>
+LF_FN Lanes<Widened<From>> widen(const Lanes<From>& x) {
+  if constexpr (HasHalfInstructions<From>) {
+    return Lanes<float>(hn::PromoteTo(FloatTag{}, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
+  } else if constexpr (HalfFloat<From>) {
+    return From::Format::decode(Lanes<uint32_t>(hn::PromoteTo(Tag<uint32_t>{}, x.raw)));
+  } else {
+    return Lanes<int32_t>(hn::PromoteTo(Tag<int32_t>{}, x.raw));
+  }
+}
+
+template <HalfFloat To>
+LF_FN Lanes<To> round_to_half(Lanes<float> x) {
+  if constexpr (HasHalfInstructions<To>) {
+    return Lanes<To>(hn::BitCast(Tag<To>{}, hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
+  } else {
+    return Lanes<To>(hn::TruncateTo(Tag<To>{}, To::Format::encode(x).raw));
+  }
+}
+
+template <class To, class From>
+LF_FN Lanes<To> lanewise_cast(std::type_identity<To> /*to*/, const Lanes<From>& x) {
+  constexpr bool kFromFloat = std::same_as<From, float>;
+  if constexpr (Native<From> && !Word<From>) {
+    return as_lanes<To>(widen(x));
+  } else if constexpr (HalfFloat<To>) {
+    return round_to_half<To>(as_lanes<float>(x));
+  } else if constexpr (std::same_as<From, bool> && Word<To>) {
+    return lanewise_select(x, To{1}, To{0});
+  } else if constexpr (Word<From> && std::same_as<To, bool>) {
+    return x != From{0};
+  } else if constexpr (Word<From> && std::same_as<To, float>) {
+    return Lanes<To>(hn::ConvertTo(FloatTag{}, x.raw));
+  } else if constexpr (kFromFloat && std::same_as<To, int32_t>) {
+    return Lanes<To>(hn::ConvertTo(Tag<To>{}, hn::IfThenZeroElse(hn::IsNaN(x.raw), x.raw)));
+  } else if constexpr (kFromFloat && SmallInteger<To>) {
+    return Lanes<To>(hn::DemoteTo(Tag<To>{}, as_lanes<int32_t>(x).raw));
+  } else if constexpr (Word<From> && !kFromFloat && Word<To>) {
+    return lanefuse::bit_cast<To>(x);
+  } else if constexpr (Word<From> && SmallInteger<To>) {
+    return Lanes<To>(hn::BitCast(Tag<To>{}, hn::TruncateTo(Tag<std::make_unsigned_t<To>>{}, as_lanes<uint32_t>(x).raw)));
+  } else {
+    return lane_by_lane([](From value) { return Cast<To>{}.exec(value); }, x);
+  }
+}
+
+}  // namespace HWY_NAMESPACE
+}  // namespace lanefuse::detail::cpu

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <array>
+#include <cstring>
+
+#include <lanefuse/backends/cpu/highway.h>
+#include <lanefuse/core/error.h>
+#include <lanefuse/core/math/cast.h>
+
+namespace lanefuse::detail::cpu {
+inline namespace HWY_NAMESPACE {
+
+using FloatTag = hn::ScalableTag<float>;
+
+/// Every type has as many lanes as a native vector has floats.
+inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(FloatTag{}));
+
+/// Types with vector arithmetic.
+template <class T>
+concept Word = OneOf<T, float, int32_t, uint32_t>;
+
+/// Types held in a Highway vector. bool is a mask, and any other is an array that goes lane by lane.
+template <class T>
+concept Native = Word<T> || HalfFloat<T> || SmallInteger<T>;
+
+template <Native T>
+using Tag = hn::Rebind<std::conditional_t<HalfFloat<T>, uint16_t, T>, FloatTag>;
+
+template <class T>
+struct RawOf {
+  using Type = std::array<T, kLanes>;
+};
+template <Native T>
+struct RawOf<T> {
+  using Type = hn::Vec<Tag<T>>;
+};
+template <>
+struct RawOf<bool> {
+  using Type = hn::Mask<FloatTag>;
+};
+
+/// The V of an exec() on the CPU. It behaves as a T does, kLanes at a time.
+template <class T>
+struct Lanes {
+  using Lane = T;
+  using Raw = typename RawOf<T>::Type;
+  Raw raw;
+
+  Lanes() = default;
+  LF_FN explicit Lanes(const Raw& vector) : raw(vector) {}
+  LF_FN Lanes(T value) {
+    if constexpr (HalfFloat<T>) {
+      raw = hn::Set(Tag<T>{}, value.bits);
+    } else if constexpr (Native<T>) {
+      raw = hn::Set(Tag<T>{}, value);
+    } else if constexpr (std::same_as<T, bool>) {
+      raw = hn::FirstN(FloatTag{}, value ? kLanes : 0);
+    } else {
+      raw.fill(value);
+    }
+  }
+
+  explicit operator bool() const {
+    static_assert(kNever<T>,
+                  "lanefuse: an exec() can't branch on its values, which are whole vectors on the CPU; use "
+                  "lanefuse::select, or add `static constexpr bool kLaneByLane = true;`");
+    return false;
+  }
+
+  static LF_FN Lanes load(const T* from) {
+    if constexpr (Native<T>) {
+      return Lanes(hn::LoadU(Tag<T>{}, reinterpret_cast<const hn::TFromD<Tag<T>>*>(from)));
+    } else if constexpr (std::same_as<T, bool>) {
+      const Tag<int32_t> ints;
+      const auto flags = hn::PromoteTo(ints, Lanes<uint8_t>::load(reinterpret_cast<const uint8_t*>(from)).raw);
+      return Lanes(hn::RebindMask(FloatTag{}, hn::Ne(flags, hn::Zero(ints))));
+    } else {
+      Lanes lanes;
+      std::memcpy(lanes.raw.data(), from, sizeof(Raw));
+      return lanes;
+    }
+  }
+
+  LF_FN void store(T* to) const {
+    if constexpr (Native<T>) {
+      hn::StoreU(raw, Tag<T>{}, reinterpret_cast<hn::TFromD<Tag<T>>*>(to));
+    } else if constexpr (std::same_as<T, bool>) {
+      const Tag<int32_t> ints;
+      const auto flags = hn::IfThenElseZero(hn::RebindMask(ints, raw), hn::Set(ints, 1));
+      Lanes<uint8_t>(hn::DemoteTo(Tag<uint8_t>{}, flags)).store(reinterpret_cast<uint8_t*>(to));
+    } else {
+      std::memcpy(to, raw.data(), sizeof(Raw));
+    }
+  }
+
+  template <class ValueAt>
+  static LF_FN Lanes generate(const ValueAt& value_at) {
+    std::array<T, kLanes> values;
+    for (int lane = 0; lane < kLanes; ++lane) values[lane] = value_at(lane);
+    return load(values.data());
+  }
+
+  [[nodiscard]] LF_FN std::array<T, kLanes> to_array() const {
+    std::array<T, kLanes> values;
+    store(values.data());
+    return values;
+  }
+};
+
+/// Calls a scalar function on each lane.
+template <class Function, class... T>
+LF_FN auto lane_by_lane(const Function& function, const Lanes<T>&... lanes) {
+  using Result = std::remove_cvref_t<decltype(function(std::declval<T>()...))>;
+  const auto on_arrays = [&](const auto&... arrays) {
+    return Lanes<Result>::generate([&](int lane) { return function(arrays[lane]...); });
+  };
+  return on_arrays(lanes.to_array()...);
+}
+
+}  // namespace HWY_NAMESPACE
+}  // namespace lanefuse::detail::cpu

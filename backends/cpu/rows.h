@@ -1,0 +1,69 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/threads.h>
+#include <lanefuse/backends/cpu/tile.h>
+#include <lanefuse/core/execution_model/workload.h>
+
+namespace lanefuse::detail::cpu {
+inline namespace HWY_NAMESPACE {
+
+/// Past this much traffic the output would leave the caches before anyone reads it.
+inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
+
+/// The threads and the kind of stores for one call.
+template <TF kFusion>
+class Schedule {
+ public:
+  Schedule(CpuStream stream, const Workload& work)
+      : threads_(team_size(stream, work.bytes_read + work.bytes_written)),
+        // In place, the lines are in the cache already.
+        simd_{!work.in_place && work.bytes_read + work.bytes_written >= kMinStreamedBytes},
+        extent_(work.extent) {}
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  /// Calls `body(unit)` for each of `units`, over the threads.
+  template <class Body>
+  void for_each(int64_t units, const Body& body) const {
+    parallel_for(threads_, units, [&](int64_t begin, int64_t end) __attribute__((flatten)) {
+      for (int64_t unit = begin; unit < end; ++unit) body(unit);
+      if (simd_.streaming) hwy::FlushStream();
+    });
+  }
+
+  template <int kWindow, class Link, class Program, class... Operands>
+  LF_FN void run(int64_t row, int64_t window, Link link, const Program& program, const Operands&... operands) const {
+    const int64_t start = window * kWindow;
+    const Tile<SimdFor<kFusion>, kWindow> tile(simd_, static_cast<int>(std::min<int64_t>(kWindow, extent_.width - start)));
+    run_window<kFusion, Link>(tile, link, place_of(extent_, row, start), program, operands...);
+  }
+
+ private:
+  int threads_;
+  SimdFor<kFusion> simd_;
+  Extent extent_;
+};
+
+template <TF kFusion, class Program, class... Operands>
+void run_rows(CpuStream stream, const Workload& work, const Program& program, const Operands&... operands) {
+  constexpr RowKind kKind = kind_of<Program>();
+  // A kept float takes 4 * kWindow bytes of stack.
+  constexpr int kWindow = kKind == RowKind::kReducing ? 32768 : kKind == RowKind::kColumnwise ? 2048 : kMaxSelectionLength;
+  const Schedule<kFusion> schedule(stream, work);
+  const int64_t windows = ceil_div(work.extent.width, kWindow);
+  if constexpr (kKind == RowKind::kReducing) {
+    schedule.for_each(work.extent.rows(), [&](int64_t row) {
+      Replay::Memory memory;
+      Replay replay(memory, windows);
+      replay.run([&](int64_t window) { schedule.template run<kWindow, Replay&>(row, window, replay, program, operands...); });
+    });
+  } else {
+    schedule.for_each(work.extent.rows() * windows, [&](int64_t unit) {
+      const int64_t row = windows == 1 ? unit : unit / windows;
+      schedule.template run<kWindow>(row, unit - row * windows, Unlinked{}, program, operands...);
+    });
+  }
+}
+
+}  // namespace HWY_NAMESPACE
+}  // namespace lanefuse::detail::cpu

@@ -1,0 +1,47 @@
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <lanefuse/backends/cpu/threads.h>
+#include <lanefuse/core/error.h>
+
+namespace lanefuse::detail::cpu {
+namespace {
+
+// Below this, one thread is done before the others are awake.
+constexpr int64_t kMinThreadedBytes = int64_t{192} * 1024;
+
+// GNU OpenMP waits for ever on threads that a fork left behind, so a child works alone.
+std::atomic<bool> is_forked_child = false;
+const int fork_handler = pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
+
+}  // namespace
+
+int team_size(CpuStream stream, int64_t bytes) {
+  if (stream.threads < 0) refuse("CpuStream", "threads must be 0 or more, but is ", stream.threads);
+  if (bytes < kMinThreadedBytes || is_forked_child) return 1;
+  return stream.threads > 0 ? stream.threads : omp_get_max_threads();
+}
+
+void run_ranges(int threads, int64_t count, RangeFunction function, const void* body) {
+  if (threads == 1 || count == 1) return function(body, 0, count);
+  std::exception_ptr failure;
+  // Idle threads join too: GNU OpenMP ends those that a smaller team leaves out, and must start them again.
+#pragma omp parallel for num_threads(threads) schedule(static)
+  for (int64_t part = 0; part < threads; ++part) {
+    const int64_t begin = part * (count / threads) + std::min(part, count % threads);
+    const int64_t end = begin + count / threads + (part < count % threads ? 1 : 0);
+    try {
+      if (begin < end) function(body, begin, end);
+    } catch (...) {
+#pragma omp critical(lanefuse_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace lanefuse::detail::cpu

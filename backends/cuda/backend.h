@@ -1,0 +1,31 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/partition.h>
+#include <lanefuse/backends/cuda/rows.h>
+#include <lanefuse/backends/cuda/scan.h>
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#error "lanefuse: the CUDA backend needs sm_80 or newer; set CMAKE_CUDA_ARCHITECTURES"
+#endif
+
+namespace lanefuse::detail {
+
+template <>
+struct Backend<CudaStream> {
+  template <TF kFusion, class Program, class... Operands>
+  static void rows(CudaStream stream, const Workload& work, const Program& program, const Operands&... operands) {
+    cuda::run_rows<kFusion>(stream, work.extent, program, operands...);
+  }
+
+  template <TF kFusion, class Op, class... Steps>
+  static void scan(CudaStream stream, const Workload& work, const Scratch& scratch, const Op& /*op*/, const Steps&... steps) {
+    cuda::run_scan<kFusion, CombinedBy<Op>>(stream, work.extent, scratch, steps...);
+  }
+
+  template <class Partition>
+  static void partition(CudaStream stream, const Scratch& scratch, const Partition& partition) {
+    cuda::run_partition(stream, scratch, partition);
+  }
+};
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/look_back.h>
+#include <lanefuse/backends/cuda/tiling.h>
+#include <lanefuse/core/execution_model/chain.h>
+
+namespace lanefuse::detail::cuda {
+
+/// A kernel, not a memset, so that it overlaps with its neighbours as the others do.
+template <class Cell>
+__global__ void clear_kernel(Cell* cells, int64_t count) {
+  wait_for_earlier_kernels();
+  const int64_t index = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (index < count) cells[index] = 0;
+}
+
+/// The first cell counts tickets, and each row's nodes follow.
+template <class Link, class Job>
+__global__ void __launch_bounds__(kMaxTeam)
+    scan_kernel(const __grid_constant__ Job job, typename Link::Cell* cells) {
+  const Grid& grid = job.grid;
+  unsigned block = blockIdx.x;
+  if (LF_TICKET && grid.windows > 1) {
+  wait_for_earlier_kernels();
+    // Blocks may start in any order. With tickets, a tile waits only for tiles that are already running.
+    __shared__ unsigned ticket;
+    if (threadIdx.x == 0) ticket = atomicAdd(reinterpret_cast<unsigned*>(cells), 1);
+    __syncthreads();
+    block = ticket;
+  }
+  const WindowIndex at = window_of_team(grid, block);
+  if (at.row >= grid.extent.rows()) return;
+  const Link link(cells + 1 + at.row * Link::cells_per_row(grid.windows), static_cast<unsigned>(at.window), static_cast<unsigned>(grid.windows));
+  job.template run<Link, true>(at, link);
+}
+
+template <TF kFusion, class Tile, class T, class... Steps>
+void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, const Steps&... steps) {
+  using Link = LookBack<T>;
+  const int kTiledTeam = tune("TEAM", 256);
+  static_assert(256 >= Link::kMinThreads && kMaxUntiledScan <= kMaxTeam * 8);
+  const bool tiled = extent.width > kMaxTeam * Tile::kElementsPerThread;
+  const Grid grid = grid_for<Tile>(extent, tiled ? kTiledTeam : kMaxTeam);
+  auto* const cells = reinterpret_cast<typename Link::Cell*>(scratch.data());
+  if (tiled) {
+    const int64_t count = 1 + extent.rows() * Link::cells_per_row(grid.windows);
+    launch<clear_kernel<typename Link::Cell>>(stream, ceil_div(count, 256), 256, cells, count);
+  }
+  auto job = make_job<kFusion, Tile>(grid, TransformDPP{}, steps...);
+  launch<scan_kernel<Link, decltype(job)>>(stream, blocks_for_all_windows(grid), grid.block(), job, cells);
+}
+
+template <TF kFusion, class T, class... Steps>
+void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, const Steps&... steps) {
+  constexpr int kWidth = kPackWidth<Steps...>;
+  if constexpr (kFusion == TF::ENABLED) {
+    if (extent.width % kWidth == 0 && (can_lower<Simd<kWidth>>(steps) && ...)) {
+      constexpr int kMaxPacks = kMaxElementsPerThread / kWidth;
+      const bool tiled = extent.width > kMaxTeam * kMaxElementsPerThread;
+      return with_wide_tile<kWidth, kMaxPacks, TeamSize::kAny>(
+          tiled ? tune("PACKS", kMaxPacks) : packs_for_whole_rows(extent, kWidth), [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
+            launch_scan<kFusion, Tile, T>(stream, extent, scratch, lowered(steps)...);
+          });
+    }
+  }
+  launch_scan<kFusion, GeneralTile<kWidth>, T>(stream, extent, scratch, steps...);
+}
+
+}  // namespace lanefuse::detail::cuda

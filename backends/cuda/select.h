@@ -1,0 +1,63 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/team.h>
+
+// Top-k within a warp: each lane sorts its own candidates, and then k rounds take the best of the heads.
+
+namespace lanefuse::detail::cuda {
+
+struct Candidate {
+  int32_t rank;
+  uint32_t inverted_column;  // So that, as one integer, the lower column wins a tie.
+
+  [[nodiscard]] LF_DEVICE int64_t key() const { return static_cast<int64_t>(uint64_t{static_cast<uint32_t>(rank)} << 32 | inverted_column); }
+};
+
+/// Batcher's odd-even merge of the two sorted halves of [kFirst, kEnd), taking every kStep-th candidate.
+template <int kFirst, int kEnd, int kStep>
+LF_DEVICE void merge(Candidate* candidates) {
+  const auto order = [&](int i) {
+    const Candidate a = candidates[i];
+    const Candidate b = candidates[i + kStep];
+    const bool swapped = a.key() < b.key();
+    candidates[i] = swapped ? b : a;
+    candidates[i + kStep] = swapped ? a : b;
+  };
+  if constexpr (kFirst + 2 * kStep >= kEnd) {
+    order(kFirst);
+  } else {
+    merge<kFirst, kEnd, 2 * kStep>(candidates);
+    merge<kFirst + kStep, kEnd, 2 * kStep>(candidates);
+#pragma unroll
+    for (int i = kFirst + kStep; i + kStep < kEnd; i += 2 * kStep) order(i);
+  }
+}
+
+template <int kFirst, int kEnd>
+LF_DEVICE void sort_best_first(Candidate* candidates) {
+  if constexpr (kEnd - kFirst > 1) {
+    sort_best_first<kFirst, (kFirst + kEnd) / 2>(candidates);
+    sort_best_first<(kFirst + kEnd) / 2, kEnd>(candidates);
+    merge<kFirst, kEnd, 1>(candidates);
+  }
+}
+
+/// Gives lane i the warp's i-th best candidate, for i below k.
+template <int kCount>
+LF_DEVICE Candidate select_in_warp(Candidate (&candidates)[kCount], int k, Candidate none) {
+  sort_best_first<0, kCount>(candidates);
+  Candidate own{};
+  for (int place = 0; place < k; ++place) {
+    const Candidate head = candidates[0];
+    const int32_t rank = __reduce_max_sync(kAllLanes, head.rank);
+    const uint32_t column = __reduce_max_sync(kAllLanes, head.rank == rank ? head.inverted_column : 0U);
+    if (Warp{}.lane() == place) own = {rank, column};
+    if (head.inverted_column == column) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) candidates[i] = i + 1 < kCount ? candidates[i + 1] : none;
+    }
+  }
+  return own;
+}
+
+}  // namespace lanefuse::detail::cuda

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <bit>
+
+#include <lanefuse/backends/cuda/launch.h>
+#include <lanefuse/core/execution_model/operation.h>
+#include <lanefuse/core/math/cast.h>
+
+namespace lanefuse::detail::cuda {
+
+/// One thread's neighbouring elements. Those narrower than a register share one.
+template <class T, int kCount>
+struct Registers {
+  static constexpr bool kShared = (HalfFloat<T> || SmallInteger<T>) && kCount * sizeof(T) % 4 == 0;
+  static constexpr int kPerRegister = kShared ? static_cast<int>(4 / sizeof(T)) : 1;
+  using Bits = std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>;
+
+  std::conditional_t<kShared, uint32_t, T> words[kCount / kPerRegister];
+
+  LF_DEVICE T operator[](int lane) const {
+    if constexpr (kShared) {
+      return std::bit_cast<T>(static_cast<Bits>(words[lane / kPerRegister] >> shift(lane)));
+    } else {
+      return words[lane];
+    }
+  }
+
+  template <class ValueAt>
+  static LF_DEVICE Registers generate(const ValueAt& value_at) {
+    Registers pack{};
+#pragma unroll
+    for (int lane = 0; lane < kCount; ++lane) {
+      const T value = value_at(lane);
+      if constexpr (kShared) {
+        pack.words[lane / kPerRegister] |= uint32_t{std::bit_cast<Bits>(value)} << shift(lane);
+      } else {
+        pack.words[lane] = value;
+      }
+    }
+    return pack;
+  }
+
+ private:
+  static LF_DEVICE int shift(int lane) { return lane % kPerRegister * (32 / kPerRegister); }
+};
+
+/// Predicated, not branched around, so that a thread's loads are all in flight before it uses the first.
+LF_DEVICE uint4 load_128(const void* from, bool exists) {
+  uint4 bits{};
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" LF_LD ".v4.b32 {%0, %1, %2, %3}, [%4]; }"
+               : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
+               : "l"(from), "r"(int{exists})
+               : "memory");
+  return bits;
+}
+
+LF_DEVICE void store_128(void* to, uint4 bits) {
+  asm volatile("st.global" LF_ST ".v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w) : "memory");
+}
+
+template <HalfFloat T>
+LF_DEVICE uint32_t round_pair(float low, float high) {
+  uint32_t pair = 0;
+  if constexpr (std::same_as<T, bf16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+
+template <HalfFloat T>
+LF_DEVICE float widen_from_pair(uint32_t pair, bool high) {
+  if constexpr (std::same_as<T, bf16>) {
+    return __uint_as_float(high ? pair & 0xffff0000U : pair << 16);
+  } else {
+    float value = 0;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(high ? pair >> 16 : pair)));
+    return value;
+  }
+}
+
+/// The primitives on packs that core asks of a backend.
+template <int kLanes>
+struct Simd {
+  static constexpr int kWidth = kLanes;
+  template <class T>
+  using Pack = Registers<T, kWidth>;
+
+  static LF_FN bool is_aligned(const void* address) { return kWidth == 1 || reinterpret_cast<uintptr_t>(address) % 16 == 0; }
+
+  template <class T>
+  static LF_DEVICE Pack<T> load(const T* from, bool exists) {
+    if constexpr (kWidth == 1) {
+      return {exists ? *from : T{}};
+    } else {
+      Chunks<T> chunks;
+#pragma unroll
+      for (size_t i = 0; i < chunks.size(); ++i) chunks[i] = load_128(reinterpret_cast<const uint4*>(from) + i, exists);
+      return std::bit_cast<Pack<T>>(chunks);
+    }
+  }
+
+  template <class T>
+  static LF_DEVICE void store(T* to, const Pack<T>& pack) {
+    if constexpr (kWidth == 1) {
+      *to = pack[0];
+    } else {
+      const auto chunks = std::bit_cast<Chunks<T>>(pack);
+#pragma unroll
+      for (size_t i = 0; i < chunks.size(); ++i) store_128(reinterpret_cast<uint4*>(to) + i, chunks[i]);
+    }
+  }
+
+  template <class T>
+  static LF_DEVICE Pack<T> broadcast(const T& value) {
+    return Pack<T>::generate([&](int /*lane*/) { return value; });
+  }
+
+  template <class T, class ValueAt>
+  static LF_DEVICE Pack<T> generate(const ValueAt& value_at) {
+    return Pack<T>::generate(value_at);
+  }
+
+  template <class T, class Visit>
+  static LF_DEVICE void for_each_lane(const Pack<T>& pack, const Visit& visit) {
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) visit(lane, pack[lane]);
+  }
+
+  template <class To, class From>
+  static LF_DEVICE Pack<To> convert(const Pack<From>& pack) {
+    if constexpr (std::same_as<To, From>) {
+      return pack;
+    } else if constexpr (HalfFloat<From> && kWidth > 1) {
+      return convert<To>(generate<float>([&](int lane) { return widen_from_pair<From>(pack.words[lane / 2], lane % 2 != 0); }));
+    } else if constexpr (HalfFloat<To> && kWidth > 1) {
+      const Pack<float> floats = convert<float>(pack);
+      Pack<To> halves;
+#pragma unroll
+      for (int i = 0; i < kWidth / 2; ++i) halves.words[i] = round_pair<To>(floats[2 * i], floats[2 * i + 1]);
+      return halves;
+    } else {
+      return map(Cast<To>{}, pack);
+    }
+  }
+
+  template <class Op, class... T>
+  static LF_DEVICE auto map(const Op& op, const Pack<T>&... packs) {
+    return generate<ResultOf<Op, T...>>([&](int lane) { return op.exec(packs[lane]...); });
+  }
+
+ private:
+  template <class T>
+  using Chunks = std::array<uint4, sizeof(Pack<T>) / 16>;
+};
+
+}  // namespace lanefuse::detail::cuda

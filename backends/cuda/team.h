@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstring>
+
+#include <lanefuse/backends/cuda/launch.h>
+#include <lanefuse/core/execution_model/scratch_sizes.h>
+#include <lanefuse/core/execution_model/tree_order.h>
+
+// Warp and block collectives, in the order of core/execution_model/tree_order.h.
+
+namespace lanefuse::detail::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = 0xffffffffU;
+
+/// A value of any type, as the 32-bit words that shuffles and atomics move.
+template <class T>
+using Words = std::array<uint32_t, ceil_div(sizeof(T), 4)>;
+
+template <class T>
+LF_DEVICE Words<T> to_words(const T& value) {
+  Words<T> words{};
+  memcpy(words.data(), &value, sizeof(T));
+  return words;
+}
+
+template <class T>
+LF_DEVICE T from_words(const Words<T>& words) {
+  T value;
+  memcpy(&value, words.data(), sizeof(T));
+  return value;
+}
+
+template <class T, class Shuffle>
+LF_DEVICE T shuffled(const T& value, const Shuffle& shuffle) {
+  Words<T> words = to_words(value);
+#pragma unroll
+  for (uint32_t& word : words) word = shuffle(word);
+  return from_words<T>(words);
+}
+
+/// A warp, or an aligned power-of-two part of one. Each lane brings one node.
+struct Warp {
+  int size = kWarpSize;
+  unsigned mask = kAllLanes;
+
+  [[nodiscard]] LF_DEVICE int lane() const { return static_cast<int>(threadIdx.x % kWarpSize); }
+
+  template <class T>
+  [[nodiscard]] LF_DEVICE T from_lane(const T& value, int source) const {
+    return shuffled(value, [&](uint32_t word) { return __shfl_sync(mask, word, source, size); });
+  }
+
+  /// The node over all lanes, in each of them.
+  template <class Op, class T>
+  [[nodiscard]] LF_DEVICE T root(const Op& op, T node) const {
+#pragma unroll
+    for (int half = 1; half < kWarpSize; half *= 2) {
+      if (half >= size) break;
+      const T sibling = shuffled(node, [&](uint32_t word) { return __shfl_xor_sync(mask, word, half); });
+      node = (lane() & half) != 0 ? op.exec(sibling, node) : op.exec(node, sibling);
+    }
+    return node;
+  }
+
+  /// Gives each lane the largest node that ends at it. The last lane's covers them all.
+  template <class Op, class T>
+  [[nodiscard]] LF_DEVICE T sweep_up(const Op& op, T node) const {
+#pragma unroll
+    for (int half = 1; half < kWarpSize; half *= 2) {
+      if (half >= size) break;
+      const T left = shuffled(node, [&](uint32_t word) { return __shfl_xor_sync(mask, word, half); });
+      if ((~lane() & (2 * half - 1)) == 0) node = op.exec(left, node);
+    }
+    return node;
+  }
+
+  /// The exclusive prefix at a lane, from the nodes of sweep_up() and the prefix before them all.
+  template <class Op, class T>
+  [[nodiscard]] LF_DEVICE T prefix(const Op& op, const T& before, const T& swept, int position) const {
+    T nodes[5];
+#pragma unroll
+    for (int bit = 0; bit < 5; ++bit) nodes[bit] = from_lane(swept, (position >> bit << bit) - 1);
+    return prefix_at(op, before, position, 4, [&](int bit) { return nodes[bit]; });
+  }
+};
+
+enum class TeamSize : uint8_t { kAny, kWholeWarps, kOneWarp };
+
+/// The blockDim.x threads that share a window: part of a warp, or whole warps. A team of several warps has
+/// its block to itself. Each thread brings kPacks nodes, and a warp's lie together: all its lanes' first
+/// nodes, then all their second ones.
+template <int kPacks, TeamSize kSize>
+class Team {
+ public:
+  LF_DEVICE Team() {
+    if (kSize == TeamSize::kAny && blockDim.x < kWarpSize) {
+      warp_ = {static_cast<int>(blockDim.x), ((1U << blockDim.x) - 1) << (threadIdx.y * blockDim.x % kWarpSize)};
+    }
+  }
+
+  /// Where this thread's node lies among the team's.
+  [[nodiscard]] LF_DEVICE int place(int pack) const { return (warp_index() * kPacks + pack) * warp_.size + warp_.lane(); }
+
+  template <class Op, class T>
+  [[nodiscard]] LF_DEVICE T root(const Op& op, const T (&nodes)[kPacks]) {
+    const T own = node_of<kPacks>(combiner(op), [&](int pack) { return warp_.root(op, nodes[pack]); });
+    return warps() == 1 ? own : Warp{}.root(op, share(op, own));
+  }
+
+  /// Replaces each node by its exclusive prefix.
+  template <class Op, class T, class Link>
+  LF_DEVICE void prefixes(const Op& op, T (&nodes)[kPacks], Link& link) {
+    T runs[kPacks];
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      nodes[pack] = warp_.sweep_up(op, nodes[pack]);
+      runs[pack] = warp_.from_lane(nodes[pack], warp_.size - 1);
+    }
+    const auto run = [&](int pack) { return runs[pack]; };
+    T before = op.identity();
+    if (warps() > 1) {
+      const T swept = Warp{}.sweep_up(op, share(op, node_of<kPacks>(combiner(op), run)));
+      before = Warp{}.prefix(op, link.carry(op, Warp{}.from_lane(swept, warps() - 1)), swept, warp_index());
+    }
+    prefixes_of<kPacks>(combiner(op), before, run, [&](int pack, const T& before_run) {
+      nodes[pack] = warp_.prefix(op, before_run, nodes[pack], warp_.lane());
+    });
+  }
+
+ private:
+  [[nodiscard]] static LF_DEVICE int warps() { return kSize == TeamSize::kOneWarp ? 1 : ceil_div(static_cast<int>(blockDim.x), kWarpSize); }
+  [[nodiscard]] static LF_DEVICE int warp_index() { return kSize == TeamSize::kOneWarp ? 0 : static_cast<int>(threadIdx.x / kWarpSize); }
+
+  template <class Op>
+  static LF_DEVICE auto combiner(const Op& op) {
+    return [&op](const auto& a, const auto& b) { return op.exec(a, b); };
+  }
+
+  /// Gives lane i of every warp the node of warp i. Two buffers take turns, which saves a second barrier.
+  template <class Op, class T>
+  LF_DEVICE T share(const Op& op, const T& node) {
+    __shared__ Words<T> shared[2][kWarpSize];
+    turn_ ^= 1;
+    if (warp_.lane() == 0) shared[turn_][warp_index()] = to_words(node);
+    __syncthreads();
+    return warp_.lane() < warps() ? from_words<T>(shared[turn_][warp_.lane()]) : op.identity();
+  }
+
+  Warp warp_;
+  int turn_ = 0;
+};
+
+}  // namespace lanefuse::detail::cuda

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/select.h>
+#include <lanefuse/backends/cuda/simd.h>
+#include <lanefuse/backends/cuda/team.h>
+#include <lanefuse/core/execution_model/ranking.h>
+#include <lanefuse/core/execution_model/row.h>
+
+namespace lanefuse::detail::cuda {
+
+/// A scan's exclusive prefixes. Only each pack's first is held, which spares the registers for the rest.
+template <class Op, class Node, int kPacks>
+struct Prefixes : OnChip {
+  using Value = CombinedBy<Op>;
+  Op op;
+  Node elements;
+  Value firsts[kPacks];
+
+  template <class Slot>
+  [[nodiscard]] LF_DEVICE auto at(const Slot& slot) const {
+    const auto pack = elements.at(slot);
+    Value prefixes[Slot::Simd::kWidth];
+    prefixes_of<Slot::Simd::kWidth>([&](const Value& a, const Value& b) { return op.exec(a, b); }, firsts[slot.index],
+                                    [&](int lane) { return pack[lane]; },
+                                    [&](int lane, const Value& prefix) { prefixes[lane] = prefix; });
+    return Slot::Simd::template generate<Value>([&](int lane) { return prefixes[lane]; });
+  }
+};
+
+/// A window of a row, in the registers of a team. With kWholePacks its length is a multiple of kLanes.
+template <int kLanes, int kPackCount, TeamSize kTeamSize, bool kWholePacks>
+class Tile {
+ public:
+  using Simd = cuda::Simd<kLanes>;
+  using Short = Tile<1, 1, TeamSize::kOneWarp, true>;
+  static constexpr int kPacks = kPackCount;
+  static constexpr int kElementsPerThread = kLanes * kPacks;
+  static constexpr TeamSize kSize = kTeamSize;
+
+  LF_DEVICE explicit Tile(int length) : length_(length) {}
+
+  [[nodiscard]] LF_DEVICE int length() const { return length_; }
+  [[nodiscard]] static LF_DEVICE Short shortened(int length) { return Short(length); }
+  static LF_DEVICE bool is_leader() { return threadIdx.x == 0; }
+  static LF_DEVICE void fail(const char* /*message*/) { __trap(); }
+
+  /// Calls `sink(slot, pack)` for each pack of a value. `targets` are the adapters that the sink stores to.
+  template <class Node, class Sink, class... Targets>
+  LF_DEVICE void evaluate(const Node& node, const Sink& sink, const Targets&... targets) const {
+    bool wide = kWholePacks || length_ % kLanes == 0;
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      const auto at = slot<true>(pack);
+      wide = wide && node.template is_wide<Simd>(at.x, at.count) && (targets.template is_wide<Simd>(at.x, at.count) && ...);
+    }
+    wide ? evaluate_as<true>(node, sink) : evaluate_as<false>(node, sink);
+  }
+
+  /// The node that covers the tile.
+  template <class Op, class Node>
+  [[nodiscard]] LF_DEVICE CombinedBy<Op> root(const Op& op, const Node& node) {
+    CombinedBy<Op> nodes[kPacks];
+    evaluate(node, [&](const auto& at, const auto& pack) {
+      const auto own = pack_node(op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
+      nodes[at.index] = at.count > 0 ? own : op.identity();
+    });
+    return team_.root(op, nodes);
+  }
+
+  /// The exclusive prefixes of a kept value. What lies past the end reaches no real element's prefix.
+  template <class Op, class Node, class Link>
+  [[nodiscard]] LF_DEVICE Prefixes<Op, Node, kPacks> prefixes(const Op& op, const Node& node, Link& link) {
+    Prefixes<Op, Node, kPacks> result{{}, op, node, {}};
+    evaluate_as<true>(node, [&](const auto& at, const auto& pack) {
+      result.firsts[at.index] = pack_node(op, [&](int lane) { return pack[lane]; });
+    });
+    team_.prefixes(op, result.firsts, link);
+    return result;
+  }
+
+  template <class Node>
+  LF_DEVICE void select(const Node& node, int k, Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
+    const Candidate none{Rank::kBelowAll, 0};
+    Candidate candidates[kElementsPerThread];
+    evaluate(applied(Rank{}, node), [&](const auto& at, const auto& ranks) {
+      Simd::for_each_lane(ranks, [&](int lane, int32_t rank) {
+        const bool exists = at.kWhole ? at.count > 0 : lane < at.count;
+        candidates[at.index * kLanes + lane] = {exists ? rank : none.rank, ~static_cast<uint32_t>(at.x + lane)};
+      });
+    });
+    const Candidate winner = select_in_warp(candidates, k, none);
+    values.packs[0] = {Rank::value_of(winner.rank)};
+    columns.packs[0] = {static_cast<int32_t>(~winner.inverted_column)};
+  }
+
+  template <bool kWhole>
+  [[nodiscard]] LF_DEVICE Slot<Simd, kWhole> slot(int pack) const {
+    const int x = team_.place(pack) * kLanes;
+    return {{}, pack, x, x >= length_ ? 0 : kWhole ? kLanes : ::min(kLanes, length_ - x)};
+  }
+
+ private:
+  /// All loads come before any store: the compiler may not reorder them, as an output can be an input.
+  template <bool kWhole, class Node, class Sink>
+  LF_DEVICE void evaluate_as(const Node& node, const Sink& sink) const {
+    typename Simd::template Pack<typename Node::Value> packs[kPacks];
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack) {
+      packs[pack] = node.at(slot<kWhole>(pack));
+      if constexpr (!Node::kReadsMemory) sink(slot<kWhole>(pack), packs[pack]);
+    }
+    if constexpr (Node::kReadsMemory) {
+#pragma unroll
+      for (int pack = 0; pack < kPacks; ++pack) sink(slot<kWhole>(pack), packs[pack]);
+    }
+  }
+
+  template <class Op, class ValueAt>
+  static LF_DEVICE CombinedBy<Op> pack_node(const Op& op, const ValueAt& value_at) {
+    return node_of<kLanes>([&](const auto& a, const auto& b) { return op.exec(a, b); }, value_at);
+  }
+
+  Team<kPacks, kTeamSize> team_;
+  int length_;
+};
+
+}  // namespace lanefuse::detail::cuda

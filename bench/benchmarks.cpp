@@ -1,0 +1,72 @@
+#include <benchmark/benchmark.h>
+
+#include "timing.h"
+
+namespace bench {
+namespace {
+
+std::vector<Case> all_cases() {
+  using enum lf::DType;
+  std::vector<Case> cases;
+  for (const lf::DType dtype : {bf16, f32}) {
+    for (const int64_t rows : {1, 2048}) {
+      for (const int64_t width : {4096, 8192, 16384}) cases.push_back(fused_add_rms_norm_case(rows, width, dtype));
+    }
+    cases.push_back(cumsum_case(2048, 4096, dtype));
+    cases.push_back(cumsum_case(64, 32768, dtype));
+  }
+  cases.push_back(cumsum_case(1, 1 << 24, f32));
+  for (const int64_t tokens : {1, 32, 512, 4096}) {
+    cases.push_back(fused_topk_case(tokens));
+    cases.push_back(permute_case(tokens, 7168, bf16));
+    cases.push_back(unpermute_case(tokens, 7168, bf16));
+  }
+  return cases;
+}
+
+/// Google Benchmark calls a benchmark several times while it settles on a length; its buffers are made once.
+Race& race_for(const std::string& name, const Case& one, BuiltStream stream) {
+  // Never destroyed, as the CUDA runtime may be gone by then.
+  static auto& current = *new std::pair<std::string, std::optional<Race>>();
+  if (current.first != name) {
+    current.second.emplace(one.make_problem(), one.bytes, stream);
+    current.first = name;
+  }
+  return *current.second;
+}
+
+void measure(benchmark::State& state, const std::string& name, const Case& one, BuiltStream stream) {
+  Race& race = race_for(name, one, stream);
+  while (state.KeepRunningBatch(race.calls_per_lap())) {
+    race.run_op();
+    state.PauseTiming();
+    race.run_copies();
+    state.ResumeTiming();
+  }
+  const Timing timing = race.result();
+  state.counters["us"] = timing.microseconds;
+  state.counters["copy_us"] = timing.copy_microseconds;
+  state.counters["vs_copy"] = timing.microseconds / timing.copy_microseconds;
+  state.counters["bytes_per_second"] = static_cast<double>(one.bytes) / timing.microseconds * 1e6;
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  for (const bench::BuiltStream stream : bench::available_streams()) {
+    benchmark::AddCustomContext(bench::backend_name(stream), bench::hardware_name(stream));
+    for (const bench::Case& one : bench::all_cases()) {
+      const std::string name = one.name + "/" + bench::backend_name(stream);
+      benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) { bench::measure(state, name, one, stream); })
+          ->Unit(benchmark::kMicrosecond);
+    }
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  benchmark::Shutdown();
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,24 @@
+include(CMakePackageConfigHelpers)
+
+set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/lanefuse")
+set(header_dir "${CMAKE_INSTALL_INCLUDEDIR}/lanefuse")
+
+set_target_properties(lanefuse_base PROPERTIES EXPORT_NAME detail_base)
+install(TARGETS lanefuse lanefuse_base EXPORT lanefuse_targets)
+if(lanefuse_isa_modules)
+  install(TARGETS ${lanefuse_isa_modules} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+endif()
+install(DIRECTORY core backends ops DESTINATION "${header_dir}" FILES_MATCHING PATTERN "*.h")
+install(FILES kernel.h DESTINATION "${header_dir}")
+if(lanefuse_HAS_CPU)
+  # Users' kernels need Highway's headers too, and a downloaded copy goes away with the build tree.
+  install(DIRECTORY "${highway_include_dir}/hwy" DESTINATION "${header_dir}/third_party"
+          FILES_MATCHING PATTERN "*.h" REGEX "/hwy/(contrib|examples|tests)$" EXCLUDE)
+endif()
+install(FILES LICENSE TYPE DOC)
+
+configure_package_config_file(cmake/lanefuseConfig.cmake.in lanefuseConfig.cmake INSTALL_DESTINATION "${package_dir}")
+write_basic_package_version_file(lanefuseConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(EXPORT lanefuse_targets NAMESPACE lanefuse:: FILE lanefuseTargets.cmake DESTINATION "${package_dir}")
+install(FILES cmake/LanefuseKernels.cmake "${PROJECT_BINARY_DIR}/lanefuseConfig.cmake"
+              "${PROJECT_BINARY_DIR}/lanefuseConfigVersion.cmake" DESTINATION "${package_dir}")

@@ -1,0 +1,56 @@
+set(LANEFUSE_CPU_ARCH native CACHE STRING "The -march of CPU kernels")
+
+# lanefuse_add_kernels(<target> SOURCES <file>...)
+#
+# Adds kernel files to a target, compiled once for each backend, and links lanefuse to it.
+# A macro, because CMake can't enable a language from inside a function.
+macro(lanefuse_add_kernels target)
+  if(lanefuse_HAS_CUDA AND NOT CMAKE_CUDA_COMPILER_LOADED)
+    if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+      set(CMAKE_CUDA_ARCHITECTURES "${lanefuse_CUDA_ARCHITECTURES}" CACHE STRING "CUDA architectures")
+    endif()
+    enable_language(CUDA)
+  endif()
+  _lanefuse_add_kernel_files(${target} ${ARGN})
+  target_link_libraries(${target} PUBLIC lanefuse::lanefuse)
+endmacro()
+
+function(_lanefuse_add_kernel_files target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" SOURCES)
+  if(NOT arg_SOURCES OR arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "usage: lanefuse_add_kernels(<target> SOURCES <file>...)")
+  endif()
+  foreach(source IN LISTS arg_SOURCES)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    if(lanefuse_HAS_CPU)
+      _lanefuse_add_cpu_kernel(${target} "${source}" "${LANEFUSE_CPU_ARCH}")
+    endif()
+    if(lanefuse_HAS_CUDA)
+      _lanefuse_add_cuda_kernel(${target} "${source}")
+    endif()
+  endforeach()
+endfunction()
+
+function(_lanefuse_add_cpu_kernel target source arch)
+  target_sources(${target} PRIVATE "${source}")
+  set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES LANGUAGE CXX)
+  set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
+    -march=${arch} -ffp-contract=off -fno-math-errno -DLANEFUSE_KERNEL_FILE)
+endfunction()
+
+function(_lanefuse_add_cuda_kernel target source)
+  # A source file has one language, so nvcc gets a file that includes it.
+  cmake_path(GET source STEM name)
+  string(MD5 hash "${source}")
+  string(SUBSTRING ${hash} 0 6 hash)
+  set(wrapper "${CMAKE_CURRENT_BINARY_DIR}/lanefuse_kernels/${name}_${hash}.cu")
+  file(CONFIGURE OUTPUT "${wrapper}" CONTENT "#include \"@source@\"\n" @ONLY)
+  target_sources(${target} PRIVATE "${wrapper}")
+  # The standard is a flag because Debian 12's CMake has no cuda_std_20.
+  set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
+    -std=c++20 --fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_KERNEL_FILE)
+  get_target_property(architectures ${target} CUDA_ARCHITECTURES)
+  if(NOT architectures)  # The target is older than the language.
+    set_property(TARGET ${target} PROPERTY CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})
+  endif()
+endfunction()

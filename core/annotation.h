@@ -1,0 +1,11 @@
+#pragma once
+
+/// Marks a function that kernels call, on any backend. Unoptimised host builds keep the call, so that a
+/// debugger can step into it.
+#if defined(__CUDACC__)
+#define LF_FN __host__ __device__ __forceinline__
+#elif defined(__OPTIMIZE__)
+#define LF_FN __attribute__((always_inline)) inline
+#else
+#define LF_FN inline
+#endif

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <initializer_list>
+#include <span>
+
+#include <lanefuse/core/data/any_view.h>
+#include <lanefuse/core/data/overlap.h>
+#include <lanefuse/core/data/scratch.h>
+#include <lanefuse/core/error.h>
+
+// The checks that ops and patterns share. Each names the op, the argument and the values.
+
+namespace lanefuse::detail {
+
+/// "x", or "operand 2" where a pattern knows only the position.
+struct ArgumentName {
+  const char* text = "operand";
+  int number = 0;
+};
+
+std::ostream& operator<<(std::ostream& out, const ArgumentName& name);
+
+/// Whether an output may be exactly an input.
+enum class InPlace : bool { kRefused, kAllowed };
+
+/// A view that a call reads, or writes if its elements are not const.
+struct Argument {
+  Argument() = default;
+
+  template <class T>
+  Argument(ArgumentName argument, const View<T>& view, InPlace sharing = InPlace::kRefused)
+      : name(argument), footprint{view.data(), &view.layout(), sizeof(T)}, alignment(alignof(T)),
+        device(view.device()), written(!std::is_const_v<T>), in_place(sharing) {}
+
+  template <class Void>
+  Argument(ArgumentName argument, const ErasedView<Void>& view, InPlace sharing = InPlace::kRefused)
+      : name(argument), footprint{view.data(), &view.layout(), static_cast<int64_t>(size_of(view.dtype()))},
+        alignment(size_of(view.dtype())), device(view.device()), written(!std::is_const_v<Void>), in_place(sharing) {}
+
+  /// Left out or without elements: a call never touches it.
+  [[nodiscard]] bool is_empty() const {
+    const Layout& layout = *footprint.layout;
+    return layout.extent().elements() == 0 || (footprint.data == nullptr && layout.shape().rank() == 0);
+  }
+
+  ArgumentName name;
+  Footprint footprint;
+  size_t alignment = 1;
+  Device device;
+  bool written = false;
+  InPlace in_place = InPlace::kRefused;
+};
+
+void check_pointers_and_overlap(const char* op, Device device, std::span<const Argument> arguments);
+
+/// Each argument is on the stream's device, and no output overlaps itself or another argument.
+template <AnyStream Stream>
+void check_memory(const char* op, Stream stream, std::span<const Argument> arguments) {
+  check_pointers_and_overlap(op, stream.device(), arguments);
+  for (const Argument& argument : arguments) {
+    if (!argument.is_empty() && !can_reach(stream, argument.footprint.data)) {
+      refuse(op, argument.name, " is said to be on ", stream.device(), ", but its pointer ", argument.footprint.data,
+             " is not memory of that device");
+    }
+  }
+}
+
+template <AnyStream Stream>
+void check_memory(const char* op, Stream stream, std::initializer_list<Argument> arguments) {
+  check_memory(op, stream, std::span(arguments));
+}
+
+void check_scratch(const char* op, const Scratch& scratch, size_t bytes);
+
+/// The view was given and has one of these dtypes.
+void check_dtype(const char* op, const char* name, const ConstAnyView& view, std::initializer_list<DType> dtypes);
+
+/// The view was given and has this shape and one of these dtypes.
+void check_view(const char* op, const char* name, const ConstAnyView& view, const Dims& shape,
+                std::initializer_list<DType> dtypes);
+
+/// `meaning` spells out the dimensions, as in "[tokens, experts]".
+void check_rank(const char* op, const char* name, const ConstAnyView& view, int rank, const char* meaning);
+
+/// The element types that an argument may have, for checking it and then picking its kernel.
+template <class... Types>
+struct DTypeSet {
+  static void check(const char* op, const char* name, const ConstAnyView& view) {
+    check_dtype(op, name, view, {kDTypeOf<Types>...});
+  }
+
+  /// Calls `function(T{})` for the T that a checked dtype stands for.
+  template <class Function>
+  static void dispatch(DType dtype, const Function& function) {
+    ((dtype == kDTypeOf<Types> ? function(Types{}) : void()), ...);
+  }
+};
+
+using FloatTypes = DTypeSet<float, fp16, bf16>;
+
+}  // namespace lanefuse::detail

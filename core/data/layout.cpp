@@ -1,0 +1,140 @@
+#include <algorithm>
+#include <cmath>
+#include <ostream>
+
+#include <lanefuse/core/data/layout.h>
+#include <lanefuse/core/error.h>
+
+namespace lanefuse {
+
+Dims::Dims(std::span<const int64_t> values) : rank_(static_cast<int>(values.size())) {
+  if (values.size() > kMaxRank) {
+    detail::refuse("Dims", "at most ", kMaxRank, " dimensions are supported, but ", values.size(), " were given");
+  }
+  std::ranges::copy(values, values_.begin());
+}
+
+std::ostream& operator<<(std::ostream& out, const Dims& dims) {
+  out << '[';
+  for (int dim = 0; dim < dims.rank(); ++dim) out << (dim == 0 ? "" : ", ") << dims[dim];
+  return out << ']';
+}
+
+std::ostream& operator<<(std::ostream& out, const Extent& extent) {
+  return out << "(width " << extent.width << ", height " << extent.height << ", depth " << extent.depth << ')';
+}
+
+namespace detail {
+namespace {
+
+// Leaves room to scale an offset by the element size, and to add two, in 64 bits.
+constexpr double kMaxElements = 0x1p56;
+
+void check_shape(const Dims& shape) {
+  double elements = 1;
+  for (const int64_t size : shape) {
+    if (size < 0) refuse("View", "shape ", shape, " has a negative size");
+    elements *= static_cast<double>(std::max<int64_t>(size, 1));
+  }
+  if (elements > kMaxElements) refuse("View", "shape ", shape, " has more than 2^56 elements");
+}
+
+void check_strides(const Dims& shape, const Dims& strides) {
+  if (strides.rank() != shape.rank()) refuse("View", "shape ", shape, " and strides ", strides, " differ in rank");
+  double span = 0;
+  for (int dim = 0; dim < shape.rank(); ++dim) {
+    span += std::abs(static_cast<double>(strides[dim]) * static_cast<double>(shape[dim] - 1));
+  }
+  if (span > kMaxElements) refuse("View", "shape ", shape, " with strides ", strides, " spans more than 2^56 elements");
+}
+
+Dims dense_strides(const Dims& shape) {
+  check_shape(shape);
+  Dims strides = shape;
+  int64_t stride = 1;
+  for (int dim = shape.rank() - 1; dim >= 0; --dim) {
+    strides[dim] = stride;
+    stride *= shape[dim];
+  }
+  return strides;
+}
+
+}  // namespace
+
+Layout::Layout(const Dims& shape) : Layout(shape, dense_strides(shape)) {}
+
+Layout::Layout(const Dims& shape, const Dims& strides) : shape_(shape), strides_(strides) {
+  check_shape(shape);
+  check_strides(shape, strides);
+  const int last = shape.rank() - 1;
+  for (int dim = last; dim >= 0; --dim) {
+    if (shape[dim] == 1) continue;
+    if (dim == last) {
+      extent_.width = shape[dim];
+      pitches_.x = strides[dim];
+    } else if (dim == last - 1) {
+      extent_.height = shape[dim];
+      pitches_.y = strides[dim];
+    } else {
+      if (extent_.depth == 1) pitches_.z = strides[dim];
+      has_plane_pitch_ = has_plane_pitch_ && strides[dim] == pitches_.z * extent_.depth;
+      extent_.depth *= shape[dim];
+    }
+  }
+}
+
+bool Layout::is_dense() const {
+  return has_plane_pitch_ && pitches_.x == 1 && (extent_.height == 1 || pitches_.y == extent_.width) &&
+         (extent_.depth == 1 || pitches_.z == extent_.width * extent_.height);
+}
+
+int Layout::checked_dim(const char* op, int dim) const {
+  const int rank = shape_.rank();
+  if (dim < -rank || dim >= rank) refuse(op, "dim ", dim, " is out of range for shape ", shape_);
+  return dim < 0 ? dim + rank : dim;
+}
+
+Layout Layout::transposed(int a, int b) const {
+  a = checked_dim("transpose", a);
+  b = checked_dim("transpose", b);
+  Dims shape = shape_;
+  Dims strides = strides_;
+  std::swap(shape[a], shape[b]);
+  std::swap(strides[a], strides[b]);
+  return {shape, strides};
+}
+
+Layout Layout::broadcast_to(const Dims& shape) const {
+  const int added = shape.rank() - shape_.rank();
+  bool fits = added >= 0;
+  Dims strides = shape;
+  for (int dim = 0; fits && dim < shape.rank(); ++dim) {
+    const bool repeats = dim < added || shape_[dim - added] == 1;
+    fits = repeats || shape_[dim - added] == shape[dim];
+    strides[dim] = repeats ? 0 : strides_[dim - added];
+  }
+  if (!fits) refuse("broadcast_to", "shape ", shape_, " does not broadcast to ", shape);
+  return {shape, strides};
+}
+
+int64_t Layout::slice(int dim, int64_t begin, int64_t end) {
+  dim = checked_dim("slice", dim);
+  if (begin < 0 || begin > end || end > shape_[dim]) {
+    refuse("slice", "the range [", begin, ", ", end, ") is outside dim ", dim, " of shape ", shape_);
+  }
+  Dims shape = shape_;
+  shape[dim] = end - begin;
+  *this = Layout(shape, strides_);
+  return extent_.elements() == 0 ? 0 : begin * strides_[dim];
+}
+
+int64_t Layout::flip(int dim) {
+  dim = checked_dim("flip", dim);
+  Dims strides = strides_;
+  strides[dim] = -strides[dim];
+  *this = Layout(shape_, strides);
+  return extent_.elements() == 0 ? 0 : (1 - shape_[dim]) * strides[dim];
+}
+
+}  // namespace detail
+}  // namespace lanefuse

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <span>
+
+#include <lanefuse/core/annotation.h>
+
+namespace lanefuse {
+
+inline constexpr int kMaxRank = 8;
+
+/// Sizes or strides, outermost first.
+class Dims {
+ public:
+  Dims() = default;
+  Dims(std::initializer_list<int64_t> values) : Dims(std::span(values.begin(), values.size())) {}
+  explicit Dims(std::span<const int64_t> values);
+
+  [[nodiscard]] LF_FN int rank() const { return rank_; }
+  LF_FN int64_t operator[](int dim) const { return values_[static_cast<size_t>(dim)]; }
+  int64_t& operator[](int dim) { return values_[static_cast<size_t>(dim)]; }
+  [[nodiscard]] const int64_t* begin() const { return values_.data(); }
+  [[nodiscard]] const int64_t* end() const { return values_.data() + rank_; }
+  bool operator==(const Dims&) const = default;
+
+ private:
+  std::array<int64_t, kMaxRank> values_{};
+  int rank_ = 0;
+};
+
+std::ostream& operator<<(std::ostream& out, const Dims& dims);
+
+/// An element as kernels see it: x is the last dimension, y the one before, and the plane z counts through
+/// all the others.
+struct Position {
+  int64_t x = 0;
+  int64_t y = 0;
+  int64_t z = 0;
+};
+
+/// How far x, y and z go.
+struct Extent {
+  int64_t width = 1;
+  int64_t height = 1;
+  int64_t depth = 1;
+
+  [[nodiscard]] LF_FN int64_t rows() const { return height * depth; }
+  [[nodiscard]] LF_FN int64_t elements() const { return width * rows(); }
+  bool operator==(const Extent&) const = default;
+};
+
+std::ostream& operator<<(std::ostream& out, const Extent& extent);
+
+namespace detail {
+
+/// The strides of x, y and z. A y or z of extent 1 has stride 0, so that it broadcasts.
+struct Pitches {
+  int64_t x = 1;
+  int64_t y = 0;
+  int64_t z = 0;
+};
+
+/// A shape and its strides, in elements.
+class Layout {
+ public:
+  Layout() = default;
+  explicit Layout(const Dims& shape);
+  Layout(const Dims& shape, const Dims& strides);
+
+  [[nodiscard]] const Dims& shape() const { return shape_; }
+  [[nodiscard]] const Dims& strides() const { return strides_; }
+  [[nodiscard]] LF_FN Extent extent() const { return extent_; }
+  [[nodiscard]] LF_FN Pitches pitches() const { return pitches_; }
+  /// Whether one pitch steps through all planes, as it does up to rank 3.
+  [[nodiscard]] bool has_plane_pitch() const { return has_plane_pitch_; }
+  [[nodiscard]] bool is_dense() const;
+
+  [[nodiscard]] LF_FN int64_t offset(Position at) const {
+    int64_t offset = at.x * pitches_.x + at.y * pitches_.y;
+    if (has_plane_pitch_) return offset + at.z * pitches_.z;
+    for (int dim = shape_.rank() - 3; dim >= 0; --dim) {
+      offset += at.z % shape_[dim] * strides_[dim];
+      at.z /= shape_[dim];
+    }
+    return offset;
+  }
+
+  /// Resolves a negative `dim`, and refuses one out of range in the name of `op`.
+  [[nodiscard]] int checked_dim(const char* op, int dim) const;
+  [[nodiscard]] Layout transposed(int a, int b) const;
+  [[nodiscard]] Layout broadcast_to(const Dims& shape) const;
+  /// These two return the offset of the new first element.
+  int64_t slice(int dim, int64_t begin, int64_t end);
+  int64_t flip(int dim);
+
+ private:
+  Extent extent_;
+  Pitches pitches_;
+  bool has_plane_pitch_ = true;
+  Dims shape_;
+  Dims strides_;
+};
+
+}  // namespace detail
+}  // namespace lanefuse

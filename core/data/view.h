@@ -1,0 +1,61 @@
+#pragma once
+
+#include <type_traits>
+
+#include <lanefuse/core/data/layout.h>
+#include <lanefuse/core/data/stream.h>
+
+namespace lanefuse {
+
+/// Up to 8 dimensions of memory that someone else owns. Strides count elements and may be zero or negative.
+template <class T>
+class View {
+ public:
+  using Element = T;
+
+  View() = default;
+  View(T* data, const Dims& shape, Device device = Device::cpu()) : View(data, detail::Layout(shape), device) {}
+  View(T* data, const Dims& shape, const Dims& strides, Device device = Device::cpu())
+      : View(data, detail::Layout(shape, strides), device) {}
+
+  template <class U>
+    requires std::same_as<const U, T>
+  View(const View<U>& other) : View(other.data_, other.layout_, other.device_) {}
+
+  [[nodiscard]] LF_FN T* data() const { return data_; }
+  [[nodiscard]] const Dims& shape() const { return layout_.shape(); }
+  [[nodiscard]] const Dims& strides() const { return layout_.strides(); }
+  [[nodiscard]] LF_FN Extent extent() const { return layout_.extent(); }
+  [[nodiscard]] Device device() const { return device_; }
+
+  /// Unchecked, and usable only where the memory lives.
+  LF_FN T& operator[](Position at) const { return data_[layout_.offset(at)]; }
+
+  // None of these copies. A negative dim counts from the end.
+  [[nodiscard]] View transpose(int a, int b) const { return {data_, layout_.transposed(a, b), device_}; }
+  [[nodiscard]] View broadcast_to(const Dims& shape) const { return {data_, layout_.broadcast_to(shape), device_}; }
+  [[nodiscard]] View slice(int dim, int64_t begin, int64_t end) const {
+    View result = *this;
+    result.data_ += result.layout_.slice(dim, begin, end);
+    return result;
+  }
+  [[nodiscard]] View flip(int dim) const {
+    View result = *this;
+    result.data_ += result.layout_.flip(dim);
+    return result;
+  }
+
+  // For the library's own use.
+  View(T* data, const detail::Layout& layout, Device device) : data_(data), layout_(layout), device_(device) {}
+  [[nodiscard]] LF_FN const detail::Layout& layout() const { return layout_; }
+
+ private:
+  template <class>
+  friend class View;
+
+  T* data_ = nullptr;
+  detail::Layout layout_;
+  Device device_;
+};
+
+}  // namespace lanefuse

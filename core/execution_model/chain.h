@@ -1,0 +1,114 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/row.h>
+
+// A chain is a list of steps. A Read adds a value, an Operation takes all the values so far and leaves one,
+// and the Write at the end takes that.
+
+namespace lanefuse {
+
+/// The step of execute_scan's chain that combines each element with all those before it in its row.
+template <AssociativeOperation Op>
+struct Scan {
+  Op op;
+  /// Leaves the element itself out, so that a row starts with the identity.
+  bool exclusive = false;
+};
+template <class Op>
+Scan(Op) -> Scan<Op>;
+template <class Op>
+Scan(Op, bool) -> Scan<Op>;
+
+namespace detail {
+
+template <class Step>
+inline constexpr bool kIsScan = false;
+template <class Op>
+inline constexpr bool kIsScan<Scan<Op>> = true;
+
+template <class... Types>
+struct TypeList {};
+
+template <class... Values>
+consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<> /*steps*/) {
+  static_assert(kNever<Values...>, "lanefuse: a chain must end with a Write, such as PerThreadWrite{view}");
+  return false;
+}
+
+/// Follows the types through a chain. The first fault gives one static_assert, and ends the walk.
+template <class... Values, class Step, class... Rest>
+consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<Step, Rest...> /*steps*/) {
+  constexpr bool kOneValue = sizeof...(Values) == 1;
+  if constexpr (ReadOperation<Step>) {
+    return check_chain(TypeList<Values..., ValueOf<Step>>{}, TypeList<Rest...>{});
+  } else if constexpr (sizeof...(Values) == 0) {
+    static_assert(kNever<Step>, "lanefuse: a chain must begin with a Read, such as PerThreadRead{view}");
+    return false;
+  } else if constexpr (WriteOperation<Step>) {
+    constexpr bool kLast = sizeof...(Rest) == 0;
+    constexpr bool kSameType = (OneOf<ValueOf<Step>, Values, Widened<Values>> && ...);
+    static_assert(kLast, "lanefuse: the Write must be the last step of a chain");
+    static_assert(!kLast || kOneValue, "lanefuse: several Reads need an Operation that combines them before the Write");
+    static_assert(!kLast || !kOneValue || kSameType,
+                  "lanefuse: the chain's value is not of the type that the Write takes; put a Cast<T> before the Write");
+    return kLast && kOneValue && kSameType;
+  } else if constexpr (kIsScan<Step>) {
+    using T = CombinedBy<decltype(Step::op)>;
+    if constexpr (!kOneValue || !(std::same_as<Widened<Values>, T> && ...)) {
+      static_assert(kNever<Step>, "lanefuse: a Scan takes one value, of the type of its Operation's identity()");
+      return false;
+    } else if constexpr (check_compute<decltype(Step::op), T, T>()) {
+      return check_chain(TypeList<T>{}, TypeList<Rest...>{});
+    } else {
+      return false;
+    }
+  } else if constexpr (check_compute<Step, Widened<Values>...>()) {
+    return check_chain(TypeList<ResultOf<Step, Widened<Values>...>>{}, TypeList<Rest...>{});
+  } else {
+    return false;
+  }
+}
+
+/// Picks one of two values of any type.
+struct Choose {
+  bool first;
+
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V a, V b) const {
+    return first ? a : b;
+  }
+};
+
+/// The transform pattern: a chain, as a row program whose operands are the steps.
+struct TransformDPP {
+  static constexpr RowKind kKind = RowKind::kColumnwise;
+
+  template <class Row, class... Steps>
+  LF_FN void exec(Row& row, const Steps&... steps) const {
+    run(row, std::tuple<>(), std::index_sequence<>{}, steps...);
+  }
+
+ private:
+  template <class Row, class Values, size_t... kIndex, class Step, class... Rest>
+  static LF_FN void run(Row& row, Values values, std::index_sequence<kIndex...> /*indices*/, const Step& step, const Rest&... rest) {
+    if constexpr (sizeof...(Rest) == 0) {
+      row.store(step, std::get<0>(std::move(values)));
+    } else if constexpr (requires { Step::kReads; }) {
+      resume(row, std::tuple(std::get<kIndex>(values)..., row.load(step)), rest...);
+    } else if constexpr (kIsScan<Step>) {
+      const auto elements = row.keep(std::get<0>(std::move(values)));
+      const auto before = row.tile_.prefixes(step.op, Row::template combinable<decltype(step.op)>(elements), row.link_);
+      resume(row, std::tuple(defer(Choose{step.exclusive}, before, defer(step.op, before, elements))), rest...);
+    } else {
+      resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);
+    }
+  }
+
+  template <class Row, class... Values, class... Steps>
+  static LF_FN void resume(Row& row, const std::tuple<Values...>& values, const Steps&... steps) {
+    run(row, values, std::index_sequence_for<Values...>{}, steps...);
+  }
+};
+
+}  // namespace detail
+}  // namespace lanefuse

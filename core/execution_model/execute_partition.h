@@ -1,0 +1,73 @@
+#pragma once
+
+#include <limits>
+
+#include <lanefuse/core/execution_model/scratch_sizes.h>
+#include <lanefuse/core/execution_model/workload.h>
+
+namespace lanefuse {
+
+/// Where the items with one key end up.
+struct Group {
+  int32_t start;
+  int32_t size;
+};
+
+namespace detail {
+
+/// A partition as a backend sees it: items and groups by number.
+template <class Keys, class Destinations, class Groups>
+struct Partition {
+  Keys keys;
+  Destinations destinations;
+  Groups groups;
+  int items;
+  int group_count;
+
+  /// -1 for an item that is in no group.
+  [[nodiscard]] LF_FN int group_of(int item) const {
+    const auto key = static_cast<int64_t>(keys.exec(position_of(item)));
+    return key >= 0 && key < group_count ? static_cast<int>(key) : -1;
+  }
+  LF_FN void send(int item, int32_t destination) const { destinations.exec(position_of(item), destination); }
+  LF_FN void describe(int group, Group range) const { groups.exec(Position{group}, range); }
+
+ private:
+  [[nodiscard]] LF_FN Position position_of(int item) const {
+    const auto width = static_cast<int>(extent_of(keys).width);
+    return {item % width, item / width};
+  }
+};
+
+}  // namespace detail
+
+/// Groups items by key, keeping their order within a group: a stable counting sort that moves nothing.
+///   keys          reads an integer for each item, in one or two dimensions
+///   destinations  is given each item's place in the grouped order, or -1 if its key names no group
+///   groups        is given a Group for each key; its width is the number of groups
+/// `scratch` has at least partition_scratch_bytes(items, groups) bytes.
+template <AnyStream Stream, ReadOperation Keys, WriteOperation Destinations, WriteOperation Groups>
+void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys, const Destinations& destinations, const Groups& groups) {
+  static_assert(std::integral<detail::ValueOf<Keys>>, "lanefuse: a partition's keys must be integers");
+  static_assert(std::same_as<detail::ValueOf<Destinations>, int32_t>, "lanefuse: a partition's destinations are int32_t");
+  static_assert(std::same_as<detail::ValueOf<Groups>, Group>, "lanefuse: a partition's groups are written as Group");
+  constexpr const char* kName = "execute_partition";
+  const Extent items = detail::extent_of(keys);
+  const Extent group_extent = detail::extent_of(groups);
+  if (items.depth != 1 || items.elements() > std::numeric_limits<int32_t>::max()) {
+    detail::refuse(kName, "keys must be one plane of fewer than 2^31 items, but has extent ", items);
+  }
+  if (detail::extent_of(destinations) != items) {
+    detail::refuse(kName, "destinations must have the keys' extent ", items, ", but has ", detail::extent_of(destinations));
+  }
+  if (group_extent.rows() != 1 || group_extent.width < 1 || group_extent.width > kMaxGroups) {
+    detail::refuse(kName, "groups must be one row of 1 to ", kMaxGroups, " entries, but has extent ", group_extent);
+  }
+  const detail::Partition<Keys, Destinations, Groups> partition{keys, destinations, groups, static_cast<int>(items.elements()), static_cast<int>(group_extent.width)};
+  detail::check_scratch(kName, scratch, partition_scratch_bytes(partition.items, partition.group_count));
+  // Keys are read twice, so they can't be overwritten: marking them PerRow says so.
+  detail::inspect(kName, stream, scratch, [](auto /*summaries*/) {}, PerRow{keys}, destinations, groups);
+  detail::Backend<Stream>::partition(stream, scratch, partition);
+}
+
+}  // namespace lanefuse

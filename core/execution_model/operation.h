@@ -1,0 +1,137 @@
+#pragma once
+
+#include <concepts>
+#include <type_traits>
+
+#include <lanefuse/core/data/view.h>
+#include <lanefuse/core/math/apply.h>
+
+namespace lanefuse {
+
+/// What a wrapper's `forwarded_access(position)` returns: the wrapped Operation and the position in it.
+/// A null `op` says that nothing is there, and leaves the access to the wrapper's own exec().
+template <class Op>
+struct ForwardedAccess {
+  const Op* op;
+  Position position;
+};
+
+namespace detail {
+
+template <class Op>
+concept HasContiguousData = requires(const Op& op) { op.contiguous_data().layout(); };
+
+template <class Op>
+concept HasForwardedAccess = requires(const Op& op) { op.forwarded_access(Position{}).op; };
+
+template <class Op>
+concept HasExtent = requires(const Op& op) {
+  { op.extent() } -> std::convertible_to<Extent>;
+};
+
+template <class Op>
+concept MemoryOperation = HasExtent<Op> || HasContiguousData<Op>;
+
+// Only declared: it names the value that a Write's exec() takes.
+template <class Op, class At, class Value>
+std::remove_cvref_t<Value> written_value(void (Op::*)(At, Value) const);
+
+}  // namespace detail
+
+/// `T exec(Position) const`, and `extent()` or `contiguous_data()`.
+template <class Op>
+concept ReadOperation = detail::MemoryOperation<Op> && requires(const Op& op) { op.exec(Position{}); };
+
+/// `void exec(Position, T) const`, and `extent()` or `contiguous_data()`.
+template <class Op>
+concept WriteOperation = detail::MemoryOperation<Op> && requires { detail::written_value(&Op::exec); };
+
+/// An `exec()` of these values that returns one.
+template <class Op, class... Values>
+concept ComputeOperation = !detail::MemoryOperation<Op> && requires(const Op& op, Values... values) {
+  requires !std::is_void_v<decltype(op.exec(values...))>;
+};
+
+/// `T identity() const`, and an `exec()` that combines two T.
+template <class Op>
+concept AssociativeOperation = requires(const Op& op) {
+  { op.exec(op.identity(), op.identity()) } -> std::same_as<decltype(op.identity())>;
+};
+
+namespace detail {
+
+template <class Op>
+struct MemoryTraits {
+  static constexpr bool kReads = false;
+  static constexpr bool kWrites = false;
+};
+template <ReadOperation Op>
+struct MemoryTraits<Op> {
+  static constexpr bool kReads = true;
+  static constexpr bool kWrites = false;
+  using Value = std::remove_cvref_t<decltype(std::declval<const Op&>().exec(Position{}))>;
+};
+template <WriteOperation Op>
+struct MemoryTraits<Op> {
+  static constexpr bool kReads = false;
+  static constexpr bool kWrites = true;
+  using Value = decltype(written_value(&Op::exec));
+};
+
+template <class Op>
+concept Accesses = MemoryTraits<Op>::kReads || MemoryTraits<Op>::kWrites;
+
+/// The type that a Read gives or a Write takes.
+template <class Op>
+using ValueOf = typename MemoryTraits<Op>::Value;
+
+template <class Op, class... Values>
+using ResultOf = std::remove_cvref_t<decltype(std::declval<const Op&>().exec(std::declval<Values>()...))>;
+
+template <AssociativeOperation Op>
+using CombinedBy = decltype(std::declval<const Op&>().identity());
+
+template <class Op>
+concept LaneByLane = Op::kLaneByLane;
+
+/// Its exec() is no template, so it can't take a backend's vectors.
+template <class Op>
+concept HasPlainExec = requires { &Op::exec; };
+
+/// Converts to T and to nothing else, which shows whether a call would convert its argument.
+template <class T>
+struct Exactly {
+  template <std::same_as<T> U>
+  operator U() const;
+};
+
+template <class Op>
+LF_FN Extent extent_of(const Op& op) {
+  if constexpr (HasExtent<Op>) {
+    return op.extent();
+  } else {
+    return op.contiguous_data().extent();
+  }
+}
+
+/// Whether `Op` can be applied to these values on every backend. If not, one static_assert says why.
+template <class Op, class... Values>
+consteval bool check_compute() {
+  if constexpr (!ComputeOperation<Op, Values...>) {
+    static_assert(ComputeOperation<Op, Values...>,
+                  "lanefuse: this Operation has no const exec() that takes the values given to it and returns one");
+    return false;
+  } else if constexpr (HasPlainExec<Op>) {
+    constexpr bool kExact = ComputeOperation<Op, Exactly<Values>...>;
+    static_assert(kExact, "lanefuse: this Operation's exec() would convert its input silently; put a Cast before it");
+    static_assert(!kExact || LaneByLane<Op>,
+                  "lanefuse: an exec() of plain scalars runs lane by lane on the CPU, several times slower; make it a "
+                  "template, or accept that with `static constexpr bool kLaneByLane = true;`");
+    return kExact && LaneByLane<Op>;
+  } else {
+    return true;
+  }
+}
+
+}  // namespace detail
+}  // namespace lanefuse

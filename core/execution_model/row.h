@@ -1,0 +1,244 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/links.h>
+#include <lanefuse/core/execution_model/operands.h>
+#include <lanefuse/core/execution_model/row_value.h>
+#include <lanefuse/core/math/associative.h>
+
+namespace lanefuse {
+
+/// What a row program needs of its row. It says so with `static constexpr auto kKind = ...;`.
+enum class RowKind : uint8_t {
+  kReducing,    ///< The default: anything but top_k, on rows of any length.
+  kColumnwise,  ///< No reductions, so a row may be spread over many threads or blocks.
+  kSelecting,   ///< top_k too, on rows of at most kMaxSelectionLength.
+};
+
+inline constexpr int kMaxSelectionLength = 1024;
+inline constexpr int kMaxSelected = 32;
+
+template <class T>
+struct ArgMax {
+  T value;
+  int64_t index;
+};
+
+namespace detail {
+
+/// Where a window lies.
+struct Place {
+  Position start;
+  int64_t row_index;
+  int64_t row_length;
+};
+
+LF_FN Place place_of(const Extent& extent, int64_t row, int64_t window_start) {
+  const int64_t z = extent.depth == 1 ? 0 : row / extent.height;  // Division is slow, and most calls are 2D.
+  return {{window_start, row - z * extent.height, z}, row, extent.width};
+}
+
+template <class Tile>
+class Winners;
+
+/// What a row program's exec() is given. It is written once: the backend's Tile holds one window of the row
+/// and evaluates row values on it, and the Link joins that window to the rest.
+template <class Tile, class Link, RowKind kKind>
+class Row {
+ public:
+  LF_FN Row(const Tile& tile, Link link, const Place& place) : tile_(tile), link_(link), place_(place) {}
+
+  [[nodiscard]] LF_FN int64_t index() const { return place_.row_index; }
+  [[nodiscard]] LF_FN int64_t length() const { return place_.row_length; }
+
+  template <class Operand>
+  [[nodiscard]] LF_FN auto load(const Operand& operand) const {
+    static_assert(requires { requires Operand::kReads; }, "lanefuse: load() takes a Read operand, or one row of a Table");
+    return Loaded<Operand>{operand};
+  }
+
+  /// Computes a value now, so that it can be used many times.
+  template <class Value>
+  [[nodiscard]] LF_FN auto keep(Value&& value) {
+    const auto node = as_node(std::forward<Value>(value));
+    return Kept<typename decltype(node)::Value, Tile>([&](auto& kept) { assign(kept, node); });
+  }
+
+  /// Rounds a float to a half if the operand holds those. Any other change of type needs a cast.
+  template <class Operand, class Value>
+  LF_FN void store(const Operand& operand, Value&& value) {
+    const auto node = storable<Operand>(std::forward<Value>(value));
+    if (!link_.stores()) return;
+    tile_.evaluate(node, [&](const auto& slot, const auto& pack) { operand.store(slot, pack); }, operand);
+  }
+
+  /// Stores a value, and keeps it as it was stored: after rounding.
+  template <class Operand, class Value>
+  [[nodiscard]] LF_FN auto store_keep(const Operand& operand, Value&& value) {
+    const auto node = storable<Operand>(std::forward<Value>(value));
+    return Kept<typename Operand::Value, Tile>([&](auto& kept) {
+      if (!link_.computes()) return;
+      const bool stores = link_.stores();
+      const auto sink = [&](const auto& slot, const auto& pack) {
+        kept.packs[slot.index] = pack;
+        if (stores) operand.store(slot, pack);
+      };
+      tile_.evaluate(node, sink, operand);
+    });
+  }
+
+  /// Stores one scalar in a PerRow operand. An index outside it stores nothing.
+  template <class Adapter, class T>
+  LF_FN void store_at(const RowEntries<Adapter>& entries, int64_t index, T value) {
+    check_store<Adapter, T>();
+    if (link_.stores() && place_.start.x == 0 && tile_.is_leader() && entries.contains(index)) {
+      entries.adapter.put(index, lanefuse::cast<typename Adapter::Value>(value));
+    }
+  }
+
+  template <AssociativeOperation Op, class Value>
+  [[nodiscard]] LF_FN CombinedBy<Op> reduce(const Op& op, Value&& value) {
+    static_assert(kKind != RowKind::kColumnwise, "lanefuse: a kColumnwise program can't reduce its row");
+    const auto node = combinable<Op>(std::forward<Value>(value));
+    return link_.reduce(op, tile_, [&] { return tile_.root(op, node); });
+  }
+
+  template <class Value>
+  [[nodiscard]] LF_FN auto sum(Value&& value) {
+    return reduce(Sum<WidenedOf<Value>>{}, std::forward<Value>(value));
+  }
+  template <class Value>
+  [[nodiscard]] LF_FN float mean(Value&& value) {
+    return lanefuse::cast<float>(sum(std::forward<Value>(value))) / static_cast<float>(length());
+  }
+  template <class Value>
+  [[nodiscard]] LF_FN auto max(Value&& value) {
+    return reduce(Max<WidenedOf<Value>>{}, std::forward<Value>(value));
+  }
+  template <class Value>
+  [[nodiscard]] LF_FN auto min(Value&& value) {
+    return reduce(Min<WidenedOf<Value>>{}, std::forward<Value>(value));
+  }
+
+  /// The first column that holds the maximum, which is NaN if there is one.
+  template <class Value>
+  [[nodiscard]] LF_FN ArgMax<Widened<typename std::remove_cvref_t<Value>::Value>> arg_max(Value&& value) {
+    const auto kept = keep(std::forward<Value>(value));
+    const auto best = max(kept);
+    const int32_t none = Min<int32_t>{}.identity();
+    const auto columns = lanefuse::select(kept == best || lanefuse::is_nan(kept), WindowColumn{}, none);
+    return {best, link_.reduce(Min<int64_t>{}, tile_, [&] {
+              const int32_t column = tile_.root(Min<int32_t>{}, columns);
+              return column == none ? Min<int64_t>{}.identity() : place_.start.x + column;
+            })};
+  }
+
+  /// term(0) + term(1) + ..., column by column and in that order, as a kept float. Several terms' loads are
+  /// in flight at once, which a loop around keep() would not give.
+  template <class Term>
+  [[nodiscard]] LF_FN auto sum_terms(int64_t count, const Term& term) {
+    return Kept<float, Tile>([&](auto& total) {
+      assign(total, as_node(0.0F));
+      int64_t done = 0;
+      for (; done + 8 <= count; done += 8) add_terms(total, term, done, std::make_integer_sequence<int, 8>{});
+      for (; done + 2 <= count; done += 2) add_terms(total, term, done, std::make_integer_sequence<int, 2>{});
+      if (done < count) add_terms(total, term, done, std::make_integer_sequence<int, 1>{});
+    });
+  }
+
+  /// The k greatest floats as a short row of their own, best first. Ties go to the lower column, and NaN
+  /// counts as -infinity. k is cut to kMaxSelected and to the row's length.
+  template <class Value>
+  [[nodiscard]] LF_FN auto top_k(Value&& value, int k) {
+    static_assert(kKind == RowKind::kSelecting,
+                  "lanefuse: top_k() needs `static constexpr auto kKind = lanefuse::RowKind::kSelecting;`");
+    const auto node = combinable<Max<float>>(std::forward<Value>(value));
+    k = lanefuse::max(0, lanefuse::min(k, lanefuse::min(+kMaxSelected, tile_.length())));
+    return Winners<typename Tile::Short>(tile_, node, k, place_);
+  }
+
+ protected:
+  template <class Value>
+  using WidenedOf = Widened<typename decltype(as_node(std::declval<Value>()))::Value>;
+
+  template <class Operand, class From>
+  static consteval void check_store() {
+    static_assert(requires { requires !Operand::kReads; }, "lanefuse: store() takes a Write operand, or one row of a Table");
+    using To = typename Operand::Value;
+    static_assert(OneOf<To, From, Widened<From>> || (HalfFloat<To> && std::same_as<Widened<From>, float>),
+                  "lanefuse: the value's type is not the one that this operand holds; cast it");
+  }
+
+  template <class Operand, class Value>
+  static LF_FN auto storable(Value&& value) {
+    const auto node = as_node(std::forward<Value>(value));
+    check_store<Operand, typename decltype(node)::Value>();
+    return applied(Cast<typename Operand::Value>{}, node);
+  }
+
+  template <class Op, class Value>
+  static LF_FN auto combinable(Value&& value) {
+    using T = CombinedBy<Op>;
+    static_assert(std::same_as<WidenedOf<Value>, T>, "lanefuse: the value's type is not the one that is combined; cast it");
+    (void)check_compute<Op, T, T>();
+    return applied(Cast<T>{}, as_node(std::forward<Value>(value)));
+  }
+
+  template <class T, class Node>
+  LF_FN void assign(Kept<T, Tile>& kept, const Node& node) {
+    if (!link_.computes()) return;
+    tile_.evaluate(node, [&](const auto& slot, const auto& pack) { kept.packs[slot.index] = pack; });
+  }
+
+  template <class Term, int... kOffset>
+  LF_FN void add_terms(Kept<float, Tile>& total, const Term& term, int64_t first, std::integer_sequence<int, kOffset...> /*offsets*/) {
+    assign(total, (total + ... + term(first + kOffset)));
+  }
+
+  Tile tile_;
+  Link link_;
+  Place place_;
+
+  friend struct TransformDPP;
+};
+
+/// What top_k() returns: a row of k elements that stores into PerRow operands.
+template <class Tile>
+class Winners : public Row<Tile, Unlinked, RowKind::kReducing> {
+  using Base = Row<Tile, Unlinked, RowKind::kReducing>;
+
+ public:
+  template <class Source, class Node>
+  LF_FN Winners(Source& source, const Node& node, int k, const Place& place)
+      : Base(source.shortened(k), {}, {place.start, place.row_index, k}),
+        values([](auto& /*later*/) {}), columns([](auto& /*later*/) {}) {
+    source.select(node, k, values, columns);
+  }
+
+  template <class Adapter, class Value>
+  LF_FN void store(const RowEntries<Adapter>& entries, Value&& value) {
+    const auto fitting = static_cast<int>(lanefuse::min(this->length(), entries.size));
+    Base(this->tile_.shortened(fitting), {}, this->place_).store(entries.adapter, std::forward<Value>(value));
+  }
+
+  Kept<float, Tile> values;
+  Kept<int32_t, Tile> columns;
+};
+
+template <class Program>
+consteval RowKind kind_of() {
+  if constexpr (requires { Program::kKind; }) {
+    return Program::kKind;
+  } else {
+    return RowKind::kReducing;
+  }
+}
+
+/// Runs a program on one window.
+template <TF kFusion, class Link, class Tile, class Program, class... Operands>
+LF_FN void run_window(const Tile& tile, Link link, const Place& place, const Program& program, const Operands&... operands) {
+  Row<Tile, Link, kind_of<Program>()> row(tile, link, place);
+  program.exec(row, bind_to_window<kFusion>(operands, place.start)...);
+}
+
+}  // namespace detail
+}  // namespace lanefuse

@@ -1,0 +1,209 @@
+#pragma once
+
+#include <tuple>
+
+#include <lanefuse/core/error.h>
+#include <lanefuse/core/execution_model/operation.h>
+#include <lanefuse/core/math/cast.h>
+
+// A row value stands for one element in each column, and is computed only when the row stores, keeps or
+// reduces it. Each kind has a Value type, is_wide() as the adapter has it, and at(slot), which gives a pack.
+
+namespace lanefuse::detail {
+
+/// The part that all row values without a load share.
+struct OnChip {
+  static constexpr bool kReadsMemory = false;
+
+  template <class Simd>
+  [[nodiscard]] LF_FN bool is_wide(int /*x*/, int /*count*/) const {
+    return true;
+  }
+};
+
+template <class T>
+struct Constant : OnChip {
+  using Value = T;
+  T value;
+
+  template <class Slot>
+  [[nodiscard]] LF_FN auto at(const Slot& /*slot*/) const {
+    return Slot::Simd::broadcast(value);
+  }
+};
+
+/// Each element's distance from the start of its window.
+struct WindowColumn : OnChip {
+  using Value = int32_t;
+
+  template <class Slot>
+  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
+    return Slot::Simd::template generate<int32_t>([&](int lane) { return slot.x + lane; });
+  }
+};
+
+template <class Adapter>
+struct Loaded {
+  using Value = typename Adapter::Value;
+  static constexpr bool kReadsMemory = true;
+  Adapter adapter;
+
+  template <class Simd>
+  [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
+    return adapter.template is_wide<Simd>(x, count);
+  }
+  template <class Slot>
+  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
+    return adapter.load(slot);
+  }
+};
+
+/// Values held by a tile: in registers on the GPU, on the thread's stack on the CPU.
+template <class T, class Tile>
+struct Kept : OnChip {
+  using Value = T;
+
+  struct Reference : OnChip {
+    using Value = T;
+    const Kept* kept;
+
+    template <class Slot>
+    [[nodiscard]] LF_FN auto at(const Slot& slot) const {
+      return kept->packs[slot.index];
+    }
+  };
+
+  /// Built in place, since a copy would be a whole row.
+  template <std::invocable<Kept&> Fill>
+  LF_FN explicit Kept(const Fill& fill) {
+    fill(*this);
+  }
+  Kept(const Kept&) = delete;
+  Kept& operator=(const Kept&) = delete;
+
+  typename Tile::Simd::template Pack<T> packs[Tile::kPacks];
+};
+
+template <class Op>
+inline constexpr bool kIsCast = false;
+template <class To>
+inline constexpr bool kIsCast<Cast<To>> = true;
+
+template <class Op, class... Nodes>
+struct Applied {
+  using Value = ResultOf<Op, Widened<typename Nodes::Value>...>;
+  static constexpr bool kReadsMemory = (Nodes::kReadsMemory || ...);
+  Op op;
+  std::tuple<Nodes...> nodes;
+
+  template <class Simd>
+  [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
+    return all_wide<Simd>(x, count, std::index_sequence_for<Nodes...>{});
+  }
+  template <class Slot>
+  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
+    return compute(slot, std::index_sequence_for<Nodes...>{});
+  }
+
+ private:
+  template <class Simd, size_t... kIndex>
+  [[nodiscard]] LF_FN bool all_wide(int x, int count, std::index_sequence<kIndex...> /*indices*/) const {
+    return (std::get<kIndex>(nodes).template is_wide<Simd>(x, count) && ...);
+  }
+
+  template <class Slot, size_t... kIndex>
+  [[nodiscard]] LF_FN auto compute(const Slot& slot, std::index_sequence<kIndex...> /*indices*/) const {
+    using Simd = typename Slot::Simd;
+    if constexpr (kIsCast<Op>) {  // A backend may convert a pack faster than lane by lane.
+      return Simd::template convert<Value>(std::get<0>(nodes).at(slot));
+    } else {
+      return Simd::map(op, Simd::template convert<Widened<typename Nodes::Value>>(std::get<kIndex>(nodes).at(slot))...);
+    }
+  }
+};
+
+/// What an expression holds for an argument. This is where values that could go stale are turned away.
+template <class Argument>
+LF_FN auto as_node(Argument&& argument) {
+  using Plain = std::remove_cvref_t<Argument>;
+  if constexpr (!RowValue<Plain>) {
+    static_assert(!std::same_as<Plain, double>, "lanefuse: arithmetic is in float; write constants as 0.5f");
+    return Constant<Plain>{{}, argument};
+  } else if constexpr (requires { typename Plain::Reference; }) {
+    static_assert(std::is_lvalue_reference_v<Argument>, "lanefuse: give a kept value a name before using it");
+    return typename Plain::Reference{{}, &argument};
+  } else {
+    static_assert(!Plain::kReadsMemory || !std::is_lvalue_reference_v<Argument>,
+                  "lanefuse: a load is lazy, so a later store could change a variable that holds one; write "
+                  "`auto v = row.keep(row.load(x));`");
+    return Plain(argument);
+  }
+}
+
+template <class Op, class... Nodes>
+LF_FN auto applied(const Op& op, const Nodes&... nodes) {
+  if constexpr (check_compute<Op, Widened<typename Nodes::Value>...>()) {
+    return Applied<Op, Nodes...>{op, {nodes...}};
+  } else {
+    return Constant<float>{};  // Keeps the compiler from adding errors to the one message.
+  }
+}
+
+/// Found by apply().
+template <class Op, class... Arguments>
+LF_FN auto defer(const Op& op, Arguments&&... arguments) {
+  return applied(op, as_node(std::forward<Arguments>(arguments))...);
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define LF_BINARY_OPERATOR(Name, symbol)                          \
+  struct Name {                                                   \
+    template <class A, class B>                                   \
+    [[nodiscard]] LF_FN auto exec(A a, B b) const {               \
+      return a symbol b;                                          \
+    }                                                             \
+  };                                                              \
+  template <class A, class B>                                     \
+    requires RowValue<A> || RowValue<B>                           \
+  LF_FN auto operator symbol(A&& a, B&& b) {                      \
+    return defer(Name{}, std::forward<A>(a), std::forward<B>(b)); \
+  }
+#define LF_UNARY_OPERATOR(Name, symbol)        \
+  struct Name {                                \
+    template <class A>                         \
+    [[nodiscard]] LF_FN auto exec(A a) const { \
+      return symbol a;                         \
+    }                                          \
+  };                                           \
+  template <RowValue A>                        \
+  LF_FN auto operator symbol(A&& a) {          \
+    return defer(Name{}, std::forward<A>(a));  \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+LF_BINARY_OPERATOR(Plus, +)
+LF_BINARY_OPERATOR(Minus, -)
+LF_BINARY_OPERATOR(Times, *)
+LF_BINARY_OPERATOR(Over, /)
+LF_BINARY_OPERATOR(Remainder, %)
+LF_BINARY_OPERATOR(BitAnd, &)
+LF_BINARY_OPERATOR(BitOr, |)
+LF_BINARY_OPERATOR(BitXor, ^)
+LF_BINARY_OPERATOR(ShiftLeft, <<)
+LF_BINARY_OPERATOR(ShiftRight, >>)
+LF_BINARY_OPERATOR(IsEqual, ==)
+LF_BINARY_OPERATOR(IsUnequal, !=)
+LF_BINARY_OPERATOR(IsBelow, <)
+LF_BINARY_OPERATOR(IsAtMost, <=)
+LF_BINARY_OPERATOR(IsAbove, >)
+LF_BINARY_OPERATOR(IsAtLeast, >=)
+LF_BINARY_OPERATOR(Both, &&)
+LF_BINARY_OPERATOR(Either, ||)
+LF_UNARY_OPERATOR(Negated, -)
+LF_UNARY_OPERATOR(Inverted, ~)
+LF_UNARY_OPERATOR(Not, !)
+
+#undef LF_BINARY_OPERATOR
+#undef LF_UNARY_OPERATOR
+
+}  // namespace lanefuse::detail

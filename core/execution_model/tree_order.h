@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include <lanefuse/core/execution_model/operation.h>
+
+// The order of combination, for reductions and scans alike. It depends on nothing but the positions.
+//
+// A *node* covers 2^k elements that start at a multiple of 2^k. Its value is op(left half, right half), where
+// elements past the end are the identity.
+//   - A reduction is op(identity, the smallest node that covers the row).
+//   - The exclusive prefix at i starts from the identity and takes in the nodes that make up [0, i), largest
+//     first: one for each set bit of i.
+//   - The inclusive prefix is op(exclusive prefix, element).
+//
+// A pack, a warp, a block and a CPU window all cover a node, so backends choose their sizes freely.
+
+namespace lanefuse::detail {
+
+/// The node over the kCount values from kFirst on, each given by `value(index)`.
+template <int kCount, int kFirst = 0, class Combine, class Value>
+LF_FN auto node_of(const Combine& combine, const Value& value) {
+  static_assert(std::has_single_bit(unsigned{kCount}));
+  if constexpr (kCount == 1) {
+    return value(kFirst);
+  } else {
+    return combine(node_of<kCount / 2, kFirst>(combine, value), node_of<kCount / 2, kFirst + kCount / 2>(combine, value));
+  }
+}
+
+/// Calls `emit(index, exclusive prefix)` for the same values, given the prefix before them all.
+template <int kCount, int kFirst = 0, class Combine, class T, class Value, class Emit>
+LF_FN void prefixes_of(const Combine& combine, const T& before, const Value& value, const Emit& emit) {
+  if constexpr (kCount == 1) {
+    emit(kFirst, before);
+  } else {
+    prefixes_of<kCount / 2, kFirst>(combine, before, value, emit);
+    const T middle = combine(before, node_of<kCount / 2, kFirst>(combine, value));
+    prefixes_of<kCount / 2, kFirst + kCount / 2>(combine, middle, value, emit);
+  }
+}
+
+/// The exclusive prefix `position` nodes past one that is known. `node(k)` gives the node for set bit k.
+template <class Op, class Index, class Node>
+LF_FN CombinedBy<Op> prefix_at(const Op& op, CombinedBy<Op> prefix, Index position, int highest_bit, const Node& node) {
+  for (int bit = highest_bit; bit >= 0; --bit) {
+    if ((position >> bit & 1) != 0) prefix = op.exec(prefix, node(bit));
+  }
+  return prefix;
+}
+
+/// Takes nodes of one size in order, and holds the few larger ones that are still needed. `count` is always
+/// the number taken so far.
+template <class Cell>
+class NodeStack {
+ public:
+  template <class Op>
+  LF_FN void push(const Op& op, int64_t count, CombinedBy<Op> node) {
+    size_t level = 0;
+    for (; (count >> level & 1) != 0; ++level) node = op.exec(at<Op>(level), node);
+    cells_[level] = node;
+  }
+
+  template <class Op>
+  [[nodiscard]] CombinedBy<Op> prefix(const Op& op, const CombinedBy<Op>& before, int64_t count) const {
+    const int highest_bit = 63 - std::countl_zero(static_cast<uint64_t>(count));
+    return prefix_at(op, before, count, highest_bit, [&](int bit) { return at<Op>(static_cast<size_t>(bit)); });
+  }
+
+  template <class Op>
+  [[nodiscard]] LF_FN CombinedBy<Op> root(const Op& op, int64_t count) const {
+    CombinedBy<Op> node = op.identity();
+    for (size_t level = 0; count >> level != 0; ++level) {
+      if ((count >> level & 1) != 0) node = op.exec(at<Op>(level), node);
+    }
+    return node;
+  }
+
+ private:
+  template <class Op>
+  [[nodiscard]] LF_FN CombinedBy<Op> at(size_t level) const {
+    return static_cast<CombinedBy<Op>>(cells_[level]);
+  }
+
+  std::array<Cell, 64> cells_;
+};
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <limits>
+
+#include <lanefuse/core/math/functions.h>
+
+// The associative Operations that reductions and scans use most. Each is an exec() of two values and an
+// identity(); a user's own needs no more, and need not commute.
+
+namespace lanefuse {
+
+/// Integers wrap around.
+template <class T>
+struct Sum {
+  [[nodiscard]] LF_FN T identity() const { return T{0}; }
+
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V a, V b) const {
+    if constexpr (std::signed_integral<T>) {
+      using Unsigned = std::make_unsigned_t<T>;
+      return lanefuse::cast<T>(lanefuse::cast<Unsigned>(a) + lanefuse::cast<Unsigned>(b));
+    } else {
+      return a + b;
+    }
+  }
+};
+
+template <class T>
+struct Max : detail::Greater {
+  [[nodiscard]] LF_FN T identity() const {
+    using Limits = std::numeric_limits<T>;
+    return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  }
+};
+
+template <class T>
+struct Min : detail::Lesser {
+  [[nodiscard]] LF_FN T identity() const {
+    using Limits = std::numeric_limits<T>;
+    return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  }
+};
+
+}  // namespace lanefuse

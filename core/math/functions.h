@@ -1,0 +1,169 @@
+#pragma once
+
+#include <limits>
+
+#include <lanefuse/core/math/cast.h>
+#include <lanefuse/core/math/primitives.h>
+
+// Each function is defined once, from the primitives, so that every backend gives the same bits. The
+// polynomials are minimax fits over the stated ranges.
+
+namespace lanefuse {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+namespace detail {
+
+/// Horner's rule, highest power first.
+template <class V, class... Floats>
+LF_FN V polynomial(V x, float highest, Floats... rest) {
+  V sum = highest;
+  ((sum = lanefuse::fma(sum, x, rest)), ...);
+  return sum;
+}
+
+struct IsNan {
+  template <class V>
+  [[nodiscard]] LF_FN auto exec(V x) const {
+    return x != x;  // NOLINT(misc-redundant-expression)
+  }
+};
+
+struct Greater {
+  template <class A, class B>
+  [[nodiscard]] LF_FN auto exec(A a, B b) const {
+    return lanefuse::select(a >= b || IsNan{}.exec(a), a, b);
+  }
+};
+
+struct Lesser {
+  template <class A, class B>
+  [[nodiscard]] LF_FN auto exec(A a, B b) const {
+    return lanefuse::select(a <= b || IsNan{}.exec(a), a, b);
+  }
+};
+
+struct Abs {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    if constexpr (std::same_as<Lane<V>, float>) {
+      return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(x) & 0x7fffffffU);
+    } else {
+      return lanefuse::select(x < 0, -x, x);
+    }
+  }
+};
+
+template <class V>
+LF_FN V with_sign_of(V x, V magnitude) {
+  const auto sign = lanefuse::bit_cast<uint32_t>(x) & 0x80000000U;
+  return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(magnitude) | sign);
+}
+
+struct Rsqrt {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    return 1.0F / lanefuse::sqrt(x);
+  }
+};
+
+struct Exp {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    // Past these the result is 0 or infinite anyway. NaN passes through.
+    x = lanefuse::select(x < -105.0F, -105.0F, lanefuse::select(x > 89.0F, 89.0F, x));
+    // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n to an integer and leaves it in the low bits.
+    const V shifted = lanefuse::fma(x, 1.44269502F, 0x1.8p23F);
+    const V n = shifted - 0x1.8p23F;
+    const V r = lanefuse::fma(n, 1.90465421e-9F, lanefuse::fma(n, -0.693147182F, x));
+    const V y = polynomial(r, 0.00138145592F, 0.0083687352F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F);
+    // 2^n comes in two factors, as it may be subnormal or too large itself.
+    const auto exponents = lanefuse::bit_cast<uint32_t>(shifted) - (0x4b400000U - 254U);
+    const auto first = exponents >> 1;
+    return y * lanefuse::bit_cast<float>(first << 23) * lanefuse::bit_cast<float>((exponents - first) << 23);
+  }
+};
+
+struct Sigmoid {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    const V decay = Exp{}.exec(-Abs{}.exec(x));
+    return lanefuse::select(x < 0.0F, decay, 1.0F) / (1.0F + decay);
+  }
+};
+
+struct Tanh {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    const V size = Abs{}.exec(x);
+    const V square = x * x;
+    const V series = polynomial(square, -0.0057170447F, 0.0206505861F, -0.0537434965F, 0.133314908F, -0.333332837F);
+    const V near_zero = lanefuse::fma(series * square, size, size);
+    const V elsewhere = 1.0F - 2.0F / (Exp{}.exec(size + size) + 1.0F);
+    return with_sign_of(x, lanefuse::select(size < 0.625F, near_zero, elsewhere));
+  }
+};
+
+struct Erf {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    const V size = Lesser{}.exec(Abs{}.exec(x), 4.0F);  // From 4 on, erf rounds to 1.
+    const V series = polynomial(size * size, 7.88912294e-05F, -0.000802084222F, 0.00518953567F, -0.0268544443F,
+                                0.112836003F, -0.37612626F, 0.128379166F);
+    const V log_erfc = polynomial(size - 1.0F, -2.16867629e-05F, 0.000289527961F, -0.00201196643F, 0.0100464523F,
+                                  -0.0415634811F, -0.843107104F, -2.63896751F, -1.84960556F);
+    const V near_zero = lanefuse::fma(series, size, size);
+    return with_sign_of(x, lanefuse::select(size < 1.0F, near_zero, 1.0F - Exp{}.exec(log_erfc)));
+  }
+};
+
+}  // namespace detail
+
+/// The greater value: NaN if either is, and `a` if they compare equal.
+template <class A, class B>
+LF_FN auto max(A&& a, B&& b) {
+  return lanefuse::apply(detail::Greater{}, std::forward<A>(a), std::forward<B>(b));
+}
+
+/// The lesser value: NaN if either is, and `a` if they compare equal.
+template <class A, class B>
+LF_FN auto min(A&& a, B&& b) {
+  return lanefuse::apply(detail::Lesser{}, std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class V>
+LF_FN auto abs(V&& x) {
+  return lanefuse::apply(detail::Abs{}, std::forward<V>(x));
+}
+
+template <class V>
+LF_FN auto is_nan(V&& x) {
+  return lanefuse::apply(detail::IsNan{}, std::forward<V>(x));
+}
+
+template <class V>
+LF_FN auto rsqrt(V&& x) {
+  return lanefuse::apply(detail::Rsqrt{}, std::forward<V>(x));
+}
+
+template <class V>
+LF_FN auto exp(V&& x) {
+  return lanefuse::apply(detail::Exp{}, std::forward<V>(x));
+}
+
+template <class V>
+LF_FN auto sigmoid(V&& x) {
+  return lanefuse::apply(detail::Sigmoid{}, std::forward<V>(x));
+}
+
+template <class V>
+LF_FN auto tanh(V&& x) {
+  return lanefuse::apply(detail::Tanh{}, std::forward<V>(x));
+}
+
+template <class V>
+LF_FN auto erf(V&& x) {
+  return lanefuse::apply(detail::Erf{}, std::forward<V>(x));
+}
+
+}  // namespace lanefuse

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <random>
+#include <span>
+#include <vector>
+
+#include <lanefuse/core/data/dtype.h>
+
+namespace lanefuse::testing {
+
+template <class T>
+double to_double(T value) {
+  return static_cast<double>(static_cast<detail::Widened<T>>(value));
+}
+
+template <class T>
+std::vector<double> to_doubles(const std::vector<T>& values) {
+  std::vector<double> doubles(values.size());
+  std::ranges::transform(values, doubles.begin(), to_double<T>);
+  return doubles;
+}
+
+/// Uniform in (-scale, scale), and the same on every platform.
+template <class T>
+std::vector<T> random_values(int64_t count, unsigned seed = 1, float scale = 2.0F) {
+  std::mt19937 engine(seed);
+  std::vector<T> values(static_cast<size_t>(count));
+  for (T& value : values) {
+    const float real = (static_cast<float>(engine()) * 0x1p-31F - 1.0F) * scale;
+    value = static_cast<T>(static_cast<detail::Widened<T>>(real));
+  }
+  return values;
+}
+
+/// The accuracy contract for an output of type T. `scale` is the largest magnitude in the exact row.
+template <class T>
+double error_bound(double exact, double scale) {
+  if constexpr (std::integral<T>) {
+    return 0;
+  } else {
+    constexpr double kRelative = std::same_as<T, bf16> ? 0x1p-7 : std::same_as<T, fp16> ? 0x1p-10 : 0;
+    constexpr double kSmallest = std::same_as<T, bf16> ? 0x1p-133 : std::same_as<T, fp16> ? 0x1p-24 : 0x1p-149;
+    return kRelative * std::abs(exact) + 2e-5 * scale + kSmallest;
+  }
+}
+
+struct WorstError {
+  double over_bound = 0;  ///< The error as a multiple of error_bound(): at most 1 passes.
+  size_t index = 0;
+};
+
+/// Compares values of type T with exact ones, in rows of `row_length`. Infinities and NaN must match.
+template <class T>
+WorstError worst_error(std::span<const double> values, std::span<const double> exact, size_t row_length) {
+  WorstError worst;
+  for (size_t row = 0; row < exact.size(); row += row_length) {
+    double scale = 0;
+    for (const double value : exact.subspan(row, row_length)) {
+      if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
+    }
+    for (size_t i = row; i < row + row_length; ++i) {
+      if (values[i] == exact[i] || (std::isnan(values[i]) && std::isnan(exact[i]))) continue;
+      const double ratio = std::abs(values[i] - exact[i]) / error_bound<T>(exact[i], scale);
+      if (std::isnan(ratio)) return {std::numeric_limits<double>::infinity(), i};
+      if (ratio > worst.over_bound) worst = {ratio, i};
+    }
+  }
+  return worst;
+}
+
+}  // namespace lanefuse::testing

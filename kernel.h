@@ -1,0 +1,35 @@
+#pragma once
+
+// The header for kernel files, which lanefuse_add_kernels() compiles once for each backend.
+
+#include <lanefuse/core/execution_model/execute_operations.h>
+#include <lanefuse/core/execution_model/execute_partition.h>
+#include <lanefuse/core/execution_model/execute_rows.h>
+#include <lanefuse/core/execution_model/execute_scan.h>
+#include <lanefuse/ops/elementwise/arithmetic.h>
+#include <lanefuse/ops/memory/per_thread.h>
+
+#ifndef LANEFUSE_KERNEL_FILE
+#error "lanefuse: list this file in lanefuse_add_kernels(), which sets the flags that equal bits depend on"
+#endif
+#ifdef __FAST_MATH__
+#error "lanefuse: kernels can't be built with -ffast-math, which would give other bits on each backend"
+#endif
+
+#ifdef __CUDACC__
+#include <lanefuse/backends/cuda/backend.h>
+#else
+#include <lanefuse/backends/cpu/backend.h>
+#endif
+
+namespace lanefuse {
+
+/// The stream of the backend that this file is being compiled for. Functions that a kernel file exports take
+/// it, so that its compilations don't collide.
+#ifdef __CUDACC__
+using Stream = CudaStream;
+#else
+using Stream = CpuStream;
+#endif
+
+}  // namespace lanefuse

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <lanefuse/core/error.h>
+#include <lanefuse/core/execution_model/row_value.h>
+
+// Arithmetic steps for chains. `Add{2.0F}` adds a constant; `Add{}` adds the two values before it.
+
+namespace lanefuse {
+namespace detail {
+
+struct SecondInput {};
+
+template <class Binary, class T>
+struct Arithmetic {
+  static_assert(!std::same_as<T, double>, "lanefuse: arithmetic is in float; write constants as 0.5f");
+  T constant;
+
+  template <class V>
+  [[nodiscard]] LF_FN auto exec(V x) const {
+    return Binary{}.exec(x, constant);
+  }
+};
+
+template <class Binary>
+struct Arithmetic<Binary, SecondInput> : Binary {};
+
+}  // namespace detail
+
+template <class T = detail::SecondInput>
+struct Add : detail::Arithmetic<detail::Plus, T> {};
+template <class T>
+Add(T) -> Add<T>;
+
+template <class T = detail::SecondInput>
+struct Sub : detail::Arithmetic<detail::Minus, T> {};
+template <class T>
+Sub(T) -> Sub<T>;
+
+template <class T = detail::SecondInput>
+struct Mul : detail::Arithmetic<detail::Times, T> {};
+template <class T>
+Mul(T) -> Mul<T>;
+
+template <class T = detail::SecondInput>
+struct Div : detail::Arithmetic<detail::Over, T> {};
+template <class T>
+Div(T) -> Div<T>;
+
+}  // namespace lanefuse

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/execute_partition.h>
+#include <lanefuse/core/execution_model/execute_rows.h>
+#include <lanefuse/ops/memory/per_thread.h>
+#include <lanefuse/ops/moe/indices.h>
+#include <lanefuse/ops/moe/moe_permute_nopad.h>
+
+namespace lanefuse::detail {
+
+/// Reads each pair's local expert, or -1.
+template <class Id>
+struct LocalExpertRead {
+  View<const Id> ids;
+  View<const int32_t> expert_map;
+  int num_experts;
+
+  [[nodiscard]] LF_FN Extent extent() const { return ids.extent(); }
+  [[nodiscard]] LF_FN int32_t exec(Position pair) const {
+    const Id id = ids[pair];
+    if (id < 0 || id >= num_experts) return -1;
+    return expert_map.data() == nullptr ? static_cast<int32_t>(id) : expert_map[{id}];
+  }
+};
+
+/// Writes each expert's range in the forms that grouped GEMMs take.
+struct ExpertRangeWrite {
+  View<int32_t> offsets;
+  View<int32_t> sizes;
+  View<int64_t> bounds;
+
+  [[nodiscard]] LF_FN Extent extent() const { return sizes.extent(); }
+  LF_FN void exec(Position expert, Group group) const {
+    offsets[expert] = group.start;
+    sizes[expert] = group.size;
+    bounds[{expert.x + 1}] = group.start + group.size;
+    if (expert.x == 0) bounds[expert] = 0;
+  }
+};
+
+/// Reads a token once and writes it to each of its rows.
+template <class T>
+struct ScatterToken {
+  static constexpr RowKind kKind = RowKind::kColumnwise;
+
+  LF_FN void exec(auto& row, auto hidden, auto fwd_idx, auto used_rows, auto perm_h) const {
+    const auto token = row.keep(row.load(hidden));
+    const int64_t first_pair = row.index() * fwd_idx.size;
+    const int64_t first_unused = lanefuse::max(used_rows[0], first_pair);
+    for (int64_t k = 0; k < fwd_idx.size; ++k) row.store(perm_h[fwd_idx[k]], token);
+    // There are as many rows as pairs, so each token clears those that have its pairs' numbers.
+    for (int64_t unused = first_unused; unused < first_pair + fwd_idx.size; ++unused) row.store(perm_h[unused], T{});
+  }
+};
+
+using ExpertIdTypes = DTypeSet<int32_t, int64_t>;
+
+template <AnyStream Stream>
+void check(Stream stream, const MoePermuteNopadArgs& args) {
+  constexpr const char* kOp = "moe_permute_nopad";
+  FloatTypes::check(kOp, "hidden", args.hidden);
+  check_rank(kOp, "hidden", args.hidden, 2, "[tokens, hidden size]");
+  ExpertIdTypes::check(kOp, "topk_ids", args.topk_ids);
+  check_rank(kOp, "topk_ids", args.topk_ids, 2, "[tokens, top_k]");
+  check_view(kOp, "topk_ids", args.topk_ids, {args.hidden.shape()[0], args.topk_ids.shape()[1]}, {args.topk_ids.dtype()});
+  const int64_t pairs = args.topk_ids.extent().elements();
+  if (pairs > std::numeric_limits<int32_t>::max()) {
+    refuse(kOp, "topk_ids must have fewer than 2^31 entries, but has shape ", args.topk_ids.shape());
+  }
+  if (args.num_experts < 1) refuse(kOp, "num_experts must be at least 1, but is ", args.num_experts);
+  const bool mapped = args.expert_map.is_given();
+  if (mapped) check_view(kOp, "expert_map", args.expert_map, {args.num_experts}, {DType::i32});
+  const int64_t local = mapped ? args.true_sizes.extent().width : args.num_experts;
+  if (local < 1 || local > std::min(args.num_experts, kMaxGroups)) {
+    refuse(kOp, mapped ? "the length of true_sizes" : "num_experts", " must be from 1 to ",
+           std::min(args.num_experts, kMaxGroups), ", but is ", local);
+  }
+  check_view(kOp, "perm_h", args.perm_h, {pairs, args.hidden.shape()[1]}, {args.hidden.dtype()});
+  check_view(kOp, "true_offsets", args.true_offsets, {local}, {DType::i32});
+  check_view(kOp, "true_sizes", args.true_sizes, {local}, {DType::i32});
+  check_view(kOp, "expert_first_token_offset", args.expert_first_token_offset, {local + 1}, {DType::i64});
+  check_view(kOp, "fwd_idx", args.fwd_idx, {pairs}, {DType::i32});
+  check_scratch(kOp, args.scratch, scratch_bytes(args));
+  check_memory(kOp, stream, {{{"hidden"}, args.hidden}, {{"topk_ids"}, args.topk_ids}, {{"expert_map"}, args.expert_map},
+       {{"perm_h"}, args.perm_h}, {{"true_offsets"}, args.true_offsets}, {{"true_sizes"}, args.true_sizes},
+       {{"expert_first_token_offset"}, args.expert_first_token_offset}, {{"fwd_idx"}, args.fwd_idx}, {{"scratch"}, args.scratch}});
+  if (mapped) check_indices(kOp, "expert_map", args.expert_map.as<int32_t>(), local);
+  ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&]<class Id>(Id) {
+    check_indices(kOp, "topk_ids", args.topk_ids.as<Id>(), args.num_experts);
+  });
+}
+
+template <TF kFusion, AnyStream Stream>
+void run(Stream stream, const MoePermuteNopadArgs& args) {
+  check(stream, args);
+  const View<int32_t> fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.topk_ids.shape());
+  const ExpertRangeWrite ranges{args.true_offsets.as<int32_t>(), args.true_sizes.as<int32_t>(), args.expert_first_token_offset.as<int64_t>()};
+  const auto expert_map = args.expert_map.is_given() ? args.expert_map.as<int32_t>() : View<const int32_t>();
+  ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&]<class Id>(Id) {
+    execute_partition(stream, args.scratch, LocalExpertRead<Id>{args.topk_ids.as<Id>(), expert_map, args.num_experts},
+                      PerThreadWrite{fwd_idx}, ranges);
+  });
+  const View<int64_t> used_rows = ranges.bounds.slice(0, ranges.extent().width, ranges.extent().width + 1);
+  FloatTypes::dispatch(args.hidden.dtype(), [&]<class T>(T) {
+    execute_rows<kFusion>(stream, ScatterToken<T>{}, PerThreadRead{args.hidden.as<T>()}, PerRow{PerThreadRead{fwd_idx}},
+                          PerRow{PerThreadRead{used_rows}}, Table{PerThreadWrite{args.perm_h.as<T>()}});
+  });
+}
+
+}  // namespace lanefuse::detail

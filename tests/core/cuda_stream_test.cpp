@@ -1,0 +1,133 @@
+#include <atomic>
+#include <thread>
+
+#include <cuda_runtime_api.h>
+
+#include "../shipped_ops.h"
+
+namespace {
+
+class CudaStream : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (const auto reason = lf::testing::reason_to_skip(Backend::kCuda)) GTEST_SKIP() << *reason;
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream.handle, cudaStreamNonBlocking), cudaSuccess);
+  }
+  void TearDown() override {
+    if (stream.handle != nullptr) cudaStreamDestroy(stream.handle);
+  }
+
+  template <class T>
+  void upload(const lf::Buffer<T>& to, const lf::Buffer<T>& from) {
+    ASSERT_EQ(cudaMemcpyAsync(to.data(), from.data(), to.size() * sizeof(T), cudaMemcpyDefault, stream.handle), cudaSuccess);
+  }
+
+  lf::CudaStream stream;
+};
+
+/// top-k, permute and unpermute, with their buffers.
+class Routing {
+ public:
+  Routing(lf::CudaStream stream, int64_t tokens, unsigned seed)
+      : logits(stream, {tokens, 64}, random_values<float>(tokens * 64, seed)),
+        rows(stream, {tokens * 8, 32}), stream_(stream), hidden_(stream, {tokens, 32}, random_values<float>(tokens * 32)),
+        weights_(stream, {tokens, 8}), out_(stream, {tokens, 32}), ids_(stream, {tokens, 8}), offsets_(stream, {64}), sizes_(stream, {64}),
+        fwd_idx_(stream, {tokens * 8}), bounds_(stream, {65}),
+        permute_{hidden_, ids_, 64, rows, offsets_, sizes_, bounds_, fwd_idx_}, scratch_(lf::make_scratch(stream, permute_)) {
+    permute_.scratch = scratch_;
+  }
+
+  void run() const {
+    lf::fused_topk(stream_, {logits, weights_, ids_, 8});
+    lf::moe_permute_nopad(stream_, permute_);
+    lf::moe_unpermute(stream_, {rows, fwd_idx_, weights_, out_});
+  }
+  [[nodiscard]] auto results() const { return std::pair(rows.to_vector(stream_), out_.to_vector(stream_)); }
+
+  lf::Buffer<float> logits, rows;
+
+ private:
+  lf::CudaStream stream_;
+  lf::Buffer<float> hidden_, weights_, out_;
+  lf::Buffer<int32_t> ids_, offsets_, sizes_, fwd_idx_;
+  lf::Buffer<int64_t> bounds_;
+  lf::MoePermuteNopadArgs permute_;
+  lf::Buffer<std::byte> scratch_;
+};
+
+/// Global capture mode also fails on any allocation or synchronisation.
+template <class Work>
+std::shared_ptr<CUgraphExec_st> captured(lf::CudaStream stream, const Work& work) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t executable = nullptr;
+  EXPECT_EQ(cudaStreamBeginCapture(stream.handle, cudaStreamCaptureModeGlobal), cudaSuccess);
+  work();
+  EXPECT_EQ(cudaStreamEndCapture(stream.handle, &graph), cudaSuccess);
+  EXPECT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
+  cudaGraphDestroy(graph);
+  return {executable, cudaGraphExecDestroy};
+}
+
+TEST_F(CudaStream, RoutingReplaysInAGraphWithNewLogits) {
+  for (const int64_t tokens : {4, 600}) {
+    const Routing replayed(stream, tokens, 1);
+    const Routing eager(stream, tokens, 2);
+    const Routing large(stream, 4096, 3);
+    const auto graph = captured(stream, [&] { replayed.run(); });
+    ASSERT_EQ(cudaGraphLaunch(graph.get(), stream.handle), cudaSuccess);
+    large.run();
+    eager.run();
+    EXPECT_FALSE(replayed.results() == eager.results());
+    upload(replayed.logits, eager.logits);
+    ASSERT_EQ(cudaGraphLaunch(graph.get(), stream.handle), cudaSuccess);
+    EXPECT_TRUE(replayed.results() == eager.results());
+  }
+}
+
+TEST_F(CudaStream, DependentScansShareScratchInAGraph) {
+  constexpr int64_t kLength = 1 << 21;
+  std::vector<int32_t> values = random_values<int32_t>(kLength, 1, 100);
+  const lf::Buffer<int32_t> x(stream, {kLength}, values);
+  lf::CumsumArgs args{x, x};
+  const auto scratch = lf::make_scratch(stream, args);
+  args.scratch = scratch;
+  const auto graph = captured(stream, [&] {
+    for (int call = 0; call < 5; ++call) lf::cumsum(stream, args);
+  });
+  for (int replay = 0; replay < 4; ++replay) ASSERT_EQ(cudaGraphLaunch(graph.get(), stream.handle), cudaSuccess);
+  for (int call = 0; call < 20; ++call) std::partial_sum(values.begin(), values.end(), values.begin(), std::plus<uint32_t>());
+  EXPECT_TRUE(x.to_vector(stream) == values);
+}
+
+TEST_F(CudaStream, WorkQueuesBehindTheCallersWithoutWaitingForIt) {
+  const lf::Buffer<float> x(stream, {4}, std::vector<float>(4));
+  const lf::Buffer<float> pattern(stream, {4}, std::vector<float>{1, 2, 3, 4});
+  lf::cumsum(stream, {x, x});  // Loading a kernel may wait for the device, so that comes first.
+  std::atomic<bool> call_returned = false;
+  const auto hold = [](void* flag) {
+    while (!*static_cast<std::atomic<bool>*>(flag)) std::this_thread::yield();
+  };
+  ASSERT_EQ(cudaLaunchHostFunc(stream.handle, hold, &call_returned), cudaSuccess);
+  upload(x, pattern);
+  lf::cumsum(stream, {x, x});
+  call_returned = true;
+  EXPECT_THAT(x.to_vector(stream), testing::ElementsAre(1, 3, 6, 10));
+}
+
+TEST_F(CudaStream, HostPointerIsRefused) {
+  std::vector<float> on_host(8);
+  const lf::Buffer<float> out(stream, {8});
+  expect_refusal([&] { lf::cumsum(stream, {lf::View(on_host.data(), {8}), out}); }, "x is on cpu, but the stream is on cuda:0");
+  expect_refusal([&] { lf::cumsum(stream, {lf::View(on_host.data(), {8}, stream.device()), out}); }, "is not memory of that device");
+}
+
+TEST_F(CudaStream, ErrorsAreReportedAndTheNextCallWorks) {
+  const auto fails_with = [](const char* text) { return testing::ThrowsMessage<lf::CudaError>(testing::HasSubstr(text)); };
+  EXPECT_THAT([&] { lf::Buffer<float>(stream, {int64_t{1} << 45}); }, fails_with("cudaErrorMemoryAllocation"));
+  EXPECT_THAT([&] { (lf::CudaStream{nullptr, 999}).synchronize(); }, fails_with("cudaErrorInvalidDevice"));
+  const lf::Buffer<float> x(stream, {2}, std::vector<float>{1, 2});
+  lf::cumsum(stream, {x, x});
+  EXPECT_THAT(x.to_vector(stream), testing::ElementsAre(1, 3));
+}
+
+}  // namespace

@@ -1,0 +1,46 @@
+#include "../support.h"
+
+// The helper that all other tests lean on must itself be able to fail.
+
+namespace {
+
+class Testing : public testing::Test {
+  void SetUp() override {
+    if (const auto reason = lf::testing::reason_to_skip(Backend::kCpu)) GTEST_SKIP() << *reason;
+  }
+};
+
+void expect_mismatch(const std::function<void(Trial&)>& body, const char* text) {
+  EXPECT_THAT([&] { compare(Backend::kCpu, body); }, testing::ThrowsMessage<lf::testing::Mismatch>(testing::HasSubstr(text)));
+}
+
+TEST_F(Testing, ZerosAndUnwrittenOutputsFailTheBound) {
+  for_each_float_type([]<class T>(T) {
+    expect_mismatch([](Trial& trial) { trial.expect_close(trial.in_place({2}, as<T>({0, 0})), {1e-3, 2e-3}); }, "should be");
+    expect_mismatch([](Trial& trial) { trial.expect_close(trial.output<T>({2}), {0, 0}); }, "nan");
+  });
+}
+
+TEST_F(Testing, BoundIsTheContracts) {
+  const auto error = [](double got) { return lf::testing::worst_error<bf16>(Values{got, 100, 0}, Values{1, 100, 0}, 3).over_bound; };
+  EXPECT_NEAR(error(1 + 0x1p-7 + 2e-3), 1, 1e-9);
+  EXPECT_EQ(error(1), 0);
+  EXPECT_GT(error(reference::kInfinity), 1);
+  EXPECT_GT(lf::testing::worst_error<int32_t>(Values{1e9 + 1}, Values{1e9}, 1).over_bound, 1);
+}
+
+TEST_F(Testing, StrayWritesFail) {
+  expect_mismatch([](Trial& trial) { trial.output<float>({4}).data()[4] = 0; }, "byte 16 of array 1");
+  expect_mismatch([](Trial& trial) { trial.output<float>({2, 2}, {.row_padding = 1}).data()[2] = 0; }, "no output element");
+  expect_mismatch([](Trial& trial) { *untouchable<float>(trial, {4}).data() = 0; }, "no output element");
+}
+
+TEST_F(Testing, OneDifferentBitFails) {
+  const auto body = [](Trial& trial) {
+    const auto out = trial.output<float>({1});
+    trial.run([&](auto /*stream*/, TF fusion) { *out.data() = fusion == TF::ENABLED ? 0.0F : -0.0F; });
+  };
+  expect_mismatch(body, "cpu and cpu with TF::DISABLED differ in element 0");
+}
+
+}  // namespace

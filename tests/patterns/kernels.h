@@ -1,0 +1,66 @@
+#pragma once
+
+#include <lanefuse/core/data/scratch.h>
+#include <lanefuse/core/execution_model/execute_partition.h>
+
+// Kernels written as a user would, for the tests of the patterns. Each struct's file instantiates it for the
+// backend that it is being compiled for.
+
+namespace lf = lanefuse;
+
+template <class T>
+using In = lf::View<const T>;
+template <class T>
+using Out = lf::View<T>;
+
+/// Calls `launch(fusion)` with the run-time value as a constant.
+template <class Launch>
+void with_fusion(lf::TF fusion, const Launch& launch) {
+  using lf::TF;
+  fusion == TF::ENABLED ? launch(std::integral_constant<TF, TF::ENABLED>{}) : launch(std::integral_constant<TF, TF::DISABLED>{});
+}
+
+enum class Function : uint8_t { kExp, kSigmoid, kTanh, kErf, kRsqrt, kSqrt };
+enum class Remap : uint8_t { kRollRows, kMirror, kSwapColumns2And3 };
+
+template <class Stream>
+struct Chains {
+  /// LeakyRelu(0.25) of a * 3 + b.
+  static void leaky(Stream stream, lf::TF fusion, In<float> a, In<lf::fp16> b, Out<lf::bf16> out);
+  /// x / 2 + 1, as a byte.
+  static void bytes(Stream stream, lf::TF fusion, In<uint8_t> x, Out<uint8_t> out);
+  /// 1000 / x, through an exec() of plain scalars.
+  static void divide(Stream stream, lf::TF fusion, In<int32_t> x, Out<int64_t> out);
+  /// Every operator, mixed into one integer.
+  static void operators(Stream stream, lf::TF fusion, In<int32_t> a, In<float> b, Out<int32_t> out);
+  /// Reads through two nested wrappers, and writes through one. Rows past `rows` read -1.
+  static void remapped(Stream stream, lf::TF fusion, Remap remap, int64_t rows, In<float> x, Out<float> out);
+  /// Adds x + 1000 y + 10^6 z, which a Read without hooks makes up.
+  static void add_position(Stream stream, lf::TF fusion, In<float> x, Out<float> out);
+};
+
+template <class Stream>
+struct Math {
+  static void function(Stream stream, lf::TF fusion, Function function, In<float> x, Out<float> out);
+  static void narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf16> bf16s, Out<lf::fp16> fp16s, Out<int32_t> ints, Out<uint8_t> bytes);
+  static void widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf::fp16> fp16s, Out<float> from_bf16, Out<float> from_fp16);
+};
+
+/// h -> scale * h + shift, in wrapping integers. Composing them is associative but not commutative.
+struct Affine {
+  uint32_t scale;
+  uint32_t shift;
+};
+
+template <class Stream>
+struct Rows {
+  /// Writes x - max to `centred`, and only then uses x again: `stats` gets its sum, minimum and arg-max.
+  static void statistics(Stream stream, lf::TF fusion, In<float> x, Out<float> centred, Out<float> stats);
+  static void reduce_repeatedly(Stream stream, int times, In<float> x, Out<float> total);
+  static void compose(Stream stream, lf::TF fusion, In<Affine> maps, Out<uint32_t> shift);
+  /// The recurrence h = scale * h + shift, from 0.
+  static void recur(Stream stream, lf::TF fusion, lf::Scratch scratch, In<Affine> maps, Out<uint32_t> h);
+  /// The running maximum of x * 2, plus 1.
+  static void running_max(Stream stream, lf::TF fusion, lf::Scratch scratch, In<lf::bf16> x, Out<float> out);
+  static void partition(Stream stream, lf::Scratch scratch, In<int64_t> keys, Out<int32_t> destinations, Out<lf::Group> groups);
+};

@@ -1,0 +1,56 @@
+#include <lanefuse/kernel.h>
+
+#include "kernels.h"
+
+namespace {
+
+using lf::PerThreadRead;
+using lf::PerThreadWrite;
+
+struct Evaluate {
+  static constexpr auto kKind = lf::RowKind::kColumnwise;
+  Function function;
+
+  LF_FN void exec(auto& row, auto x, auto out) const {
+    switch (function) {
+      case Function::kExp: return row.store(out, lf::exp(row.load(x)));
+      case Function::kSigmoid: return row.store(out, lf::sigmoid(row.load(x)));
+      case Function::kTanh: return row.store(out, lf::tanh(row.load(x)));
+      case Function::kErf: return row.store(out, lf::erf(row.load(x)));
+      case Function::kRsqrt: return row.store(out, lf::rsqrt(row.load(x)));
+      case Function::kSqrt: return row.store(out, lf::sqrt(row.load(x)));
+    }
+  }
+};
+
+template <class From, class To>
+void convert(lf::Stream stream, lf::TF fusion, In<From> from, Out<To> to) {
+  with_fusion(fusion, [&](auto constant) {
+    lf::execute_operations<constant.value>(stream, PerThreadRead{from}, lf::Cast<To>{}, PerThreadWrite{to});
+  });
+}
+
+}  // namespace
+
+template <class Stream>
+void Math<Stream>::function(Stream stream, lf::TF fusion, Function function, In<float> x, Out<float> out) {
+  with_fusion(fusion, [&](auto constant) {
+    lf::execute_rows<constant.value>(stream, Evaluate{function}, PerThreadRead{x}, PerThreadWrite{out});
+  });
+}
+
+template <class Stream>
+void Math<Stream>::narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf16> bf16s, Out<lf::fp16> fp16s, Out<int32_t> ints, Out<uint8_t> bytes) {
+  convert(stream, fusion, x, bf16s);
+  convert(stream, fusion, x, fp16s);
+  convert(stream, fusion, x, ints);
+  convert(stream, fusion, x, bytes);
+}
+
+template <class Stream>
+void Math<Stream>::widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf::fp16> fp16s, Out<float> from_bf16, Out<float> from_fp16) {
+  convert(stream, fusion, bf16s, from_bf16);
+  convert(stream, fusion, fp16s, from_fp16);
+}
+
+template struct Math<lf::Stream>;

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <lanefuse/core/testing/gtest.h>
+
+#include "reference.h"
+
+namespace lf = lanefuse;
+using lf::bf16;
+using lf::fp16;
+using lf::TF;
+using lf::testing::Backend;
+using lf::testing::compare;
+using lf::testing::Placement;
+using lf::testing::random_values;
+using lf::testing::run_alone;
+using lf::testing::to_doubles;
+using lf::testing::Trial;
+using reference::Values;
+
+template <class T>
+inline constexpr reference::Format kFormatOf = std::same_as<T, bf16> ? reference::kBf16 : std::same_as<T, fp16> ? reference::kF16 : reference::kF32;
+
+template <class T>
+std::vector<T> as(const Values& values) {
+  std::vector<T> result;
+  result.reserve(values.size());
+  for (const double value : values) result.push_back(static_cast<T>(static_cast<lf::detail::Widened<T>>(value)));
+  return result;
+}
+
+inline Values repeated(const Values& pattern, size_t count) {
+  Values values(count);
+  for (size_t i = 0; i < count; ++i) values[i] = pattern[i % pattern.size()];
+  return values;
+}
+
+template <class Body>
+void for_each_float_type(const Body& body) {
+  body(float{});
+  body(fp16{});
+  body(bf16{});
+}
+
+/// Every length up to two of the widest vectors, then both sides of each size at which a kernel changes.
+inline std::vector<int64_t> swept_lengths() {
+  std::vector<int64_t> lengths(34);
+  std::iota(lengths.begin(), lengths.end(), 1);
+  lengths.insert(lengths.end(), {48, 96, 771, 1152, 7168, 12288, 50'000});
+  for (int64_t size = 64; size <= 32768; size *= 2) lengths.insert(lengths.end(), {size - 1, size, size + 8});
+  return lengths;
+}
+
+/// Dense; a misaligned start; aligned padding; padding that misaligns later rows; every other element.
+inline const std::vector<Placement> kPlacements{{}, {.misalignment = 1}, {.row_padding = 16}, {.misalignment = 4, .row_padding = 3}, {.column_stride = 2}};
+
+/// Expects `call` to throw std::invalid_argument with this text in its message.
+template <class Call>
+void expect_refusal(const Call& call, const std::string& text) {
+  EXPECT_THAT(call, testing::ThrowsMessage<std::invalid_argument>(testing::HasSubstr(text)));
+}
+
+/// An output that nothing may write to: the trial fails if anything does.
+template <class T>
+lf::View<T> untouchable(Trial& trial, const lf::Dims& shape) {
+  const auto view = trial.input(shape, random_values<T>(lf::detail::Layout(shape).extent().elements(), 99, 100));
+  return {const_cast<T*>(view.data()), view.shape(), view.device()};
+}
