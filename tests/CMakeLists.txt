@@ -11,13 +11,68 @@ while(rest)
   lanefuse_add_kernels(lanefuse_unfused_ops SOURCES "${CMAKE_CURRENT_BINARY_DIR}/unfused/${op}.cpp")
 endwhile()
 
-# Host code only, so that in a portable build it runs on any CPU.
-add_executable(lanefuse_op_tests
+function(add_test_program name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library} GTest::gmock_main)
+  # The tests' own code never wins back the time that more optimising would take.
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+add_test_program(lanefuse_op_tests lanefuse_unfused_ops
   ops/cumsum_test.cpp
   ops/fused_add_rms_norm_test.cpp
   ops/fused_topk_test.cpp
   ops/moe_permute_test.cpp)
-target_link_libraries(lanefuse_op_tests PRIVATE lanefuse_unfused_ops GTest::gmock_main)
-# What the tests' own code spends in optimising, it never wins back.
-target_compile_options(lanefuse_op_tests PRIVATE -O1)
-gtest_discover_tests(lanefuse_op_tests DISCOVERY_MODE PRE_TEST)
+
+add_library(lanefuse_pattern_kernels STATIC)
+lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
+  patterns/chain_kernels.cpp
+  patterns/math_kernels.cpp
+  patterns/row_kernels.cpp)
+add_test_program(lanefuse_pattern_tests lanefuse_pattern_kernels
+  patterns/chain_test.cpp
+  patterns/math_test.cpp
+  patterns/row_test.cpp)
+
+add_test_program(lanefuse_core_tests lanefuse
+  core/testing_test.cpp
+  core/view_test.cpp
+  $<$<BOOL:${lanefuse_HAS_CPU}>:core/cpu_threads_test.cpp>
+  $<$<BOOL:${lanefuse_HAS_CUDA}>:core/cuda_stream_test.cpp>)
+
+# The example, in the build tree.
+add_subdirectory(../examples/custom_op custom_op)
+
+if(lanefuse_isa_modules AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_executable(lanefuse_portable_test core/portable_test.cpp)
+  target_link_libraries(lanefuse_portable_test PRIVATE lanefuse GTest::gmock_main)
+  find_program(LANEFUSE_QEMU qemu-x86_64)
+  function(add_portable_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "CPU" "ENVIRONMENT")
+    if(arg_CPU)
+      set(emulator "${LANEFUSE_QEMU}" -cpu ${arg_CPU})
+    endif()
+    add_test(NAME Portable.${name} COMMAND ${emulator} $<TARGET_FILE:lanefuse_portable_test>)
+    set_tests_properties(Portable.${name} PROPERTIES ENVIRONMENT "${arg_ENVIRONMENT}")
+    if(arg_CPU AND NOT LANEFUSE_QEMU)
+      set_tests_properties(Portable.${name} PROPERTIES DISABLED ON)
+    endif()
+  endfunction()
+  add_portable_test(Nehalem CPU Nehalem ENVIRONMENT EXPECTED_ISA=sse4)
+  add_portable_test(Haswell CPU Haswell ENVIRONMENT EXPECTED_ISA=avx2)
+  add_portable_test(CapAboveTheCpu CPU Haswell ENVIRONMENT EXPECTED_ISA=avx2 LANEFUSE_CPU_ISA=avx512)
+  add_portable_test(CapBelowTheCpu ENVIRONMENT EXPECTED_ISA=sse4 LANEFUSE_CPU_ISA=sse4)
+  add_portable_test(UnknownCap ENVIRONMENT EXPECTED_ISA=sse4 LANEFUSE_CPU_ISA=mmx)
+  set_tests_properties(Portable.UnknownCap PROPERTIES PASS_REGULAR_EXPRESSION "must be sse4, avx2 or avx512, but is")
+
+  # Each ISA is compared with the same scalar path, and so with each other.
+  foreach(isa sse4 avx2)
+    add_test(NAME Portable.AllOps_${isa} COMMAND lanefuse_op_tests --gtest_filter=*_cpu)
+    set_tests_properties(Portable.AllOps_${isa} PROPERTIES ENVIRONMENT LANEFUSE_CPU_ISA=${isa})
+  endforeach()
+endif()
+
+if(NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(build_checks)
+endif()

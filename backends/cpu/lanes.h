@@ -107,6 +107,8 @@ struct Lanes {
   }
 };
 
+LF_FN Lanes<int32_t> lane_numbers() { return Lanes<int32_t>(hn::Iota(Tag<int32_t>{}, 0)); }
+
 /// Calls a scalar function on each lane.
 template <class Function, class... T>
 LF_FN auto lane_by_lane(const Function& function, const Lanes<T>&... lanes) {

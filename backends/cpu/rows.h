@@ -34,11 +34,27 @@ class Schedule {
   template <int kWindow, class Link, class Program, class... Operands>
   LF_FN void run(int64_t row, int64_t window, Link link, const Program& program, const Operands&... operands) const {
     const int64_t start = window * kWindow;
-    const Tile<SimdFor<kFusion>, kWindow> tile(simd_, static_cast<int>(std::min<int64_t>(kWindow, extent_.width - start)));
-    run_window<kFusion, Link>(tile, link, place_of(extent_, row, start), program, operands...);
+    const auto length = static_cast<int>(std::min<int64_t>(kWindow, extent_.width - start));
+    const Place place = place_of(extent_, row, start);
+    const bool ends_row = start + length == extent_.width;
+    const Position next{ends_row ? 0 : start + length, place.start.y + (ends_row ? 1 : 0), place.start.z};
+    run_window<kFusion, Link>(Tile<SimdFor<kFusion>, kWindow>(simd_, length, upcoming(next, operands...)), link, place, program, operands...);
   }
 
  private:
+  /// In the first plain input. It may be just past the view, which is harmless to a prefetch.
+  template <class Operand, class... Rest>
+  LF_FN Upcoming upcoming(Position next, const Operand& operand, const Rest&... rest) const {
+    if constexpr (Direct<Operand> && ReadOperation<Operand>) {
+      const auto& view = operand.contiguous_data();
+      return {reinterpret_cast<const std::byte*>(view.data() + view.layout().offset(next)), sizeof(ValueOf<Operand>)};
+    } else if constexpr (sizeof...(Rest) > 0) {
+      return upcoming(next, rest...);
+    } else {
+      return {reinterpret_cast<const std::byte*>(this), 0};
+    }
+  }
+
   int threads_;
   SimdFor<kFusion> simd_;
   Extent extent_;

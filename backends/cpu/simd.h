@@ -2,9 +2,13 @@
 
 #include <lanefuse/backends/cpu/lane_math.h>
 #include <lanefuse/core/execution_model/thread_fusion.h>
+#include <lanefuse/core/execution_model/tree_order.h>
 
 // The primitives on packs that core asks of a backend, plus the shuffles that the CPU's trees use.
 
+#ifndef LF_NP
+#define LF_NP 0
+#endif
 namespace lanefuse::detail::cpu {
 inline namespace HWY_NAMESPACE {
 
@@ -66,43 +70,87 @@ struct VectorSimd {
     }
   }
 
-  template <class T>
-  static LF_FN T first_lane(const Lanes<T>& pack) {
-    return pack.to_array()[0];
-  }
-
-  static LF_FN Lanes<int32_t> greater(Lanes<int32_t> a, Lanes<int32_t> b) { return Lanes<int32_t>(hn::Max(a.raw, b.raw)); }
-  static LF_FN int32_t greatest_lane(Lanes<int32_t> pack) { return hn::ReduceMax(Tag<int32_t>{}, pack.raw); }
-
-  /// Splits the elements of a and then b into those at even and those at odd places.
-  template <class T>
-  static LF_FN std::array<Lanes<T>, 2> unzip(const Lanes<T>& a, const Lanes<T>& b) {
+  /// The node of each of kWidth packs.
+  template <class Op, class T>
+  static LF_FN Lanes<T> nodes(const Op& op, const Lanes<T> (&packs)[kWidth]) {
     if constexpr (Word<T>) {
-      return {Lanes<T>(hn::ConcatEven(Tag<T>{}, b.raw, a.raw)), Lanes<T>(hn::ConcatOdd(Tag<T>{}, b.raw, a.raw))};
+      return merged<kWidth>(op, packs);
     } else {
-      return rearranged(a, b, [](int half, int lane) { return 2 * lane + half; });
+      return generate<T>([&](int pack) { return node(op, packs[pack]); });
     }
   }
 
-  /// Undoes unzip.
-  template <class T>
-  static LF_FN std::array<Lanes<T>, 2> zip(const Lanes<T>& even, const Lanes<T>& odd) {
+  /// The node of one pack.
+  template <class Op, class T>
+  static LF_FN T node(const Op& op, const Lanes<T>& pack) {
+    const auto values = pack.to_array();
+    return node_of<kWidth>(op, [&](int lane) { return values[lane]; });
+  }
+
+  /// The exclusive prefixes of a pack, given the first.
+  template <class Op, class T>
+  static LF_FN Lanes<T> prefixes(const Op& op, const T& first, const Lanes<T>& pack) {
     if constexpr (Word<T>) {
-      return {Lanes<T>(hn::InterleaveWholeLower(Tag<T>{}, even.raw, odd.raw)),
-              Lanes<T>(hn::InterleaveWholeUpper(Tag<T>{}, even.raw, odd.raw))};
+      return add_left_halves<1>(op, Lanes<T>(first), pack);
     } else {
-      return rearranged(even, odd, [](int half, int lane) { return lane % 2 * kWidth + (half * kWidth + lane) / 2; });
+      const auto values = pack.to_array();
+      Lanes<T> result;
+      prefixes_of<kWidth>(op, first, [&](int lane) { return values[lane]; }, [&](int lane, const T& prefix) { result.raw[lane] = prefix; });
+      return result;
     }
   }
 
  private:
-  template <class T, class Source>
-  static LF_FN std::array<Lanes<T>, 2> rearranged(const Lanes<T>& a, const Lanes<T>& b, const Source& source) {
-    std::array<T, size_t{2} * kWidth> both;
-    a.store(both.data());
-    b.store(both.data() + kWidth);
-    return {generate<T>([&](int lane) { return both[source(0, lane)]; }),
-            generate<T>([&](int lane) { return both[source(1, lane)]; })};
+  /// kCount packs in one, each lane a node of kCount elements. Merging two of these pairs up neighbouring lanes.
+  template <int kCount, class Op, class T>
+  static LF_FN Lanes<T> merged(const Op& op, const Lanes<T>* packs) {
+    if constexpr (kCount == 1) {
+      return *packs;
+    } else {
+      const Tag<T> tag;
+      const auto a = merged<kCount / 2>(op, packs).raw;
+      const auto b = merged<kCount / 2>(op, packs + kCount / 2).raw;
+#if HWY_TARGET == HWY_AVX2
+      // Crossing the 128-bit halves is slow here. Left for last, it gives the same order.
+      if constexpr (kCount == kWidth) {
+        return map(op, Lanes<T>(hn::ConcatLowerLower(tag, b, a)), Lanes<T>(hn::ConcatUpperUpper(tag, b, a)));
+      }
+      const __m256 x = hn::BitCast(FloatTag{}, a).raw;
+      const __m256 y = hn::BitCast(FloatTag{}, b).raw;
+      return map(op, Lanes<T>(hn::BitCast(tag, hn::Vec<FloatTag>{_mm256_shuffle_ps(x, y, 0x88)})),
+                 Lanes<T>(hn::BitCast(tag, hn::Vec<FloatTag>{_mm256_shuffle_ps(x, y, 0xdd)})));
+#else
+      return map(op, Lanes<T>(hn::ConcatEven(tag, b, a)), Lanes<T>(hn::ConcatOdd(tag, b, a)));
+#endif
+    }
+  }
+
+  /// The last lane of each run of kHalf holds that run's node. A run that is a right half takes in the node on
+  /// its left, after the larger runs have done so. The other lanes take in the identity.
+  template <int kHalf, class Op, class T>
+  static LF_FN Lanes<T> add_left_halves(const Op& op, Lanes<T> prefix, Lanes<T> nodes) {
+    if constexpr (kHalf < kWidth) {
+      const Lanes<T> left = left_nodes<kHalf>(nodes, Lanes<T>(op.identity()));
+      return map(op, add_left_halves<2 * kHalf>(op, prefix, map(op, left, nodes)), left);
+    }
+    return prefix;
+  }
+
+  /// The cases are the same shuffle; the special ones have a fraction of the general one's latency.
+  template <int kHalf, class T>
+  static LF_FN Lanes<T> left_nodes(Lanes<T> nodes, Lanes<T> identity) {
+    const Tag<T> tag;
+    if constexpr (kHalf == 1) {
+      return Lanes<T>(hn::OddEven(hn::DupEven(nodes.raw), identity.raw));
+    } else if constexpr (kHalf == 2) {
+      const hn::Repartition<double, Tag<T>> pairs;
+      return Lanes<T>(hn::BitCast(tag, hn::OddEven(hn::BitCast(pairs, hn::Broadcast<1>(nodes.raw)), hn::BitCast(pairs, identity.raw))));
+    } else if constexpr (kWidth == 8) {
+      return Lanes<T>(hn::ConcatLowerLower(tag, hn::Broadcast<3>(nodes.raw), identity.raw));
+    } else {
+      const auto sources = hn::IndicesFromVec(tag, ((lane_numbers() & -2 * kHalf) + (kHalf - 1)).raw);
+      return lanefuse::select((lane_numbers() & kHalf) == kHalf, Lanes<T>(hn::TableLookupLanes(nodes.raw, sources)), identity);
+    }
   }
 };
 
@@ -134,19 +182,9 @@ struct ScalarSimd {
   static LF_FN auto map(const Op& op, const T&... values) {
     return op.exec(values...);
   }
-  template <class T>
-  static LF_FN T first_lane(const T& value) {
-    return value;
-  }
-  static LF_FN int32_t greater(int32_t a, int32_t b) { return a < b ? b : a; }
-  static LF_FN int32_t greatest_lane(int32_t value) { return value; }
-  template <class T>
-  static LF_FN std::array<T, 2> unzip(const T& a, const T& b) {
-    return {a, b};
-  }
-  template <class T>
-  static LF_FN std::array<T, 2> zip(const T& even, const T& odd) {
-    return {even, odd};
+  template <class Op, class T>
+  static LF_FN T prefixes(const Op& /*op*/, const T& first, const T& /*value*/) {
+    return first;
   }
 };
 

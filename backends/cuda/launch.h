@@ -14,11 +14,15 @@
 #define LF_EARLY 0
 #endif
 #ifndef LF_PREFETCH
-#define LF_PREFETCH 0
+#define LF_PREFETCH 1
 #endif
 #ifndef LF_TICKET
 #define LF_TICKET 1
 #endif
+#ifndef LF_MB
+#define LF_MB 4
+#endif
+#define LF_MINB(t) (t == 1024 ? 1 : LF_MB)
 #ifndef LF_SLEEP
 #define LF_SLEEP 0
 #endif

@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kPartitionThreads) place_kernel(const __grid_c
         in_earlier_tiles += tile < blockIdx.x ? count : 0;
       }
     }
-    int32_t start[1] = {size};
+    std::array start{size};
     team.prefixes(Sum<int32_t>{}, start, earlier_batches);
     if (!exists) continue;
     if (blockIdx.x == 0) partition.describe(group, {start[0], size});

@@ -6,9 +6,12 @@ namespace lanefuse::detail::cuda {
 
 /// Each team runs the program on one window.
 template <int kMaxThreads, class Job>
-__global__ void __launch_bounds__(kMaxThreads) window_kernel(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kMaxThreads, LF_MINB(kMaxThreads)) window_kernel(const __grid_constant__ Job job) {
   const WindowIndex at = window_of_team(job.grid, blockIdx.x);
-  if (at.row < job.grid.extent.rows()) job.template run<Unlinked, true>(at, Unlinked{});
+  if (at.row >= job.grid.extent.rows()) return;
+  if (LF_PREFETCH && blockIdx.x < kFirstWave) job.prefetch(at);
+  wait_for_earlier_kernels();
+  job.run(at, Unlinked{});
 }
 
 /// Each team runs the program on one row, however many windows that has.

@@ -19,25 +19,26 @@ template <class Link, class Job>
 __global__ void __launch_bounds__(kMaxTeam)
     scan_kernel(const __grid_constant__ Job job, typename Link::Cell* cells) {
   const Grid& grid = job.grid;
-  unsigned block = blockIdx.x;
-  if (LF_TICKET && grid.windows > 1) {
+  WindowIndex at = window_of_team(grid, blockIdx.x);
+  if (at.row >= grid.extent.rows()) return;
+  if (LF_PREFETCH && (grid.windows > 1 || blockIdx.x < kFirstWave)) job.prefetch(at);
   wait_for_earlier_kernels();
+  if (LF_TICKET && grid.windows > 1) {
     // Blocks may start in any order. With tickets, a tile waits only for tiles that are already running.
+    // The ticket is seldom far from the block's index, so the prefetch above hides the wait for it.
     __shared__ unsigned ticket;
     if (threadIdx.x == 0) ticket = atomicAdd(reinterpret_cast<unsigned*>(cells), 1);
     __syncthreads();
-    block = ticket;
+    at = window_of_team(grid, ticket);
   }
-  const WindowIndex at = window_of_team(grid, block);
-  if (at.row >= grid.extent.rows()) return;
   const Link link(cells + 1 + at.row * Link::cells_per_row(grid.windows), static_cast<unsigned>(at.window), static_cast<unsigned>(grid.windows));
-  job.template run<Link, true>(at, link);
+  job.run(at, link);
 }
 
 template <TF kFusion, class Tile, class T, class... Steps>
 void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, const Steps&... steps) {
   using Link = LookBack<T>;
-  const int kTiledTeam = tune("TEAM", 256);
+  const int kTiledTeam = tune("TEAM", 512);
   static_assert(256 >= Link::kMinThreads && kMaxUntiledScan <= kMaxTeam * 8);
   const bool tiled = extent.width > kMaxTeam * Tile::kElementsPerThread;
   const Grid grid = grid_for<Tile>(extent, tiled ? kTiledTeam : kMaxTeam);

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/team.h>
+#include <lanefuse/core/execution_model/ranking.h>
 
 // Top-k within a warp: each lane sorts its own candidates, and then k rounds take the best of the heads.
 
 namespace lanefuse::detail::cuda {
 
-struct Candidate {
+struct alignas(8) Candidate {
   int32_t rank;
   uint32_t inverted_column;  // So that, as one integer, the lower column wins a tie.
 
@@ -42,19 +43,26 @@ LF_DEVICE void sort_best_first(Candidate* candidates) {
   }
 }
 
-/// Gives lane i the warp's i-th best candidate, for i below k.
+/// Gives lane i the warp's i-th best candidate, for i below k. There must be at least k.
 template <int kCount>
-LF_DEVICE Candidate select_in_warp(Candidate (&candidates)[kCount], int k, Candidate none) {
+LF_DEVICE Candidate select_in_warp(Candidate (&candidates)[kCount], int k) {
   sort_best_first<0, kCount>(candidates);
+  // Moving on is one load from shared memory, where registers would all have to shift.
+  __shared__ Candidate queues[kCount + 1][kSmallTeamsBlock];
+  Candidate(*next)[kSmallTeamsBlock] = queues;
+  const unsigned thread = threadIdx.y * kWarpSize + threadIdx.x;
+#pragma unroll
+  for (int i = 1; i <= kCount; ++i) queues[i - 1][thread] = i < kCount ? candidates[i] : Candidate{Rank::kBelowAll, 0};
+  Candidate head = candidates[0];
   Candidate own{};
   for (int place = 0; place < k; ++place) {
-    const Candidate head = candidates[0];
+    const Candidate following = (*next)[thread];
     const int32_t rank = __reduce_max_sync(kAllLanes, head.rank);
     const uint32_t column = __reduce_max_sync(kAllLanes, head.rank == rank ? head.inverted_column : 0U);
     if (Warp{}.lane() == place) own = {rank, column};
     if (head.inverted_column == column) {
-#pragma unroll
-      for (int i = 0; i < kCount; ++i) candidates[i] = i + 1 < kCount ? candidates[i + 1] : none;
+      head = following;
+      ++next;
     }
   }
   return own;

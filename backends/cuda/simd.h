@@ -3,7 +3,7 @@
 #include <bit>
 
 #include <lanefuse/backends/cuda/launch.h>
-#include <lanefuse/core/execution_model/operation.h>
+#include <lanefuse/core/execution_model/tree_order.h>
 #include <lanefuse/core/math/cast.h>
 
 namespace lanefuse::detail::cuda {
@@ -148,6 +148,14 @@ struct Simd {
   template <class Op, class... T>
   static LF_DEVICE auto map(const Op& op, const Pack<T>&... packs) {
     return generate<ResultOf<Op, T...>>([&](int lane) { return op.exec(packs[lane]...); });
+  }
+
+  /// The exclusive prefixes of a pack, given the first.
+  template <class Op, class T>
+  static LF_DEVICE Pack<T> prefixes(const Op& op, const T& first, const Pack<T>& pack) {
+    T values[kWidth];
+    prefixes_of<kWidth>(op, first, [&](int lane) { return pack[lane]; }, [&](int lane, const T& prefix) { values[lane] = prefix; });
+    return generate<T>([&](int lane) { return values[lane]; });
   }
 
  private:

@@ -11,6 +11,7 @@
 namespace lanefuse::detail::cuda {
 
 inline constexpr int kWarpSize = 32;
+inline constexpr int kSmallTeamsBlock = 128;  // Teams of at most a warp share blocks of this many threads.
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 
 /// A value of any type, as the 32-bit words that shuffles and atomics move.
@@ -103,14 +104,14 @@ class Team {
   [[nodiscard]] LF_DEVICE int place(int pack) const { return (warp_index() * kPacks + pack) * warp_.size + warp_.lane(); }
 
   template <class Op, class T>
-  [[nodiscard]] LF_DEVICE T root(const Op& op, const T (&nodes)[kPacks]) {
-    const T own = node_of<kPacks>(combiner(op), [&](int pack) { return warp_.root(op, nodes[pack]); });
+  [[nodiscard]] LF_DEVICE T root(const Op& op, const std::array<T, kPacks>& nodes) {
+    const T own = node_of<kPacks>(op, [&](int pack) { return warp_.root(op, nodes[pack]); });
     return warps() == 1 ? own : Warp{}.root(op, share(op, own));
   }
 
   /// Replaces each node by its exclusive prefix.
   template <class Op, class T, class Link>
-  LF_DEVICE void prefixes(const Op& op, T (&nodes)[kPacks], Link& link) {
+  LF_DEVICE void prefixes(const Op& op, std::array<T, kPacks>& nodes, Link& link) {
     T runs[kPacks];
 #pragma unroll
     for (int pack = 0; pack < kPacks; ++pack) {
@@ -120,10 +121,10 @@ class Team {
     const auto run = [&](int pack) { return runs[pack]; };
     T before = op.identity();
     if (warps() > 1) {
-      const T swept = Warp{}.sweep_up(op, share(op, node_of<kPacks>(combiner(op), run)));
+      const T swept = Warp{}.sweep_up(op, share(op, node_of<kPacks>(op, run)));
       before = Warp{}.prefix(op, link.carry(op, Warp{}.from_lane(swept, warps() - 1)), swept, warp_index());
     }
-    prefixes_of<kPacks>(combiner(op), before, run, [&](int pack, const T& before_run) {
+    prefixes_of<kPacks>(op, before, run, [&](int pack, const T& before_run) {
       nodes[pack] = warp_.prefix(op, before_run, nodes[pack], warp_.lane());
     });
   }
@@ -131,11 +132,6 @@ class Team {
  private:
   [[nodiscard]] static LF_DEVICE int warps() { return kSize == TeamSize::kOneWarp ? 1 : ceil_div(static_cast<int>(blockDim.x), kWarpSize); }
   [[nodiscard]] static LF_DEVICE int warp_index() { return kSize == TeamSize::kOneWarp ? 0 : static_cast<int>(threadIdx.x / kWarpSize); }
-
-  template <class Op>
-  static LF_DEVICE auto combiner(const Op& op) {
-    return [&op](const auto& a, const auto& b) { return op.exec(a, b); };
-  }
 
   /// Gives lane i of every warp the node of warp i. Two buffers take turns, which saves a second barrier.
   template <class Op, class T>

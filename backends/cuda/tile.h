@@ -8,25 +8,6 @@
 
 namespace lanefuse::detail::cuda {
 
-/// A scan's exclusive prefixes. Only each pack's first is held, which spares the registers for the rest.
-template <class Op, class Node, int kPacks>
-struct Prefixes : OnChip {
-  using Value = CombinedBy<Op>;
-  Op op;
-  Node elements;
-  Value firsts[kPacks];
-
-  template <class Slot>
-  [[nodiscard]] LF_DEVICE auto at(const Slot& slot) const {
-    const auto pack = elements.at(slot);
-    Value prefixes[Slot::Simd::kWidth];
-    prefixes_of<Slot::Simd::kWidth>([&](const Value& a, const Value& b) { return op.exec(a, b); }, firsts[slot.index],
-                                    [&](int lane) { return pack[lane]; },
-                                    [&](int lane, const Value& prefix) { prefixes[lane] = prefix; });
-    return Slot::Simd::template generate<Value>([&](int lane) { return prefixes[lane]; });
-  }
-};
-
 /// A window of a row, in the registers of a team. With kWholePacks its length is a multiple of kLanes.
 template <int kLanes, int kPackCount, TeamSize kTeamSize, bool kWholePacks>
 class Tile {
@@ -59,7 +40,7 @@ class Tile {
   /// The node that covers the tile.
   template <class Op, class Node>
   [[nodiscard]] LF_DEVICE CombinedBy<Op> root(const Op& op, const Node& node) {
-    CombinedBy<Op> nodes[kPacks];
+    std::array<CombinedBy<Op>, kPacks> nodes;
     evaluate(node, [&](const auto& at, const auto& pack) {
       const auto own = pack_node(op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
       nodes[at.index] = at.count > 0 ? own : op.identity();
@@ -67,30 +48,31 @@ class Tile {
     return team_.root(op, nodes);
   }
 
-  /// The exclusive prefixes of a kept value. What lies past the end reaches no real element's prefix.
+  /// The exclusive prefix at the start of each pack of a kept value. What lies past the end reaches none.
   template <class Op, class Node, class Link>
-  [[nodiscard]] LF_DEVICE Prefixes<Op, Node, kPacks> prefixes(const Op& op, const Node& node, Link& link) {
-    Prefixes<Op, Node, kPacks> result{{}, op, node, {}};
+  [[nodiscard]] LF_DEVICE auto pack_prefixes(const Op& op, const Node& node, Link& link) {
+    std::array<CombinedBy<Op>, kPacks> nodes;
     evaluate_as<true>(node, [&](const auto& at, const auto& pack) {
-      result.firsts[at.index] = pack_node(op, [&](int lane) { return pack[lane]; });
+      nodes[at.index] = pack_node(op, [&](int lane) { return pack[lane]; });
     });
-    team_.prefixes(op, result.firsts, link);
-    return result;
+    team_.prefixes(op, nodes, link);
+    return nodes;
   }
 
+  /// Finds the k best of a value, and returns the first.
   template <class Node>
-  LF_DEVICE void select(const Node& node, int k, Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
-    const Candidate none{Rank::kBelowAll, 0};
+  LF_DEVICE float select(const Node& node, int k, Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
     Candidate candidates[kElementsPerThread];
     evaluate(applied(Rank{}, node), [&](const auto& at, const auto& ranks) {
       Simd::for_each_lane(ranks, [&](int lane, int32_t rank) {
         const bool exists = at.kWhole ? at.count > 0 : lane < at.count;
-        candidates[at.index * kLanes + lane] = {exists ? rank : none.rank, ~static_cast<uint32_t>(at.x + lane)};
+        candidates[at.index * kLanes + lane] = {exists ? rank : Rank::kBelowAll, ~static_cast<uint32_t>(at.x + lane)};
       });
     });
-    const Candidate winner = select_in_warp(candidates, k, none);
+    const Candidate winner = select_in_warp(candidates, k);
     values.packs[0] = {Rank::value_of(winner.rank)};
     columns.packs[0] = {static_cast<int32_t>(~winner.inverted_column)};
+    return Warp{}.from_lane(values.packs[0][0], 0);
   }
 
   template <bool kWhole>
@@ -117,7 +99,7 @@ class Tile {
 
   template <class Op, class ValueAt>
   static LF_DEVICE CombinedBy<Op> pack_node(const Op& op, const ValueAt& value_at) {
-    return node_of<kLanes>([&](const auto& a, const auto& b) { return op.exec(a, b); }, value_at);
+    return node_of<kLanes>(op, value_at);
   }
 
   Team<kPacks, kTeamSize> team_;

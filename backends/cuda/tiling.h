@@ -22,7 +22,7 @@ struct Grid {
   int64_t windows;  // In each row.
   int team;         // Threads for each window.
 
-  [[nodiscard]] int teams_per_block() const { return team > kWarpSize ? 1 : tune("BLOCK", 128) / team; }
+  [[nodiscard]] int teams_per_block() const { return team > kWarpSize ? 1 : kSmallTeamsBlock / team; }
   [[nodiscard]] dim3 block() const { return {static_cast<unsigned>(team), static_cast<unsigned>(teams_per_block())}; }
 };
 
@@ -49,19 +49,6 @@ LF_DEVICE WindowIndex window_of_team(const Grid& grid, unsigned block) {
 
 inline int64_t blocks_for_all_windows(const Grid& grid) { return ceil_div(grid.extent.rows(), grid.teams_per_block()) * grid.windows; }
 
-template <class Tile, class Operand>
-LF_DEVICE void prefetch(const Tile& tile, const Place& place, const Operand& operand, bool l1) {
-  if constexpr (kIsProvenWide<Operand> && MemoryTraits<Operand>::kReads) {
-    const auto* row = operand.data + place.start.x + place.start.y * operand.pitches.y + place.start.z * operand.pitches.z;
-#pragma unroll
-    for (int pack = 0; pack < Tile::kPacks; ++pack) {
-      const auto at = tile.template slot<true>(pack);
-      if (at.count > 0 && !l1) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + at.x));
-      if (at.count > 0 && l1 && operand.pitches.y == 0) asm volatile("prefetch.global.L1 [%0];" ::"l"(row + at.x));
-    }
-  }
-}
-
 /// All that a kernel is given.
 template <TF kFusion, class Tile, class Program, class... Operands>
 struct Job {
@@ -70,22 +57,42 @@ struct Job {
   std::tuple<Operands...> operands;
 
   /// Runs the program on one window.
-  template <class Link, bool kWait = false>
+  template <class Link>
   LF_DEVICE void run(WindowIndex at, Link link) const {
+    with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
+      run_window<kFusion, Link>(tile, link, place, program, operand...);
+    });
+  }
+
+  /// Starts a window's inputs on their way to L2. That is safe before earlier kernels have finished, since
+  /// their writes go through L2 too.
+  LF_DEVICE void prefetch(WindowIndex at) const {
+    with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) { (prefetch(tile, place.start, operand), ...); });
+  }
+
+ private:
+  template <class Body>
+  LF_DEVICE void with_window(WindowIndex at, const Body& body) const {
     const int capacity = grid.team * Tile::kElementsPerThread;
     const int64_t start = at.window * capacity;
     const Tile tile(static_cast<int>(lanefuse::min(grid.extent.width - start, capacity)));
-    const Place place = place_of(grid.extent, at.row, start);
-    [&]<size_t... kIndex>(std::index_sequence<kIndex...> /*indices*/) {
-      if constexpr (kWait) {
-        if (LF_PREFETCH & 1 && blockIdx.x < 1056) (prefetch(tile, place, std::get<kIndex>(operands), false), ...);
-        wait_for_earlier_kernels();
-        if (LF_PREFETCH & 2) (prefetch(tile, place, std::get<kIndex>(operands), true), ...);
+    std::apply([&](const auto&... operand) { body(tile, place_of(grid.extent, at.row, start), operand...); }, operands);
+  }
+
+  template <class Operand>
+  static LF_DEVICE void prefetch(const Tile& tile, Position start, const Operand& operand) {
+    if constexpr (kIsPitched<Operand> && MemoryTraits<Operand>::kReads) {
+#pragma unroll
+      for (int pack = 0; pack < Tile::kPacks; ++pack) {
+        const auto slot = tile.template slot<true>(pack);
+        if (slot.count > 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(operand.address(start) + slot.x));
       }
-      run_window<kFusion, Link>(tile, link, place, program, std::get<kIndex>(operands)...);
-    }(std::index_sequence_for<Operands...>{});
+    }
   }
 };
+
+/// About as many blocks as an H100 runs at once. Later ones have no earlier kernel to wait for.
+inline constexpr unsigned kFirstWave = 1056;
 
 template <TF kFusion, class Tile, class Program, class... Operands>
 Job<kFusion, Tile, Program, Operands...> make_job(const Grid& grid, const Program& program, const Operands&... operands) {
@@ -111,9 +118,8 @@ void with_wide_tile(int packs, const Launch& launch) {
 /// Packs a thread, for rows that one team holds whole.
 inline int packs_for_whole_rows(const Extent& extent, int pack_width) {
   if (tune("PACKS", 0)) return std::max<int>(tune("PACKS", 0), ceil_div(extent.width / pack_width, kMaxTeam));
-  constexpr int64_t kFewRows = 128;  // Fewer than an H100 has SMs: only latency counts.
   const int64_t row_packs = extent.width / pack_width;
-  if (extent.rows() <= kFewRows || row_packs <= kWarpSize) return static_cast<int>(ceil_div(row_packs, kMaxTeam));
+  if (row_packs <= kWarpSize) return 1;
   return static_cast<int>(std::max(std::clamp<int64_t>(ceil_div(row_packs, 256), 2, 4), ceil_div(row_packs, kMaxTeam)));
 }
 

@@ -69,13 +69,19 @@ consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<Step, Rest..
   }
 }
 
-/// Picks one of two values of any type.
-struct Choose {
-  bool first;
+/// A scan's results. Only the prefix at the start of each pack is held; the rest follow from the kept elements.
+template <class Op, class Node, class Firsts>
+struct Scanned : OnChip {
+  using Value = CombinedBy<Op>;
+  Scan<Op> scan;
+  Node elements;
+  const Firsts* firsts;
 
-  template <class V>
-  [[nodiscard]] LF_FN V exec(V a, V b) const {
-    return first ? a : b;
+  template <class Slot>
+  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
+    const auto pack = elements.at(slot);
+    const auto before = Slot::Simd::prefixes(scan.op, (*firsts)[slot.index], pack);
+    return scan.exclusive ? before : Slot::Simd::map(scan.op, before, pack);
   }
 };
 
@@ -96,9 +102,12 @@ struct TransformDPP {
     } else if constexpr (requires { Step::kReads; }) {
       resume(row, std::tuple(std::get<kIndex>(values)..., row.load(step)), rest...);
     } else if constexpr (kIsScan<Step>) {
-      const auto elements = row.keep(std::get<0>(std::move(values)));
-      const auto before = row.tile_.prefixes(step.op, Row::template combinable<decltype(step.op)>(elements), row.link_);
-      resume(row, std::tuple(defer(Choose{step.exclusive}, before, defer(step.op, before, elements))), rest...);
+      using Op = decltype(step.op);
+      const auto kept = row.keep(std::get<0>(std::move(values)));
+      const auto elements = Row::template combinable<Op>(kept);
+      const auto firsts = row.tile_.pack_prefixes(step.op, elements, row.link_);
+      using Results = Scanned<Op, std::remove_const_t<decltype(elements)>, decltype(firsts)>;
+      resume(row, std::tuple(Results{{}, step, elements, &firsts}), rest...);
     } else {
       resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);
     }

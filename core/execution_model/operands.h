@@ -46,6 +46,9 @@ LF_FN const auto& unmarked(const Operand& operand) {
 template <class Operand>
 using Unmarked = std::remove_cvref_t<decltype(unmarked(std::declval<const Operand&>()))>;
 
+/// Negative indices wrap to huge ones, so one comparison does.
+LF_FN bool is_below(int64_t index, int64_t size) { return static_cast<uint64_t>(index) < static_cast<uint64_t>(size); }
+
 /// A PerRow operand in exec(). Values outside it read as zero.
 template <class Adapter>
 struct RowEntries {
@@ -55,7 +58,7 @@ struct RowEntries {
   LF_FN typename Adapter::Value operator[](int64_t index) const {
     return contains(index) ? adapter.get(index) : typename Adapter::Value{};
   }
-  [[nodiscard]] LF_FN bool contains(int64_t index) const { return index >= 0 && index < size; }
+  [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, size); }
 };
 
 /// A Table operand in exec(). A row outside it reads as zeros and drops what is stored.
@@ -67,7 +70,7 @@ struct TableRows {
   LF_FN ThreadFusionAdapter<Op, kFusion, true> operator[](int64_t index) const {
     return {*op, {window_start, index, 0}, contains(index)};
   }
-  [[nodiscard]] LF_FN bool contains(int64_t index) const { return index >= 0 && index < extent_of(*op).height; }
+  [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, extent_of(*op).height); }
 };
 
 /// Ties an operand to the window that begins at `start`. A chain's other steps pass through.
@@ -85,15 +88,15 @@ LF_FN decltype(auto) bind_to_window(const Operand& operand, Position start) {
   }
 }
 
-/// Whether lowered() may be used.
+/// Whether lowered() may be used, given that rows are whole packs long.
 template <class Simd, class Operand>
 bool can_lower(const Operand& operand) {
   if constexpr (!Direct<Unmarked<Operand>>) {
     return true;
   } else if constexpr (kIsPerRow<Operand>) {
-    return operand.op.contiguous_data().layout().has_plane_pitch();
+    return has_small_pitches(operand.op);
   } else {
-    return is_wide_throughout<Simd>(unmarked(operand));
+    return has_small_pitches(unmarked(operand)) && is_wide_throughout<Simd>(unmarked(operand));
   }
 }
 
@@ -103,11 +106,11 @@ auto lowered(const Operand& operand) {
   if constexpr (!Direct<Unmarked<Operand>>) {
     return operand;
   } else if constexpr (kIsPerRow<Operand>) {
-    return PerRow{pitched<false>(operand.op)};
+    return PerRow{pitched(operand.op)};
   } else if constexpr (kIsTable<Operand>) {
-    return Table{pitched<true>(operand.op)};
+    return Table{pitched(operand.op)};
   } else {
-    return pitched<true>(operand);
+    return pitched(operand);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include <lanefuse/core/data/view.h>
+#include <lanefuse/core/error.h>
 #include <lanefuse/core/math/apply.h>
 
 namespace lanefuse {
@@ -120,6 +121,9 @@ consteval bool check_compute() {
   if constexpr (!ComputeOperation<Op, Values...>) {
     static_assert(ComputeOperation<Op, Values...>,
                   "lanefuse: this Operation has no const exec() that takes the values given to it and returns one");
+    return false;
+  } else if constexpr (std::same_as<ResultOf<Op, Values...>, double>) {
+    static_assert(kNever<Op>, "lanefuse: arithmetic is in float; write constants as 0.5f");
     return false;
   } else if constexpr (HasPlainExec<Op>) {
     constexpr bool kExact = ComputeOperation<Op, Exactly<Values>...>;

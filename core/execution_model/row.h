@@ -211,7 +211,7 @@ class Winners : public Row<Tile, Unlinked, RowKind::kReducing> {
   LF_FN Winners(Source& source, const Node& node, int k, const Place& place)
       : Base(source.shortened(k), {}, {place.start, place.row_index, k}),
         values([](auto& /*later*/) {}), columns([](auto& /*later*/) {}) {
-    source.select(node, k, values, columns);
+    greatest = source.select(node, k, values, columns);
   }
 
   template <class Adapter, class Value>
@@ -222,6 +222,7 @@ class Winners : public Row<Tile, Unlinked, RowKind::kReducing> {
 
   Kept<float, Tile> values;
   Kept<int32_t, Tile> columns;
+  float greatest;  ///< The first of the values.
 };
 
 template <class Program>

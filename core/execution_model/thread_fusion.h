@@ -37,19 +37,21 @@ concept ThreadFusionCapable = detail::reaches_a_view<Op>();
 
 namespace detail {
 
-/// A Direct Operation boiled down to what a kernel needs. With kWide, the host has proved that every pack
-/// is whole and aligned, so the kernel holds no code for any other case.
-template <class T, bool kWide>
+/// A Direct Operation boiled down to what a kernel needs, once the host has proved that its packs are all
+/// whole and aligned. The kernel then holds no code for any other case.
+template <class T>
 struct Pitched {
   T* data;
-  Pitches pitches;
+  int32_t row_pitch;
+  int32_t plane_pitch;
   Extent size;
 
   [[nodiscard]] LF_FN Extent extent() const { return size; }
+  [[nodiscard]] LF_FN T* address(Position at) const { return data + at.x + at.y * row_pitch + at.z * plane_pitch; }
 };
 
-template <class T, bool kWide>
-struct MemoryTraits<Pitched<T, kWide>> {
+template <class T>
+struct MemoryTraits<Pitched<T>> {
   static constexpr bool kReads = std::is_const_v<T>;
   static constexpr bool kWrites = !kReads;
   using Value = std::remove_const_t<T>;
@@ -57,30 +59,31 @@ struct MemoryTraits<Pitched<T, kWide>> {
 
 template <class Op>
 inline constexpr bool kIsPitched = false;
-template <class T, bool kWide>
-inline constexpr bool kIsPitched<Pitched<T, kWide>> = true;
-
-template <class Op>
-inline constexpr bool kIsProvenWide = false;
 template <class T>
-inline constexpr bool kIsProvenWide<Pitched<T, true>> = true;
+inline constexpr bool kIsPitched<Pitched<T>> = true;
 
 template <class Op>
 using Pointee = std::conditional_t<MemoryTraits<Op>::kReads, const ValueOf<Op>, ValueOf<Op>>;
+
+template <Direct Op>
+bool has_small_pitches(const Op& op) {
+  const auto& view = op.contiguous_data();
+  const Pitches pitches = view.layout().pitches();
+  return view.layout().has_plane_pitch() && pitches.x == 1 && std::in_range<int32_t>(pitches.y) && std::in_range<int32_t>(pitches.z);
+}
 
 template <class Simd, Direct Op>
 bool is_wide_throughout(const Op& op) {
   const auto& view = op.contiguous_data();
   const Pitches pitches = view.layout().pitches();
-  return view.layout().has_plane_pitch() && pitches.x == 1 && view.extent().width % Simd::kWidth == 0 &&
-         Simd::is_aligned(view.data()) && Simd::is_aligned(view.data() + pitches.y) &&
-         Simd::is_aligned(view.data() + pitches.z);
+  return Simd::is_aligned(view.data()) && Simd::is_aligned(view.data() + pitches.y) && Simd::is_aligned(view.data() + pitches.z);
 }
 
-template <bool kWide, Direct Op>
-Pitched<Pointee<Op>, kWide> pitched(const Op& op) {
+template <Direct Op>
+Pitched<Pointee<Op>> pitched(const Op& op) {
   const auto& view = op.contiguous_data();
-  return {view.data(), view.layout().pitches(), view.extent()};
+  const Pitches pitches = view.layout().pitches();
+  return {view.data(), static_cast<int32_t>(pitches.y), static_cast<int32_t>(pitches.z), view.extent()};
 }
 
 /// One pack of Simd::kWidth neighbouring elements, in a window of a row.
@@ -112,7 +115,7 @@ class ThreadFusionAdapter {
   LF_FN ThreadFusionAdapter(const Op& op, Position start, bool present = true)
       : op_(&op), start_(start), present_(present) {
     if constexpr (kFused) {
-      if (is_present()) run_ = locate(op, start);
+      if (kIsPitched<Op> || is_present()) run_ = locate(op, start);  // Arithmetic is cheaper than a branch.
     }
   }
 
@@ -120,7 +123,7 @@ class ThreadFusionAdapter {
   /// against it: it goes element by element, and leaves the rest of its pipeline wide.
   template <class Simd>
   [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
-    if constexpr (!kFused || kIsProvenWide<Op>) {
+    if constexpr (!kFused || kIsPitched<Op>) {
       return true;
     } else {
       if (!is_present()) return true;
@@ -184,8 +187,7 @@ class ThreadFusionAdapter {
   template <class Inner>
   static LF_FN Run locate(const Inner& op, Position at) {
     if constexpr (kIsPitched<Inner>) {
-      const int64_t stride = kIsProvenWide<Inner> ? 1 : op.pitches.x;
-      return {op.data + (at.x * stride + at.y * op.pitches.y + at.z * op.pitches.z), stride};
+      return {op.address(at), 1};
     } else if constexpr (HasForwardedAccess<Inner>) {
       const auto forwarded = op.forwarded_access(at);
       return forwarded.op == nullptr ? Run{} : locate(*forwarded.op, forwarded.position);

@@ -20,25 +20,25 @@
 namespace lanefuse::detail {
 
 /// The node over the kCount values from kFirst on, each given by `value(index)`.
-template <int kCount, int kFirst = 0, class Combine, class Value>
-LF_FN auto node_of(const Combine& combine, const Value& value) {
+template <int kCount, int kFirst = 0, class Op, class Value>
+LF_FN auto node_of(const Op& op, const Value& value) {
   static_assert(std::has_single_bit(unsigned{kCount}));
   if constexpr (kCount == 1) {
     return value(kFirst);
   } else {
-    return combine(node_of<kCount / 2, kFirst>(combine, value), node_of<kCount / 2, kFirst + kCount / 2>(combine, value));
+    return op.exec(node_of<kCount / 2, kFirst>(op, value), node_of<kCount / 2, kFirst + kCount / 2>(op, value));
   }
 }
 
 /// Calls `emit(index, exclusive prefix)` for the same values, given the prefix before them all.
-template <int kCount, int kFirst = 0, class Combine, class T, class Value, class Emit>
-LF_FN void prefixes_of(const Combine& combine, const T& before, const Value& value, const Emit& emit) {
+template <int kCount, int kFirst = 0, class Op, class T, class Value, class Emit>
+LF_FN void prefixes_of(const Op& op, const T& before, const Value& value, const Emit& emit) {
   if constexpr (kCount == 1) {
     emit(kFirst, before);
   } else {
-    prefixes_of<kCount / 2, kFirst>(combine, before, value, emit);
-    const T middle = combine(before, node_of<kCount / 2, kFirst>(combine, value));
-    prefixes_of<kCount / 2, kFirst + kCount / 2>(combine, middle, value, emit);
+    prefixes_of<kCount / 2, kFirst>(op, before, value, emit);
+    const T middle = op.exec(before, node_of<kCount / 2, kFirst>(op, value));
+    prefixes_of<kCount / 2, kFirst + kCount / 2>(op, middle, value, emit);
   }
 }
 

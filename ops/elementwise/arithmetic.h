@@ -1,6 +1,5 @@
 #pragma once
 
-#include <lanefuse/core/error.h>
 #include <lanefuse/core/execution_model/row_value.h>
 
 // Arithmetic steps for chains. `Add{2.0F}` adds a constant; `Add{}` adds the two values before it.
@@ -12,7 +11,6 @@ struct SecondInput {};
 
 template <class Binary, class T>
 struct Arithmetic {
-  static_assert(!std::same_as<T, double>, "lanefuse: arithmetic is in float; write constants as 0.5f");
   T constant;
 
   template <class V>

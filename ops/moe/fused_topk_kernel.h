@@ -29,7 +29,7 @@ struct FusedTopK {
     auto best = row.top_k(all, top_k);
     best.store(ids, best.columns);
     if (scoring_func == ScoringFunc::kSoftmax) {
-      const SoftmaxNumerator numerator{best.max(best.values)};
+      const SoftmaxNumerator numerator{best.greatest};
       const auto scores = best.keep(lanefuse::apply(numerator, best.values));
       best.store(weights, scores / (renormalize ? best.sum(scores) : row.sum(lanefuse::apply(numerator, all))));
     } else {

@@ -3,7 +3,12 @@
 
 #include <cuda_runtime_api.h>
 
-#include "../shipped_ops.h"
+#include <lanefuse/ops/moe/fused_topk.h>
+#include <lanefuse/ops/moe/moe_permute_nopad.h>
+#include <lanefuse/ops/moe/moe_unpermute.h>
+#include <lanefuse/ops/scan/cumsum.h>
+
+#include "../support.h"
 
 namespace {
 

@@ -1,0 +1,64 @@
+# Tests of what the compilers make of the library. None needs a GPU.
+
+function(add_script_test name script)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" ${ARGN} -P "${CMAKE_CURRENT_SOURCE_DIR}/${script}.cmake")
+endfunction()
+
+# Wrong kernels fail with one plain message.
+set(wrong_kernels "${CMAKE_CURRENT_SOURCE_DIR}/wrong_kernels.cpp")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${wrong_kernels}")
+add_library(lanefuse_right_kernels OBJECT)
+lanefuse_add_kernels(lanefuse_right_kernels SOURCES "${wrong_kernels}")
+
+function(add_one_error_test name case)
+  list(APPEND ARGN -std=c++20 -DLANEFUSE_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include")
+  list(JOIN ARGN "$<SEMICOLON>" command)
+  add_script_test(WrongKernel.${name} expect_one_error "-DCOMPILE=${command}" -DCASE=${case} "-DSOURCE=${wrong_kernels}")
+endfunction()
+
+if(lanefuse_HAS_CPU)
+  file(STRINGS "${wrong_kernels}" cases REGEX "if defined")
+  list(TRANSFORM cases REPLACE ".*defined\\(([A-Za-z]+)\\).*" "\\1")
+  foreach(case IN LISTS cases)
+    add_one_error_test(${case}_cpu ${case} "${CMAKE_CXX_COMPILER}" -fsyntax-only -march=${LANEFUSE_CPU_ARCH}
+                       -isystem "${PROJECT_BINARY_DIR}/third_party")
+  endforeach()
+endif()
+
+if(lanefuse_HAS_CUDA)
+  foreach(case SilentNarrowing PlainExec StaleLoad)
+    add_one_error_test(${case}_nvcc ${case} "${CMAKE_CUDA_COMPILER}" -x cu -arch=sm_80 --expt-relaxed-constexpr -ptx -o /dev/null)
+  endforeach()
+
+  # The kernels hold 128-bit accesses. nvcc keeps the very PTX that it assembles.
+  function(add_wide_access_test name target stores only_wide)
+    set(directory "${CMAKE_CURRENT_BINARY_DIR}/ptx/${name}")
+    file(MAKE_DIRECTORY "${directory}")
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--keep;--keep-dir=${directory}>")
+    add_script_test(WideAccesses.${name} expect_wide_accesses "-DDIRECTORY=${directory}" -DSTORES=${stores} -DONLY_WIDE=${only_wide})
+  endfunction()
+
+  add_library(lanefuse_wide_kernels OBJECT)
+  _lanefuse_add_cuda_kernel(lanefuse_wide_kernels "${CMAKE_CURRENT_SOURCE_DIR}/wide_kernels.cpp")
+  target_link_libraries(lanefuse_wide_kernels PRIVATE lanefuse_base)
+  add_wide_access_test(chain lanefuse_wide_kernels ON ON)
+  add_wide_access_test(fused_add_rms_norm lanefuse_op_fused_add_rms_norm ON ON)
+  add_wide_access_test(cumsum lanefuse_op_cumsum ON ON)
+  # These also read or write a few single values for each row.
+  add_wide_access_test(fused_topk lanefuse_op_fused_topk OFF OFF)
+  add_wide_access_test(moe_permute_nopad lanefuse_op_moe_permute_nopad ON OFF)
+  add_wide_access_test(moe_unpermute lanefuse_op_moe_unpermute ON OFF)
+endif()
+
+# Both ways to use the library from another project.
+function(add_example_test name project install_from)
+  list(APPEND ARGN "-G${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE}")
+  list(JOIN ARGN "$<SEMICOLON>" options)
+  add_script_test(Example.${name} use_example "-DPROJECT=${project}" "-DINSTALL_FROM=${install_from}"
+                  "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${name}" "-DOPTIONS=${options}")
+  set_tests_properties(Example.${name} PROPERTIES PROCESSORS 2)
+endfunction()
+
+add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT_BINARY_DIR}")
+add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" "" -DLANEFUSE_BACKEND=${LANEFUSE_BACKEND}
+                 "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}")

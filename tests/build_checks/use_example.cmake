@@ -1,0 +1,12 @@
+# Builds and tests examples/custom_op in WORK, as a user would. With INSTALL_FROM it uses that build, installed.
+
+file(REMOVE_RECURSE "${WORK}")
+if(INSTALL_FROM)
+  execute_process(COMMAND "${CMAKE_COMMAND}" --install "${INSTALL_FROM}" --prefix "${WORK}/prefix"
+                  OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+  list(APPEND OPTIONS "-DCMAKE_PREFIX_PATH=${WORK}/prefix")
+endif()
+execute_process(COMMAND "${CMAKE_COMMAND}" -S "${PROJECT}" -B "${WORK}/build" ${OPTIONS} COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND "${CMAKE_COMMAND}" --build "${WORK}/build" --parallel 2 COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND "${CMAKE_CTEST_COMMAND}" --test-dir "${WORK}/build" --output-on-failure --no-tests=error
+                COMMAND_ERROR_IS_FATAL ANY)

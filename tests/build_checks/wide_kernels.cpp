@@ -1,0 +1,9 @@
+#include <lanefuse/kernel.h>
+
+// A user's chain, for expect_wide_accesses.cmake.
+
+namespace lf = lanefuse;
+
+void scale(lf::Stream stream, const lf::View<const float>& x, const lf::View<lf::bf16>& out) {
+  lf::execute_operations(stream, lf::PerThreadRead{x}, lf::Mul{2.0F}, lf::Cast<lf::bf16>{}, lf::PerThreadWrite{out});
+}

@@ -1,0 +1,55 @@
+#include <lanefuse/kernel.h>
+
+// Each case is compiled alone, and must fail with one error: the message in its comment.
+// With no case, the file must compile.
+
+namespace lf = lanefuse;
+using lf::PerThreadRead;
+using lf::PerThreadWrite;
+
+struct PlainRelu {
+  [[nodiscard]] LF_FN float exec(float x) const { return x > floor ? x : floor; }
+  float floor;
+};
+
+struct Program {
+  LF_FN void exec(auto& row, auto x, auto y) const {
+#if defined(StaleLoad)  // a load is lazy, so a later store could change a variable that holds one
+    auto value = row.load(x);
+    row.store(y, value);
+#elif defined(StoreOfAnotherType)  // the value's type is not the one that this operand holds
+    row.store(y, lf::cast<int32_t>(row.load(x)));
+#elif defined(TopKWithoutKind)  // top_k() needs `static constexpr auto kKind
+    (void)row.top_k(row.load(x), 1);
+#else
+    row.store(y, row.load(x));
+#endif
+  }
+};
+
+void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf16>& halves) {
+  const PerThreadRead read{floats};
+  const PerThreadWrite write{floats};
+#if defined(SilentNarrowing)  // put a Cast<T> before the Write
+  lf::execute_operations(stream, read, lf::Mul{2.0F}, PerThreadWrite{halves});
+#elif defined(NoRead)  // a chain must begin with a Read
+  lf::execute_operations(stream, floats, write);
+#elif defined(NoWrite)  // a chain must end with a Write
+  lf::execute_operations(stream, read, lf::Mul{2.0F});
+#elif defined(UncombinedReads)  // several Reads need an Operation that combines them
+  lf::execute_operations(stream, read, read, write);
+#elif defined(MissingInput)  // has no const exec() that takes the values given to it
+  lf::execute_operations(stream, read, lf::Add{}, write);
+#elif defined(PlainExec)  // accept that with `static constexpr bool kLaneByLane = true
+  lf::execute_operations(stream, read, PlainRelu{}, write);
+#elif defined(ConvertingExec)  // would convert its input silently
+  lf::execute_operations(stream, read, lf::Cast<int64_t>{}, PlainRelu{}, write);
+#elif defined(DoubleConstant)  // write constants as 0.5f
+  lf::execute_operations(stream, read, lf::Mul{2.0}, lf::Cast<float>{}, write);
+#elif defined(ScanOfAnotherType)  // a Scan takes one value, of the type of its Operation's identity()
+  lf::execute_scan(stream, {}, read, lf::Scan{lf::Sum<int32_t>{}}, write);
+#else
+  lf::execute_operations(stream, read, lf::Cast<lf::bf16>{}, PerThreadWrite{halves});
+  lf::execute_rows(stream, Program{}, read, write);
+#endif
+}
