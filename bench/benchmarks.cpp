@@ -10,8 +10,10 @@ std::vector<Case> all_cases() {
   std::vector<Case> cases;
   for (const lf::DType dtype : {bf16, f32}) {
     for (const int64_t rows : {1, 2048}) {
-      for (const int64_t width : {4096, 8192, 16384}) cases.push_back(fused_add_rms_norm_case(rows, width, dtype));
+      for (const int64_t width : {4096, 8192, 16384})
+        cases.push_back(fused_add_rms_norm_case(rows, width, dtype));
     }
+    cases.push_back(chain_case(4096, 4096, dtype));
     cases.push_back(cumsum_case(2048, 4096, dtype));
     cases.push_back(cumsum_case(64, 32768, dtype));
   }
@@ -27,9 +29,12 @@ std::vector<Case> all_cases() {
 /// Google Benchmark calls a benchmark several times while it settles on a length; its buffers are made once.
 Race& race_for(const std::string& name, const Case& one, BuiltStream stream) {
   // Never destroyed, as the CUDA runtime may be gone by then.
-  static auto& current = *new std::pair<std::string, std::optional<Race>>();
+  static auto& current = *new std::pair<std::string, std::unique_ptr<Race>>();
   if (current.first != name) {
-    current.second.emplace(one.make_problem(), one.bytes, stream);
+    current.second.reset();  // Two at once might not fit.
+    const Problem problem = one.make_problem();
+    current.second = std::make_unique<Race>(problem, one.bytes, stream);
+    if (problem.error(current.second->output()) > 1) throw std::runtime_error(name + " gives wrong results");
     current.first = name;
   }
   return *current.second;
@@ -60,8 +65,9 @@ int main(int argc, char** argv) try {
     benchmark::AddCustomContext(bench::backend_name(stream), bench::hardware_name(stream));
     for (const bench::Case& one : bench::all_cases()) {
       const std::string name = one.name + "/" + bench::backend_name(stream);
-      benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) { bench::measure(state, name, one, stream); })
-          ->Unit(benchmark::kMicrosecond);
+      benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
+        bench::measure(state, name, one, stream);
+      })->Unit(benchmark::kMicrosecond);
     }
   }
   benchmark::RunSpecifiedBenchmarks();

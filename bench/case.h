@@ -38,6 +38,8 @@ Case cumsum_case(int64_t rows, int64_t width, lf::DType dtype);
 Case fused_topk_case(int64_t tokens);
 Case permute_case(int64_t tokens, int64_t width, lf::DType dtype);
 Case unpermute_case(int64_t tokens, int64_t width, lf::DType dtype);
+/// A user's chain of multiply, add, multiply, add.
+Case chain_case(int64_t rows, int64_t width, lf::DType dtype);
 /// top-k, permute and unpermute in a row.
 Case routing_case(int64_t tokens, int64_t width, lf::DType dtype);
 

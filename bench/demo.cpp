@@ -37,16 +37,20 @@ bool report(const Case& one, const std::vector<BuiltStream>& streams) {
     timings.push_back(race.result());
   }
   const std::vector<double>& first = outputs.front();
-  const size_t differing = std::inner_product(first.begin(), first.end(), outputs.back().begin(), size_t{0}, std::plus<>(),
+  const size_t differing = std::inner_product(
+      first.begin(), first.end(), outputs.back().begin(), size_t{0}, std::plus<>(),
       [](double a, double b) { return std::bit_cast<uint64_t>(a) != std::bit_cast<uint64_t>(b); });
-  const std::string difference = streams.size() == 1 ? "-" : differing == 0 ? "same bits" : lf::detail::join(differing, " differ");
+  const std::string difference = streams.size() == 1 ? "-"
+                                 : differing == 0    ? "same bits"
+                                                     : lf::detail::join(differing, " differ");
   bool passed = differing == 0;
   for (size_t i = 0; i < streams.size(); ++i) {
     const double error = problem.error(outputs[i]);
     const auto [microseconds, copy] = timings[i];
     const std::string backend = backend_name(streams[i]) + " " + hardware_name(streams[i]);
-    std::printf("%-42s %-27s %7.3f %10s %9.2f %7.1f %7.2f\n", one.name.c_str(), backend.c_str(), error, difference.c_str(),
-                microseconds, static_cast<double>(one.bytes) / microseconds / 1e3, microseconds / copy);
+    std::printf("%-42s %-27s %7.3f %10s %9.2f %7.1f %7.2f\n", one.name.c_str(), backend.c_str(), error,
+                difference.c_str(), microseconds, static_cast<double>(one.bytes) / microseconds / 1e3,
+                microseconds / copy);
     passed = passed && error <= 1;
   }
   std::fflush(stdout);
@@ -58,8 +62,10 @@ bool report(const Case& one, const std::vector<BuiltStream>& streams) {
 
 int main() try {
   const auto streams = bench::available_streams();
-  if (streams.empty()) throw std::runtime_error("This build has only the CUDA backend, and no GPU was found.");
-  std::printf("%-42s %-27s %7s %10s %9s %7s %7s\n", "pipeline", "backend", "error", "CPU-GPU", "time, us", "GB/s", "vs copy");
+  if (streams.empty())
+    throw std::runtime_error("This build has only the CUDA backend, and no GPU was found.");
+  std::printf("%-42s %-27s %7s %10s %9s %7s %7s\n", "pipeline", "backend", "error", "CPU-GPU", "time, us",
+              "GB/s", "vs copy");
   bool passed = true;
   for (const bench::Case& one : bench::pipelines()) passed = bench::report(one, streams) && passed;
   std::printf("\nerror: the worst against float64, as a share of the allowed bound; up to 1 passes.\n");

@@ -22,7 +22,8 @@ __global__ void negate_kernel(float4* __restrict__ to, const float4* __restrict_
 
 void negate(lanefuse::CudaStream stream, float* to, const float* from, int64_t count) {
   const auto blocks = static_cast<unsigned>(count / 4 / (2 * kThreads) + 1);
-  negate_kernel<<<blocks, kThreads, 0, stream.handle>>>(reinterpret_cast<float4*>(to), reinterpret_cast<const float4*>(from), count / 4);
+  negate_kernel<<<blocks, kThreads, 0, stream.handle>>>(reinterpret_cast<float4*>(to),
+                                                        reinterpret_cast<const float4*>(from), count / 4);
   lanefuse::detail::cuda::check(cudaGetLastError(), "launching the copy");
 }
 

@@ -73,7 +73,6 @@ void Race::run_copies() {
 }
 
 Timing Race::result() const {
-  if (getenv("COPIES")) fprintf(stderr, "neg %.2f clone %.2f\n", median(copies_[0].laps), median(copies_[1].laps)); // TUNING
   return {median(op_.laps), std::min(median(copies_[0].laps), median(copies_[1].laps))};
 }
 

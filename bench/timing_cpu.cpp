@@ -26,11 +26,15 @@ Stopwatch make_stopwatch(lf::CpuStream /*stream*/, const Calls& calls) {
 }
 
 void negate(lf::CpuStream stream, float* to, const float* from, int64_t count) {
-  in_parallel(stream, count, [&](int64_t begin, int64_t end) { std::transform(from + begin, from + end, to + begin, std::negate<>()); });
+  in_parallel(stream, count, [&](int64_t begin, int64_t end) {
+    std::transform(from + begin, from + end, to + begin, std::negate<>());
+  });
 }
 
 void clone(lf::CpuStream stream, float* to, const float* from, int64_t count) {
-  in_parallel(stream, count, [&](int64_t begin, int64_t end) { std::memcpy(to + begin, from + begin, (end - begin) * sizeof(float)); });
+  in_parallel(stream, count, [&](int64_t begin, int64_t end) {
+    std::memcpy(to + begin, from + begin, (end - begin) * sizeof(float));
+  });
 }
 
 }  // namespace bench

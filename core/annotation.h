@@ -9,3 +9,10 @@
 #else
 #define LF_FN inline
 #endif
+
+// For the library's rare paths, which would bloat every kernel if they were inlined.
+#if defined(__CUDACC__)
+#define LANEFUSE_DETAIL_RARE_FN __host__ __device__ __noinline__
+#else
+#define LANEFUSE_DETAIL_RARE_FN __attribute__((noinline))
+#endif

@@ -74,8 +74,11 @@ inline Routing top_k(const Values& logits, size_t experts, size_t k, bool sigmoi
     const double* const logit = &logits[row];
     std::vector<size_t> order(experts);
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) { return logit[a] > logit[b]; });
-    const auto score = [&](size_t id) { return sigmoid ? 1 / (1 + std::exp(-logit[id])) : std::exp(logit[id] - logit[order[0]]); };
+    std::ranges::sort(order,
+                      [&](size_t a, size_t b) { return logit[a] != logit[b] ? logit[a] > logit[b] : a < b; });
+    const auto score = [&](size_t id) {
+      return sigmoid ? 1 / (1 + std::exp(-logit[id])) : std::exp(logit[id] - logit[order[0]]);
+    };
     double total = 0;
     for (size_t place = 0; place < (renormalize ? k : experts); ++place) total += score(order[place]);
     for (size_t place = 0; place < k; ++place) {
@@ -94,8 +97,10 @@ struct Permutation {
 };
 
 /// `experts` holds each pair's local expert; a pair with any other value is skipped.
-inline Permutation permute(const Values& hidden, size_t width, const Values& experts, size_t k, int expert_count) {
-  Permutation result{.rows = Values(experts.size() * width), .sizes = {}, .fwd_idx = Values(experts.size(), -1)};
+inline Permutation permute(const Values& hidden, size_t width, const Values& experts, size_t k,
+                           int expert_count) {
+  Permutation result{
+      .rows = Values(experts.size() * width), .sizes = {}, .fwd_idx = Values(experts.size(), -1)};
   size_t used = 0;
   for (int expert = 0; expert < expert_count; ++expert) {
     for (size_t pair = 0; pair < experts.size(); ++pair) {
@@ -109,7 +114,8 @@ inline Permutation permute(const Values& hidden, size_t width, const Values& exp
   return result;
 }
 
-inline Values unpermute(const Values& rows, size_t width, const Values& fwd_idx, const Values& weights, size_t k, double scale = 1) {
+inline Values unpermute(const Values& rows, size_t width, const Values& fwd_idx, const Values& weights,
+                        size_t k, double scale = 1) {
   Values out(fwd_idx.size() / k * width);
   for (size_t pair = 0; pair < fwd_idx.size(); ++pair) {
     if (fwd_idx[pair] < 0) continue;

@@ -22,7 +22,9 @@ void run_prebuilt(auto stream, const lf::MoeUnpermuteArgs& args) { lf::moe_unper
 template <class Args>
 void run_op(Trial& trial, Args args) {
   if constexpr (requires { args.scratch; }) args.scratch = trial.scratch(scratch_bytes(args));
-  trial.run([&](auto stream, TF fusion) { fusion == TF::ENABLED ? run_prebuilt(stream, args) : run_unfused(stream, args); });
+  trial.run([&](auto stream, TF fusion) {
+    fusion == TF::ENABLED ? run_prebuilt(stream, args) : run_unfused(stream, args);
+  });
 }
 
 /// Expects good arguments to be refused once `spoil` has changed them.

@@ -20,13 +20,16 @@ using lf::testing::Trial;
 using reference::Values;
 
 template <class T>
-inline constexpr reference::Format kFormatOf = std::same_as<T, bf16> ? reference::kBf16 : std::same_as<T, fp16> ? reference::kF16 : reference::kF32;
+inline constexpr reference::Format kFormatOf = std::same_as<T, bf16>   ? reference::kBf16
+                                               : std::same_as<T, fp16> ? reference::kF16
+                                                                       : reference::kF32;
 
 template <class T>
 std::vector<T> as(const Values& values) {
   std::vector<T> result;
   result.reserve(values.size());
-  for (const double value : values) result.push_back(static_cast<T>(static_cast<lf::detail::Widened<T>>(value)));
+  for (const double value : values)
+    result.push_back(static_cast<T>(static_cast<lf::detail::Widened<T>>(value)));
   return result;
 }
 
@@ -53,7 +56,11 @@ inline std::vector<int64_t> swept_lengths() {
 }
 
 /// Dense; a misaligned start; aligned padding; padding that misaligns later rows; every other element.
-inline const std::vector<Placement> kPlacements{{}, {.misalignment = 1}, {.row_padding = 16}, {.misalignment = 4, .row_padding = 3}, {.column_stride = 2}};
+inline const std::vector<Placement> kPlacements{{},
+                                                {.misalignment = 1},
+                                                {.row_padding = 16},
+                                                {.misalignment = 4, .row_padding = 3},
+                                                {.column_stride = 2}};
 
 /// Expects `call` to throw std::invalid_argument with this text in its message.
 template <class Call>
@@ -64,6 +71,7 @@ void expect_refusal(const Call& call, const std::string& text) {
 /// An output that nothing may write to: the trial fails if anything does.
 template <class T>
 lf::View<T> untouchable(Trial& trial, const lf::Dims& shape) {
-  const auto view = trial.input(shape, random_values<T>(lf::detail::Layout(shape).extent().elements(), 99, 100));
+  const auto view =
+      trial.input(shape, random_values<T>(lf::detail::Layout(shape).extent().elements(), 99, 100));
   return {const_cast<T*>(view.data()), view.shape(), view.device()};
 }

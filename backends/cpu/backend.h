@@ -9,12 +9,14 @@ namespace lanefuse::detail {
 template <>
 struct Backend<CpuStream> {
   template <TF kFusion, class Program, class... Operands>
-  static void rows(CpuStream stream, const Workload& work, const Program& program, const Operands&... operands) {
+  static void rows(CpuStream stream, const Workload& work, const Program& program,
+                   const Operands&... operands) {
     cpu::run_rows<kFusion>(stream, work, program, operands...);
   }
 
   template <TF kFusion, class Op, class... Steps>
-  static void scan(CpuStream stream, const Workload& work, const Scratch& /*scratch*/, const Op& op, const Steps&... steps) {
+  static void scan(CpuStream stream, const Workload& work, const Scratch& /*scratch*/, const Op& op,
+                   const Steps&... steps) {
     cpu::run_scan<kFusion>(stream, work, op, steps...);
   }
 

@@ -18,9 +18,8 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
-namespace lanefuse::detail::cpu {
 // Named after the target, so that kernels for two ISAs can share a program.
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -31,10 +30,12 @@ inline constexpr const char* kIsaName = "avx512";
 static_assert(HWY_MAX_BYTES == 64, "lanefuse: Highway did not select AVX-512 for these compiler flags");
 #elif defined(__AVX2__)
 inline constexpr const char* kIsaName = "avx2";
-static_assert(HWY_TARGET == HWY_AVX2, "lanefuse: Highway did not select AVX2; it needs FMA, F16C and BMI2 too");
+static_assert(HWY_TARGET == HWY_AVX2,
+              "lanefuse: Highway did not select AVX2; it needs FMA, F16C and BMI2 too");
 #elif defined(__aarch64__)
 inline constexpr const char* kIsaName = "neon";
-static_assert((HWY_TARGET & HWY_ALL_NEON) != 0, "lanefuse: Highway did not select NEON for these compiler flags");
+static_assert((HWY_TARGET & HWY_ALL_NEON) != 0,
+              "lanefuse: Highway did not select NEON for these compiler flags");
 #else
 inline constexpr const char* kIsaName = "sse4";
 static_assert(HWY_TARGET == HWY_SSE4, "lanefuse: CPU kernels need at least SSE4 (-march=x86-64-v2) or NEON");
@@ -43,5 +44,4 @@ static_assert(HWY_TARGET == HWY_SSE4, "lanefuse: CPU kernels need at least SSE4 
 /// SSE4 has neither a fused multiply-add nor fp16 conversions.
 inline constexpr bool kIsSse4 = HWY_TARGET == HWY_SSE4;
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -20,7 +20,8 @@ std::string_view choose_isa() { return "neon"; }
 std::string_view choose_isa() {
   constexpr std::array<std::string_view, 3> kIsas{"sse4", "avx2", "avx512"};
   const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const bool avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512cd") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   if (!sse4) throw std::runtime_error("lanefuse: this CPU lacks SSE4.2");
@@ -28,7 +29,8 @@ std::string_view choose_isa() {
   const char* cap = std::getenv("LANEFUSE_CPU_ISA");
   if (cap == nullptr || *cap == '\0') return *best;
   const auto* named = std::ranges::find(kIsas, cap);
-  if (named == kIsas.end()) refuse("lanefuse", "LANEFUSE_CPU_ISA must be sse4, avx2 or avx512, but is \"", cap, '"');
+  if (named == kIsas.end())
+    refuse("lanefuse", "LANEFUSE_CPU_ISA must be sse4, avx2 or avx512, but is \"", cap, '"');
   return *std::min(best, named);
 }
 #endif
@@ -46,15 +48,16 @@ const std::filesystem::path library_directory = [] {
 }();
 
 void* loaded(void* result) {
-  if (result == nullptr) throw std::runtime_error(join("lanefuse: can't load the ", chosen_isa(), " ops: ", dlerror()));
+  if (result == nullptr)
+    throw std::runtime_error(join("lanefuse: can't load the ", chosen_isa(), " ops: ", dlerror()));
   return result;
 }
 
 }  // namespace
 
 void* module_function(const char* name) {
-  static void* const module =
-      loaded(dlopen((library_directory / join("liblanefuse_", chosen_isa(), ".so")).c_str(), RTLD_NOW | RTLD_LOCAL));
+  static void* const module = loaded(
+      dlopen((library_directory / join("liblanefuse_", chosen_isa(), ".so")).c_str(), RTLD_NOW | RTLD_LOCAL));
   return loaded(dlsym(module, name));
 }
 

@@ -4,8 +4,7 @@
 
 // The operators and the primitives of core/math, for Lanes. Types mix and promote as C++ scalars do.
 
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 /// A scalar or Lanes of any type, as Lanes<T>.
 template <class T, class V>
@@ -27,32 +26,32 @@ LF_FN auto wrap(const V& raw) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LF_LANE_OPERATOR(symbol, vectorized, Function)                                       \
-  template <class A, class B>                                                                \
-    requires(Vector<A> || Vector<B>)                                                         \
-  LF_FN auto operator symbol(const A& a, const B& b) {                                       \
-    using T = Promoted<A, B>;                                                                \
-    if constexpr (vectorized) {                                                              \
-      return wrap<T>(hn::Function(as_lanes<T>(a).raw, as_lanes<T>(b).raw));                  \
-    } else {                                                                                 \
+#define LF_LANE_OPERATOR(symbol, vectorized, Function)                                          \
+  template <class A, class B>                                                                   \
+    requires(Vector<A> || Vector<B>)                                                            \
+  LF_FN auto operator symbol(const A& a, const B& b) {                                          \
+    using T = Promoted<A, B>;                                                                   \
+    if constexpr (vectorized) {                                                                 \
+      return wrap<T>(hn::Function(as_lanes<T>(a).raw, as_lanes<T>(b).raw));                     \
+    } else {                                                                                    \
       return lane_by_lane([](T x, T y) { return x symbol y; }, as_lanes<T>(a), as_lanes<T>(b)); \
-    }                                                                                        \
+    }                                                                                           \
   }
-#define LF_LANE_SHIFT(symbol, Function)                                                      \
-  template <class A, class B>                                                                \
-    requires(Vector<A> || Vector<B>)                                                         \
-  LF_FN auto operator symbol(const A& a, const B& bits) {                                    \
-    using T = Promoted<A, int>;                                                              \
-    if constexpr (Word<T> && !Vector<B>) {                                                   \
-      return Lanes<T>(hn::Function(as_lanes<T>(a).raw, static_cast<int>(bits)));             \
-    } else {                                                                                 \
+#define LF_LANE_SHIFT(symbol, Function)                                                                \
+  template <class A, class B>                                                                          \
+    requires(Vector<A> || Vector<B>)                                                                   \
+  LF_FN auto operator symbol(const A& a, const B& bits) {                                              \
+    using T = Promoted<A, int>;                                                                        \
+    if constexpr (Word<T> && !Vector<B>) {                                                             \
+      return Lanes<T>(hn::Function(as_lanes<T>(a).raw, static_cast<int>(bits)));                       \
+    } else {                                                                                           \
       return lane_by_lane([](T x, int y) { return x symbol y; }, as_lanes<T>(a), as_lanes<int>(bits)); \
-    }                                                                                        \
+    }                                                                                                  \
   }
-#define LF_LANE_ASSIGNMENT(symbol)                             \
-  template <class T, class B>                                  \
-  LF_FN Lanes<T>& operator symbol##=(Lanes<T>& a, const B& b) { \
-    return a = a symbol b;                                     \
+#define LF_LANE_ASSIGNMENT(symbol)                               \
+  template <class T, class B>                                    \
+  LF_FN Lanes<T>& operator symbol##=(Lanes<T>& a, const B & b) { \
+    return a = a symbol b;                                       \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -129,9 +128,11 @@ LF_FN auto lanewise_select(const C& condition, const A& a, const B& b) {
   using T = std::common_type_t<Lane<A>, Lane<B>>;
   const Lanes<bool> mask = as_lanes<bool>(condition);
   if constexpr (Word<T>) {
-    return Lanes<T>(hn::IfThenElse(hn::RebindMask(Tag<T>{}, mask.raw), as_lanes<T>(a).raw, as_lanes<T>(b).raw));
+    return Lanes<T>(
+        hn::IfThenElse(hn::RebindMask(Tag<T>{}, mask.raw), as_lanes<T>(a).raw, as_lanes<T>(b).raw));
   } else {
-    return lane_by_lane([](bool first, T x, T y) { return first ? x : y; }, mask, as_lanes<T>(a), as_lanes<T>(b));
+    return lane_by_lane([](bool first, T x, T y) { return first ? x : y; }, mask, as_lanes<T>(a),
+                        as_lanes<T>(b));
   }
 }
 
@@ -160,7 +161,8 @@ concept HasHalfInstructions = std::same_as<T, fp16> && !kIsSse4;  // x86's for b
 template <class From>
 LF_FN Lanes<Widened<From>> widen(const Lanes<From>& x) {
   if constexpr (HasHalfInstructions<From>) {
-    return Lanes<float>(hn::PromoteTo(FloatTag{}, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
+    return Lanes<float>(
+        hn::PromoteTo(FloatTag{}, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
   } else if constexpr (HalfFloat<From>) {
     return From::Format::decode(Lanes<uint32_t>(hn::PromoteTo(Tag<uint32_t>{}, x.raw)));
   } else {
@@ -197,11 +199,11 @@ LF_FN Lanes<To> lanewise_cast(std::type_identity<To> /*to*/, const Lanes<From>& 
   } else if constexpr (Word<From> && !kFromFloat && Word<To>) {
     return lanefuse::bit_cast<To>(x);
   } else if constexpr (Word<From> && SmallInteger<To>) {
-    return Lanes<To>(hn::BitCast(Tag<To>{}, hn::TruncateTo(Tag<std::make_unsigned_t<To>>{}, as_lanes<uint32_t>(x).raw)));
+    return Lanes<To>(
+        hn::BitCast(Tag<To>{}, hn::TruncateTo(Tag<std::make_unsigned_t<To>>{}, as_lanes<uint32_t>(x).raw)));
   } else {
     return lane_by_lane([](From value) { return Cast<To>{}.exec(value); }, x);
   }
 }
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -7,8 +7,7 @@
 #include <lanefuse/core/error.h>
 #include <lanefuse/core/math/cast.h>
 
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 using FloatTag = hn::ScalableTag<float>;
 
@@ -72,7 +71,8 @@ struct Lanes {
       return Lanes(hn::LoadU(Tag<T>{}, reinterpret_cast<const hn::TFromD<Tag<T>>*>(from)));
     } else if constexpr (std::same_as<T, bool>) {
       const Tag<int32_t> ints;
-      const auto flags = hn::PromoteTo(ints, Lanes<uint8_t>::load(reinterpret_cast<const uint8_t*>(from)).raw);
+      const auto flags =
+          hn::PromoteTo(ints, Lanes<uint8_t>::load(reinterpret_cast<const uint8_t*>(from)).raw);
       return Lanes(hn::RebindMask(FloatTag{}, hn::Ne(flags, hn::Zero(ints))));
     } else {
       Lanes lanes;
@@ -119,5 +119,4 @@ LF_FN auto lane_by_lane(const Function& function, const Lanes<T>&... lanes) {
   return on_arrays(lanes.to_array()...);
 }
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -14,7 +14,9 @@ void* allocate(CpuStream /*stream*/, size_t bytes) { return ::operator new(bytes
 
 void release(CpuStream /*stream*/, void* memory) noexcept { ::operator delete(memory, kCacheLine); }
 
-void copy_bytes(CpuStream /*stream*/, void* to, const void* from, size_t bytes) { std::memcpy(to, from, bytes); }
+void copy_bytes(CpuStream /*stream*/, void* to, const void* from, size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
 
 bool can_reach(CpuStream /*stream*/, const void* /*address*/) { return true; }
 

@@ -4,8 +4,7 @@
 #include <lanefuse/backends/cpu/tile.h>
 #include <lanefuse/core/execution_model/workload.h>
 
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 /// Past this much traffic the output would leave the caches before anyone reads it.
 inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
@@ -32,22 +31,25 @@ class Schedule {
   }
 
   template <int kWindow, class Link, class Program, class... Operands>
-  LF_FN void run(int64_t row, int64_t window, Link link, const Program& program, const Operands&... operands) const {
+  LF_FN void run(int64_t row, int64_t window, Link link, const Program& program,
+                 const Operands&... operands) const {
     const int64_t start = window * kWindow;
     const auto length = static_cast<int>(std::min<int64_t>(kWindow, extent_.width - start));
     const Place place = place_of(extent_, row, start);
     const bool ends_row = start + length == extent_.width;
     const Position next{ends_row ? 0 : start + length, place.start.y + (ends_row ? 1 : 0), place.start.z};
-    run_window<kFusion, Link>(Tile<SimdFor<kFusion>, kWindow>(simd_, length, upcoming(next, operands...)), link, place, program, operands...);
+    run_window<kFusion, Link>(Tile<SimdFor<kFusion>, kWindow>(simd_, length, upcoming(next, operands...)),
+                              link, place, program, operands...);
   }
 
  private:
   /// In the first plain input. It may be just past the view, which is harmless to a prefetch.
   template <class Operand, class... Rest>
-  LF_FN Upcoming upcoming(Position next, const Operand& operand, const Rest&... rest) const {
+  [[nodiscard]] LF_FN Upcoming upcoming(Position next, const Operand& operand, const Rest&... rest) const {
     if constexpr (Direct<Operand> && ReadOperation<Operand>) {
       const auto& view = operand.contiguous_data();
-      return {reinterpret_cast<const std::byte*>(view.data() + view.layout().offset(next)), sizeof(ValueOf<Operand>)};
+      return {reinterpret_cast<const std::byte*>(view.data() + view.layout().offset(next)),
+              sizeof(ValueOf<Operand>)};
     } else if constexpr (sizeof...(Rest) > 0) {
       return upcoming(next, rest...);
     } else {
@@ -64,14 +66,18 @@ template <TF kFusion, class Program, class... Operands>
 void run_rows(CpuStream stream, const Workload& work, const Program& program, const Operands&... operands) {
   constexpr RowKind kKind = kind_of<Program>();
   // A kept float takes 4 * kWindow bytes of stack.
-  constexpr int kWindow = kKind == RowKind::kReducing ? 32768 : kKind == RowKind::kColumnwise ? 2048 : kMaxSelectionLength;
+  constexpr int kWindow = kKind == RowKind::kReducing     ? 32768
+                          : kKind == RowKind::kColumnwise ? 2048
+                                                          : kMaxSelectionLength;
   const Schedule<kFusion> schedule(stream, work);
   const int64_t windows = ceil_div(work.extent.width, kWindow);
   if constexpr (kKind == RowKind::kReducing) {
     schedule.for_each(work.extent.rows(), [&](int64_t row) {
       Replay::Memory memory;
       Replay replay(memory, windows);
-      replay.run([&](int64_t window) { schedule.template run<kWindow, Replay&>(row, window, replay, program, operands...); });
+      replay.run([&](int64_t window) {
+        schedule.template run<kWindow, Replay&>(row, window, replay, program, operands...);
+      });
     });
   } else {
     schedule.for_each(work.extent.rows() * windows, [&](int64_t unit) {
@@ -81,5 +87,4 @@ void run_rows(CpuStream stream, const Workload& work, const Program& program, co
   }
 }
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -3,10 +3,9 @@
 #include <lanefuse/backends/cpu/rows.h>
 #include <lanefuse/core/execution_model/chain.h>
 
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
-inline constexpr int kScanWindow = 2048;  // Its tree stays in L1.
+inline constexpr int kScanWindow = 2048;         // Its tree stays in L1.
 inline constexpr int64_t kWindowsPerChunk = 32;  // A chunk stays in L2 between its two passes.
 
 /// Carries the prefix through consecutive windows, from a start where it is known.
@@ -55,7 +54,8 @@ void scan_together(const Op& op, const Schedule& schedule, int64_t windows, cons
         handed_over[seat] = link.root(op);
       }
     });
-    for (int64_t seat = 0; seat < std::min(seats, chunks - first); ++seat) handed_over[seat] = row.carry(op, handed_over[seat]);
+    for (int64_t seat = 0; seat < std::min(seats, chunks - first); ++seat)
+      handed_over[seat] = row.carry(op, handed_over[seat]);
   }
 }
 
@@ -65,7 +65,8 @@ void run_scan(CpuStream stream, const Workload& work, const Op& op, const Steps&
   const Schedule<kFusion> schedule(stream, work);
   const int64_t windows = ceil_div(work.extent.width, kScanWindow);
   // Not inlined, so that the chain is compiled once for both uses.
-  const auto scan_windows = [&](int64_t row, int64_t begin, int64_t end, Link& link) __attribute__((noinline, flatten)) {
+  const auto scan_windows = [&](int64_t row, int64_t begin, int64_t end,
+                                Link& link) __attribute__((noinline, flatten)) {
     for (int64_t window = begin; window < end; ++window) {
       schedule.template run<kScanWindow, Link&>(row, window, link, TransformDPP{}, steps...);
     }
@@ -78,9 +79,9 @@ void run_scan(CpuStream stream, const Workload& work, const Op& op, const Steps&
     return;
   }
   for (int64_t row = 0; row < work.extent.rows(); ++row) {
-    scan_together(op, schedule, windows, [&](int64_t begin, int64_t end, Link& link) { scan_windows(row, begin, end, link); });
+    scan_together(op, schedule, windows,
+                  [&](int64_t begin, int64_t end, Link& link) { scan_windows(row, begin, end, link); });
   }
 }
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -4,25 +4,24 @@
 #include <lanefuse/core/execution_model/ranking.h>
 #include <lanefuse/core/execution_model/row.h>
 
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
-/// A rank that at least k reach and few others do. The ranks are dealt into 32 hands, and the k-th best of the
-/// hands' best is taken.
+/// A rank that at least k reach and few others do. The ranks are dealt into 32 hands, and the k-th best of
+/// the hands' best is taken.
 LF_FN int32_t lower_bound_of_best(const int32_t* ranks, int length, int k) {
-  constexpr int kVectors = kMaxSelected / kLanes;
   const Tag<int32_t> ints;
   std::array<int32_t, kMaxSelected> hands;
-  for (int part = 0; part < kVectors; ++part) {
+  for (int hand = 0; hand < kMaxSelected; hand += kLanes) {
     auto best = hn::Set(ints, Rank::kBelowAll);
-    for (int x = part * kLanes; x < length; x += kMaxSelected) best = hn::Max(best, hn::LoadU(ints, ranks + x));
-    hn::StoreU(best, ints, &hands[part * kLanes]);
+    for (int x = hand; x < length; x += kMaxSelected) best = hn::Max(best, hn::LoadU(ints, ranks + x));
+    hn::StoreU(best, ints, &hands[hand]);
   }
   auto bound = hn::Set(ints, Rank::kBelowAll);
-  for (int part = 0; part < kVectors; ++part) {
-    const auto own = hn::LoadU(ints, &hands[part * kLanes]);
+  for (int hand = 0; hand < kMaxSelected; hand += kLanes) {
+    const auto own = hn::LoadU(ints, &hands[hand]);
     auto at_least_own = hn::Set(ints, kMaxSelected);
-    for (const int32_t other : hands) at_least_own = hn::Add(at_least_own, hn::VecFromMask(ints, hn::Gt(own, hn::Set(ints, other))));
+    for (const int32_t other : hands)
+      at_least_own = hn::Add(at_least_own, hn::VecFromMask(ints, hn::Gt(own, hn::Set(ints, other))));
     bound = hn::Max(bound, hn::IfThenElse(hn::Gt(at_least_own, hn::Set(ints, k - 1)), own, bound));
   }
   return hn::ReduceMax(ints, bound);
@@ -59,11 +58,11 @@ LF_FN void take_best(int32_t* ranks, int length, int k, const Take& take) {
     for (int x = 0; x < count && place < k; x += kLanes) {
       // An equal rank in an earlier column wins too.
       const auto earlier = hn::VecFromMask(ints, hn::Lt(hn::Iota(ints, x), hn::Set(ints, i)));
-      place += static_cast<int>(hn::CountTrue(ints, hn::Gt(hn::LoadU(ints, ranks + x), hn::Add(hn::Set(ints, ranks[i]), earlier))));
+      place += static_cast<int>(
+          hn::CountTrue(ints, hn::Gt(hn::LoadU(ints, ranks + x), hn::Add(hn::Set(ints, ranks[i]), earlier))));
     }
     if (place < k) take(place, ranks[i], columns[i]);
   }
 }
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

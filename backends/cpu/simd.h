@@ -6,11 +6,7 @@
 
 // The primitives on packs that core asks of a backend, plus the shuffles that the CPU's trees use.
 
-#ifndef LF_NP
-#define LF_NP 0
-#endif
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 /// A pack is one native vector.
 struct VectorSimd {
@@ -95,13 +91,16 @@ struct VectorSimd {
     } else {
       const auto values = pack.to_array();
       Lanes<T> result;
-      prefixes_of<kWidth>(op, first, [&](int lane) { return values[lane]; }, [&](int lane, const T& prefix) { result.raw[lane] = prefix; });
+      prefixes_of<kWidth>(
+          op, first, [&](int lane) { return values[lane]; },
+          [&](int lane, const T& prefix) { result.raw[lane] = prefix; });
       return result;
     }
   }
 
  private:
-  /// kCount packs in one, each lane a node of kCount elements. Merging two of these pairs up neighbouring lanes.
+  /// kCount packs in one, each lane a node of kCount elements. Merging two of these pairs up neighbouring
+  /// lanes.
   template <int kCount, class Op, class T>
   static LF_FN Lanes<T> merged(const Op& op, const Lanes<T>* packs) {
     if constexpr (kCount == 1) {
@@ -125,8 +124,8 @@ struct VectorSimd {
     }
   }
 
-  /// The last lane of each run of kHalf holds that run's node. A run that is a right half takes in the node on
-  /// its left, after the larger runs have done so. The other lanes take in the identity.
+  /// The last lane of each run of kHalf holds that run's node. A run that is a right half takes in the node
+  /// on its left, after the larger runs have done so. The other lanes take in the identity.
   template <int kHalf, class Op, class T>
   static LF_FN Lanes<T> add_left_halves(const Op& op, Lanes<T> prefix, Lanes<T> nodes) {
     if constexpr (kHalf < kWidth) {
@@ -144,12 +143,14 @@ struct VectorSimd {
       return Lanes<T>(hn::OddEven(hn::DupEven(nodes.raw), identity.raw));
     } else if constexpr (kHalf == 2) {
       const hn::Repartition<double, Tag<T>> pairs;
-      return Lanes<T>(hn::BitCast(tag, hn::OddEven(hn::BitCast(pairs, hn::Broadcast<1>(nodes.raw)), hn::BitCast(pairs, identity.raw))));
+      return Lanes<T>(hn::BitCast(tag, hn::OddEven(hn::BitCast(pairs, hn::Broadcast<1>(nodes.raw)),
+                                                   hn::BitCast(pairs, identity.raw))));
     } else if constexpr (kWidth == 8) {
       return Lanes<T>(hn::ConcatLowerLower(tag, hn::Broadcast<3>(nodes.raw), identity.raw));
     } else {
       const auto sources = hn::IndicesFromVec(tag, ((lane_numbers() & -2 * kHalf) + (kHalf - 1)).raw);
-      return lanefuse::select((lane_numbers() & kHalf) == kHalf, Lanes<T>(hn::TableLookupLanes(nodes.raw, sources)), identity);
+      return lanefuse::select((lane_numbers() & kHalf) == kHalf,
+                              Lanes<T>(hn::TableLookupLanes(nodes.raw, sources)), identity);
     }
   }
 };
@@ -191,5 +192,4 @@ struct ScalarSimd {
 template <TF kFusion>
 using SimdFor = std::conditional_t<kFusion == TF::ENABLED, VectorSimd, ScalarSimd>;
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

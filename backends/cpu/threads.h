@@ -16,8 +16,10 @@ void run_ranges(int threads, int64_t count, RangeFunction function, const void* 
 /// OpenMP stays behind run_ranges, so that kernel files need no flag for it.
 template <class Body>
 void parallel_for(int threads, int64_t count, const Body& body) {
-  run_ranges(threads, count,
-             [](const void* erased, int64_t begin, int64_t end) { (*static_cast<const Body*>(erased))(begin, end); }, &body);
+  run_ranges(
+      threads, count,
+      [](const void* erased, int64_t begin, int64_t end) { (*static_cast<const Body*>(erased))(begin, end); },
+      &body);
 }
 
 }  // namespace lanefuse::detail::cpu

@@ -8,8 +8,7 @@
 #include <lanefuse/core/execution_model/row.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 /// The input that the next window will probably load. It is prefetched during passes that load nothing, which
 /// would otherwise leave memory idle.
@@ -39,7 +38,8 @@ class Tile {
   LF_FN void evaluate(const Node& node, const Sink& sink, const Targets&... targets) const {
     const int whole_packs = length_ / kWidth;
     int index = 0;
-    if (node.template is_wide<Simd>(0, whole_packs * kWidth) && (targets.template is_wide<Simd>(0, whole_packs * kWidth) && ...)) {
+    if (node.template is_wide<Simd>(0, whole_packs * kWidth) &&
+        (targets.template is_wide<Simd>(0, whole_packs * kWidth) && ...)) {
       for (; index < whole_packs; ++index) {
         if constexpr (!Node::kReadsMemory) prefetch(index);
         sink(whole(index), node.at(whole(index)));
@@ -47,7 +47,8 @@ class Tile {
     }
     if constexpr (kWidth > 1) {
       for (; index < packs(); ++index) {
-        const Slot<Simd, false> slot{simd_, index, index * kWidth, std::min(kWidth, length_ - index * kWidth)};
+        const Slot<Simd, false> slot{simd_, index, index * kWidth,
+                                     std::min(kWidth, length_ - index * kWidth)};
         sink(slot, node.at(slot));
       }
     }
@@ -74,9 +75,11 @@ class Tile {
 
   /// Finds the k best of a value, and returns the first.
   template <class Node>
-  LF_FN float select(const Node& node, int k, Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
+  LF_FN float select(const Node& node, int k, Kept<float, Short>& values,
+                     Kept<int32_t, Short>& columns) const {
     alignas(64) std::array<int32_t, kCapacity + kLanes> ranks;
-    evaluate(applied(Rank{}, node), [&](const auto& slot, const auto& pack) { std::memcpy(&ranks[slot.x], &pack, sizeof(pack)); });
+    evaluate(applied(Rank{}, node),
+             [&](const auto& slot, const auto& pack) { std::memcpy(&ranks[slot.x], &pack, sizeof(pack)); });
     std::array<float, kMaxSelected> best_values{};
     std::array<int32_t, kMaxSelected> best_columns{};
     take_best(ranks.data(), length_, k, [&](int place, int32_t rank, int32_t column) {
@@ -93,24 +96,27 @@ class Tile {
   using Level = std::conditional_t<kWidth == 1, ScalarLevel<Op, kPacks>, VectorLevel<Op, kPacks>>;
 
   [[nodiscard]] LF_FN int packs() const { return ceil_div(length_, kWidth); }
-  [[nodiscard]] LF_FN Slot<Simd, true> whole(int index) const { return {simd_, index, index * kWidth, kWidth}; }
+  [[nodiscard]] LF_FN Slot<Simd, true> whole(int index) const {
+    return {simd_, index, index * kWidth, kWidth};
+  }
 
   /// Into L2: asking for L1 measured slower.
-  LF_FN void prefetch(int index) const { __builtin_prefetch(upcoming_.first + upcoming_.element_size * index * kWidth, 0, 2); }
+  LF_FN void prefetch(int index) const {
+    __builtin_prefetch(upcoming_.first + upcoming_.element_size * index * kWidth, 0, 2);
+  }
 
   template <class Node>
   [[nodiscard]] LF_FN auto keep(const Node& node) const {
-    return Kept<typename Node::Value, Tile>(
-        [&](auto& kept) { evaluate(node, [&](const auto& slot, const auto& pack) { kept.packs[slot.index] = pack; }); });
+    return Kept<typename Node::Value, Tile>([&](auto& kept) {
+      evaluate(node, [&](const auto& slot, const auto& pack) { kept.packs[slot.index] = pack; });
+    });
   }
 
   template <class Op, class Node>
   [[nodiscard]] LF_FN Level<Op> pack_nodes(const Op& op, const Node& node) const {
     // Only winners can be an empty row, and their first pack is set even then.
     const int count = std::max(1, packs());
-    return {op, count, length_ - (count - 1) * kWidth, [&](int index) {
- if (LF_NP) prefetch(index);
- return node.at(whole(index)); }};
+    return {op, count, length_ - (count - 1) * kWidth, [&](int index) { return node.at(whole(index)); }};
   }
 
   Simd simd_;
@@ -118,5 +124,4 @@ class Tile {
   Upcoming upcoming_;
 };
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

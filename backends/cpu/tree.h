@@ -5,8 +5,7 @@
 
 // The order of core/execution_model/tree_order.h within one window.
 
-namespace lanefuse::detail::cpu {
-inline namespace HWY_NAMESPACE {
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 /// One value for each of up to kCapacity packs: first the pack's node, later the prefix at its start.
 /// Taken as packs themselves, these values are the next level's input.
@@ -30,7 +29,10 @@ class VectorLevel {
       if (kCapacity > kLanes && first + kLanes < packs) {
         for (int i = 0; i < kLanes; ++i) batch[i] = pack_at(first + i);
       } else {
-        for (int i = 0; i < kLanes; ++i) batch[i] = i < kCapacity && first + i + 1 < packs ? pack_at(first + i) : first + i + 1 == packs ? last : identity;
+        for (int i = 0; i < kLanes; ++i)
+          batch[i] = i < kCapacity && first + i + 1 < packs ? pack_at(first + i)
+                     : first + i + 1 == packs               ? last
+                                                            : identity;
       }
       VectorSimd::nodes(op, batch).store(&values_[first]);
     }
@@ -49,7 +51,8 @@ class VectorLevel {
       if (count_ > 1) {
         Above firsts = above();
         firsts.turn_into_prefixes(link);
-        for (int i = 0; i * kLanes < std::min(count_, kCapacity); ++i) VectorSimd::prefixes(op_, firsts[i], pack(i)).store(&values_[i * kLanes]);
+        for (int i = 0; i * kLanes < std::min(count_, kCapacity); ++i)
+          VectorSimd::prefixes(op_, firsts[i], pack(i)).store(&values_[i * kLanes]);
         return;
       }
     }
@@ -76,7 +79,8 @@ class ScalarLevel {
 
  public:
   template <class ValueAt>
-  LF_FN ScalarLevel(const Op& op, int packs, int last_lanes, const ValueAt& value_at) : op_(op), count_(packs - 1 + last_lanes) {
+  LF_FN ScalarLevel(const Op& op, int packs, int last_lanes, const ValueAt& value_at)
+      : op_(op), count_(packs - 1 + last_lanes) {
     for (int i = 0; i < count_; ++i) values_[i] = value_at(i);
   }
 
@@ -90,7 +94,8 @@ class ScalarLevel {
   void turn_into_prefixes(Link& link) {
     const T before = link.carry(op_, root());
     NodeStack<T> nodes;
-    for (int i = 0; i < count_; ++i) nodes.push(op_, i, std::exchange(values_[i], nodes.prefix(op_, before, i)));
+    for (int i = 0; i < count_; ++i)
+      nodes.push(op_, i, std::exchange(values_[i], nodes.prefix(op_, before, i)));
   }
 
   const T& operator[](int index) const { return values_[index]; }
@@ -101,5 +106,4 @@ class ScalarLevel {
   std::array<T, kCapacity> values_;
 };
 
-}  // namespace HWY_NAMESPACE
-}  // namespace lanefuse::detail::cpu
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -13,12 +13,14 @@ namespace lanefuse::detail {
 template <>
 struct Backend<CudaStream> {
   template <TF kFusion, class Program, class... Operands>
-  static void rows(CudaStream stream, const Workload& work, const Program& program, const Operands&... operands) {
+  static void rows(CudaStream stream, const Workload& work, const Program& program,
+                   const Operands&... operands) {
     cuda::run_rows<kFusion>(stream, work.extent, program, operands...);
   }
 
   template <TF kFusion, class Op, class... Steps>
-  static void scan(CudaStream stream, const Workload& work, const Scratch& scratch, const Op& /*op*/, const Steps&... steps) {
+  static void scan(CudaStream stream, const Workload& work, const Scratch& scratch, const Op& /*op*/,
+                   const Steps&... steps) {
     cuda::run_scan<kFusion, CombinedBy<Op>>(stream, work.extent, scratch, steps...);
   }
 

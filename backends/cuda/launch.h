@@ -8,41 +8,14 @@
 
 #define LF_DEVICE __device__ __forceinline__
 
-// TUNING BEGIN
-#include <cstdlib>
-#ifndef LF_EARLY
-#define LF_EARLY 0
-#endif
-#ifndef LF_PREFETCH
-#define LF_PREFETCH 1
-#endif
-#ifndef LF_TICKET
-#define LF_TICKET 1
-#endif
-#ifndef LF_MB
-#define LF_MB 4
-#endif
-#define LF_MINB(t) (t == 1024 ? 1 : LF_MB)
-#ifndef LF_SLEEP
-#define LF_SLEEP 0
-#endif
-#ifndef LF_LD
-#define LF_LD ""
-#endif
-#ifndef LF_ST
-#define LF_ST ""
-#endif
-inline int tune(const char* name, int fallback) { const char* v = getenv(name); return v ? atoi(v) : fallback; }
-// TUNING END
 namespace lanefuse::detail::cuda {
 
 /// Every kernel calls this before it touches memory. From sm_90 on, a kernel is launched while the one
-/// before it still runs, and waits here; that hides about a microsecond.
+/// before it still runs, and waits here; that hides most of the launch.
 LF_DEVICE void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
-  if (LF_EARLY) asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait;" ::: "memory");
-  if (!LF_EARLY) asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
@@ -62,13 +35,18 @@ bool waits_by_itself(int device) {
 
 template <auto kKernel, class... Arguments>
 void launch(CudaStream stream, int64_t blocks, dim3 threads, const Arguments&... arguments) {
-  if (blocks > std::numeric_limits<int32_t>::max()) refuse("lanefuse", "a call needs ", blocks, " blocks, more than a grid holds");
+  if (blocks > std::numeric_limits<int32_t>::max())
+    refuse("lanefuse", "a call needs ", blocks, " blocks, more than a grid holds");
   const DeviceScope scope(stream);
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)), threads, 0, stream.handle, &overlap,
-                                  waits_by_itself<kKernel>(stream.device_index) && tune("PDL", 1) ? 1U : 0U};
+  const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
+                                  threads,
+                                  0,
+                                  stream.handle,
+                                  &overlap,
+                                  waits_by_itself<kKernel>(stream.device_index) ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kKernel, arguments...), "launching a kernel");
 }
 

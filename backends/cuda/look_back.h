@@ -21,7 +21,8 @@ class LookBack {
 
   static LF_FN int64_t cells_per_row(int64_t tiles) { return (tiles + tiles / 16) * kCellsPerNode; }
 
-  LF_DEVICE LookBack(Cell* cells, unsigned tile, unsigned tiles) : cells_(cells), tile_(tile), tiles_(tiles) {}
+  LF_DEVICE LookBack(Cell* cells, unsigned tile, unsigned tiles)
+      : cells_(cells), tile_(tile), tiles_(tiles) {}
 
   static LF_DEVICE bool computes() { return true; }
   static LF_DEVICE bool stores() { return true; }
@@ -37,7 +38,8 @@ class LookBack {
       const unsigned lane = Warp{}.lane();
       const unsigned siblings = position(level) % kWarpSize;
       const bool closes_group = (tile_ + 1) % (uint64_t{kWarpSize} << (5 * level)) == 0;
-      const T awaited = lane < siblings || closes_group ? await(level, position(level) - siblings + lane) : op.identity();
+      const T awaited =
+          lane < siblings || closes_group ? await(level, position(level) - siblings + lane) : op.identity();
       const T largest = Warp{}.sweep_up(op, awaited);
       if (closes_group && lane == kWarpSize - 1) publish(level + 1, largest);
       swept[level][lane] = to_words(largest);
@@ -46,7 +48,8 @@ class LookBack {
     // Each lane fetches the node for one bit of the tile's number, and all fold them.
     const int own_bit = Warp{}.lane();
     const bool is_set = (tile_ >> own_bit & 1) != 0;
-    const T own = is_set ? from_words<T>(swept[own_bit / 5][(tile_ >> own_bit << own_bit % 5) % kWarpSize - 1]) : node;
+    const T own =
+        is_set ? from_words<T>(swept[own_bit / 5][(tile_ >> own_bit << own_bit % 5) % kWarpSize - 1]) : node;
     T prefix = op.identity();
     for (unsigned bits = tile_; bits != 0;) {
       const int bit = 31 - __clz(static_cast<int>(bits));
@@ -80,7 +83,6 @@ class LookBack {
       Cell seen = 0;
       while (seen == 0) {
         asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(seen) : "l"(cell) : "memory");
-        if (LF_SLEEP && seen == 0) __nanosleep(LF_SLEEP);
       }
       word = static_cast<uint32_t>(seen);
       ++cell;

@@ -18,7 +18,8 @@ using WarpCounts = int32_t[kPartitionWarps][kMaxGroups];
 template <class Partition, class Visit>
 LF_DEVICE void for_each_in_run(const Partition& partition, const Visit& visit) {
   const int64_t steps = ceil_div(static_cast<unsigned>(partition.items), gridDim.x * kPartitionThreads);
-  const int64_t first = (blockIdx.x * kPartitionWarps + threadIdx.x / kWarpSize) * steps * kWarpSize + Warp{}.lane();
+  const int64_t first =
+      (blockIdx.x * kPartitionWarps + threadIdx.x / kWarpSize) * steps * kWarpSize + Warp{}.lane();
   for (int64_t item = first; item < first + steps * kWarpSize; item += kWarpSize) {
     const bool exists = item < partition.items;
     visit(exists ? static_cast<int>(item) : -1, exists ? partition.group_of(static_cast<int>(item)) : -1);
@@ -45,7 +46,8 @@ LF_DEVICE int32_t count_in_tile(const WarpCounts& counts, int group) {
 }
 
 template <class Partition>
-__global__ void __launch_bounds__(kPartitionThreads) count_kernel(const __grid_constant__ Partition partition, int32_t* tile_counts) {
+__global__ void __launch_bounds__(kPartitionThreads)
+    count_kernel(const __grid_constant__ Partition partition, int32_t* tile_counts) {
   __shared__ WarpCounts counts;
   count_runs(partition, counts);
   for (int group = static_cast<int>(threadIdx.x); group < partition.group_count; group += kPartitionThreads) {
@@ -62,7 +64,8 @@ struct RunningTotal {
 
 /// `tile_counts` is not read if there is just one tile.
 template <class Partition>
-__global__ void __launch_bounds__(kPartitionThreads) place_kernel(const __grid_constant__ Partition partition, const int32_t* tile_counts) {
+__global__ void __launch_bounds__(kPartitionThreads)
+    place_kernel(const __grid_constant__ Partition partition, const int32_t* tile_counts) {
   __shared__ WarpCounts next;  // First the counts, then the next free destination.
   count_runs(partition, next);
 

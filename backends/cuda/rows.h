@@ -1,15 +1,16 @@
 #pragma once
 
-#include <lanefuse/backends/cuda/tiling.h>
+#include <lanefuse/backends/cuda/job.h>
 
 namespace lanefuse::detail::cuda {
 
-/// Each team runs the program on one window.
+/// Each team runs the program on one window. The bounds leave a thread 64 registers.
 template <int kMaxThreads, class Job>
-__global__ void __launch_bounds__(kMaxThreads, LF_MINB(kMaxThreads)) window_kernel(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(kMaxThreads, kMaxTeam / kMaxThreads)
+    window_kernel(const __grid_constant__ Job job) {
   const WindowIndex at = window_of_team(job.grid, blockIdx.x);
   if (at.row >= job.grid.extent.rows()) return;
-  if (LF_PREFETCH && blockIdx.x < kFirstWave) job.prefetch(at);
+  if (blockIdx.x < kFirstWave) job.prefetch(at);
   wait_for_earlier_kernels();
   job.run(at, Unlinked{});
 }
@@ -28,45 +29,54 @@ __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant_
   });
 }
 
-template <TF kFusion, class Tile, int kMaxThreads, class Program, class... Operands>
-void launch_windows(CudaStream stream, const Extent& extent, const Program& program, const Operands&... operands) {
-  const Grid grid = grid_for<Tile>(extent, kind_of<Program>() == RowKind::kColumnwise ? tune("TEAM", 128) : kMaxThreads);
+template <TF kFusion, class Tile, class Program, class... Operands>
+void launch_windows(CudaStream stream, const Extent& extent, const Program& program,
+                    const Operands&... operands) {
+  constexpr int kMaxThreads = kind_of<Program>() == RowKind::kReducing ? kMaxTeam : kSmallTeamsBlock;
+  const Grid grid = grid_for<Tile>(extent, kMaxThreads);
   auto job = make_job<kFusion, Tile>(grid, program, operands...);
   launch<window_kernel<kMaxThreads, decltype(job)>>(stream, blocks_for_all_windows(grid), grid.block(), job);
+}
+
+template <int kWidth, class Program, class... Operands>
+void run_wide_rows(CudaStream stream, const Extent& extent, const Program& program,
+                   const Operands&... operands) {
+  constexpr int kMaxPacks = kMaxElementsPerThread / kWidth;
+  const int64_t row_packs = extent.width / kWidth;
+  const auto launch_with = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
+    launch_windows<TF::ENABLED, Tile>(stream, extent, program, operands...);
+  };
+  if constexpr (kind_of<Program>() == RowKind::kReducing) {
+    with_wide_tile<kWidth, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs), launch_with);
+  } else if constexpr (kind_of<Program>() == RowKind::kSelecting) {
+    with_wide_tile<kWidth, kMaxPacks, TeamSize::kOneWarp>(static_cast<int>(ceil_div(row_packs, kWarpSize)),
+                                                          launch_with);
+  } else {
+    // A program with a table moves many rows, and has enough in flight with one pack of each.
+    constexpr int kPacks = (kIsTable<Operands> || ...) ? 1 : 2;
+    with_wide_tile<kWidth, kPacks, TeamSize::kAny>(row_packs > kWarpSize ? kPacks : 1, launch_with);
+  }
 }
 
 template <TF kFusion, class Program, class... Operands>
 void run_rows(CudaStream stream, const Extent& extent, const Program& program, const Operands&... operands) {
   constexpr RowKind kKind = kind_of<Program>();
   constexpr int kWidth = kPackWidth<Operands...>;
-  constexpr int kMaxThreads = kKind == RowKind::kReducing ? kMaxTeam : 256;
   if constexpr (kFusion == TF::ENABLED) {
-    const bool fits = kKind != RowKind::kReducing || extent.width <= kMaxTeam * kMaxElementsPerThread;
-    if (fits && extent.width % kWidth == 0 && (can_lower<Simd<kWidth>>(operands) && ...)) {
-      const auto launch_wide = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
-        launch_windows<kFusion, Tile, kMaxThreads>(stream, extent, program, lowered(operands)...);
-      };
-      constexpr int kMaxPacks = kMaxElementsPerThread / kWidth;
-      const int64_t row_packs = extent.width / kWidth;
-      if constexpr (kKind == RowKind::kReducing) {
-        return with_wide_tile<kWidth, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(extent, kWidth), launch_wide);
-      } else if constexpr (kKind == RowKind::kSelecting) {
-        return with_wide_tile<kWidth, kMaxPacks, TeamSize::kOneWarp>(static_cast<int>(ceil_div(row_packs, kWarpSize)), launch_wide);
-      } else {
-        const bool fills_gpu = row_packs > kWarpSize && row_packs * extent.rows() >= (1 << 19);
-        return with_wide_tile<kWidth, 4, TeamSize::kAny>(tune("PACKS", fills_gpu ? 2 : 1), launch_wide);
-      }
-    }
+    const bool fits = kKind != RowKind::kReducing || extent.width <= kMaxWindow;
+    if (fits && can_lower_all<kWidth>(extent, operands...))
+      return run_wide_rows<kWidth>(stream, extent, program, lowered(operands)...);
   }
   if constexpr (kKind == RowKind::kReducing) {
     const Grid grid = grid_for<GeneralTile<kWidth>>(extent, kMaxTeam);
     auto job = make_job<kFusion, GeneralTile<kWidth>>(grid, program, operands...);
-    launch<replay_kernel<decltype(job)>>(stream, ceil_div(extent.rows(), grid.teams_per_block()), grid.block(), job);
+    launch<replay_kernel<decltype(job)>>(stream, ceil_div(extent.rows(), grid.teams_per_block()),
+                                         grid.block(), job);
   } else if constexpr (kKind == RowKind::kSelecting) {
     using WarpTile = GeneralTile<kWidth, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
-    launch_windows<kFusion, WarpTile, kMaxThreads>(stream, extent, program, operands...);
+    launch_windows<kFusion, WarpTile>(stream, extent, program, operands...);
   } else {
-    launch_windows<kFusion, GeneralTile<kWidth>, kMaxThreads>(stream, extent, program, operands...);
+    launch_windows<kFusion, GeneralTile<kWidth>>(stream, extent, program, operands...);
   }
 }
 

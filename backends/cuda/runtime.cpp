@@ -13,7 +13,8 @@ void CudaStream::synchronize() const {
 int cuda_device_count() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaErrorNoDevice || status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
+  if (status == cudaErrorNoDevice || status == cudaErrorInsufficientDriver ||
+      status == cudaErrorStubLibrary) {
     cudaGetLastError();
     return 0;
   }
@@ -48,7 +49,8 @@ bool can_reach(CudaStream stream, const void* address) {
   cudaPointerAttributes memory{};
   check(cudaPointerGetAttributes(&memory, address), "looking up a pointer");
   if (memory.type == cudaMemoryTypeDevice) return memory.device == stream.device_index;
-  return memory.type == cudaMemoryTypeManaged || (memory.type == cudaMemoryTypeHost && memory.devicePointer == address);
+  return memory.type == cudaMemoryTypeManaged ||
+         (memory.type == cudaMemoryTypeHost && memory.devicePointer == address);
 }
 
 }  // namespace detail

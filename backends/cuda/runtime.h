@@ -12,7 +12,8 @@ namespace lanefuse::detail::cuda {
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // It is reported here, so a later check shouldn't find it again.
-  throw CudaError(join("lanefuse: ", action, " failed: ", cudaGetErrorString(status), " (", cudaGetErrorName(status), ")"));
+  throw CudaError(join("lanefuse: ", action, " failed: ", cudaGetErrorString(status), " (",
+                       cudaGetErrorName(status), ")"));
 }
 
 /// Makes a stream's device the current one for a while.

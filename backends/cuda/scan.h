@@ -1,7 +1,7 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/job.h>
 #include <lanefuse/backends/cuda/look_back.h>
-#include <lanefuse/backends/cuda/tiling.h>
 #include <lanefuse/core/execution_model/chain.h>
 
 namespace lanefuse::detail::cuda {
@@ -21,9 +21,9 @@ __global__ void __launch_bounds__(kMaxTeam)
   const Grid& grid = job.grid;
   WindowIndex at = window_of_team(grid, blockIdx.x);
   if (at.row >= grid.extent.rows()) return;
-  if (LF_PREFETCH && (grid.windows > 1 || blockIdx.x < kFirstWave)) job.prefetch(at);
+  if (grid.windows > 1 || blockIdx.x < kFirstWave) job.prefetch(at);
   wait_for_earlier_kernels();
-  if (LF_TICKET && grid.windows > 1) {
+  if (grid.windows > 1) {
     // Blocks may start in any order. With tickets, a tile waits only for tiles that are already running.
     // The ticket is seldom far from the block's index, so the prefetch above hides the wait for it.
     __shared__ unsigned ticket;
@@ -31,15 +31,19 @@ __global__ void __launch_bounds__(kMaxTeam)
     __syncthreads();
     at = window_of_team(grid, ticket);
   }
-  const Link link(cells + 1 + at.row * Link::cells_per_row(grid.windows), static_cast<unsigned>(at.window), static_cast<unsigned>(grid.windows));
+  const Link link(cells + 1 + at.row * Link::cells_per_row(grid.windows), static_cast<unsigned>(at.window),
+                  static_cast<unsigned>(grid.windows));
   job.run(at, link);
 }
 
 template <TF kFusion, class Tile, class T, class... Steps>
 void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, const Steps&... steps) {
   using Link = LookBack<T>;
-  const int kTiledTeam = tune("TEAM", 512);
-  static_assert(256 >= Link::kMinThreads && kMaxUntiledScan <= kMaxTeam * 8);
+  constexpr int kTiledTeam = 512;
+  static_assert(kTiledTeam >= Link::kMinThreads);
+  static_assert(kTiledTeam * GeneralTile<4>::kElementsPerThread >= kMinScanTile &&
+                    kMaxTeam * GeneralTile<4>::kElementsPerThread >= kMaxUntiledScan,
+                "scan_scratch_bytes() counts on these");
   const bool tiled = extent.width > kMaxTeam * Tile::kElementsPerThread;
   const Grid grid = grid_for<Tile>(extent, tiled ? kTiledTeam : kMaxTeam);
   auto* const cells = reinterpret_cast<typename Link::Cell*>(scratch.data());
@@ -55,11 +59,12 @@ template <TF kFusion, class T, class... Steps>
 void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, const Steps&... steps) {
   constexpr int kWidth = kPackWidth<Steps...>;
   if constexpr (kFusion == TF::ENABLED) {
-    if (extent.width % kWidth == 0 && (can_lower<Simd<kWidth>>(steps) && ...)) {
+    if (can_lower_all<kWidth>(extent, steps...)) {
       constexpr int kMaxPacks = kMaxElementsPerThread / kWidth;
-      const bool tiled = extent.width > kMaxTeam * kMaxElementsPerThread;
+      // A tile idles while it looks back, so long rows get the largest.
       return with_wide_tile<kWidth, kMaxPacks, TeamSize::kAny>(
-          tiled ? tune("PACKS", kMaxPacks) : packs_for_whole_rows(extent, kWidth), [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
+          extent.width > kMaxWindow ? kMaxPacks : packs_for_whole_rows(extent.width / kWidth),
+          [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
             launch_scan<kFusion, Tile, T>(stream, extent, scratch, lowered(steps)...);
           });
     }

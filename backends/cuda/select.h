@@ -11,7 +11,9 @@ struct alignas(8) Candidate {
   int32_t rank;
   uint32_t inverted_column;  // So that, as one integer, the lower column wins a tie.
 
-  [[nodiscard]] LF_DEVICE int64_t key() const { return static_cast<int64_t>(uint64_t{static_cast<uint32_t>(rank)} << 32 | inverted_column); }
+  [[nodiscard]] LF_DEVICE int64_t key() const {
+    return static_cast<int64_t>(uint64_t{static_cast<uint32_t>(rank)} << 32 | inverted_column);
+  }
 };
 
 /// Batcher's odd-even merge of the two sorted halves of [kFirst, kEnd), taking every kStep-th candidate.
@@ -52,7 +54,8 @@ LF_DEVICE Candidate select_in_warp(Candidate (&candidates)[kCount], int k) {
   Candidate(*next)[kSmallTeamsBlock] = queues;
   const unsigned thread = threadIdx.y * kWarpSize + threadIdx.x;
 #pragma unroll
-  for (int i = 1; i <= kCount; ++i) queues[i - 1][thread] = i < kCount ? candidates[i] : Candidate{Rank::kBelowAll, 0};
+  for (int i = 1; i <= kCount; ++i)
+    queues[i - 1][thread] = i < kCount ? candidates[i] : Candidate{Rank::kBelowAll, 0};
   Candidate head = candidates[0];
   Candidate own{};
   for (int place = 0; place < k; ++place) {

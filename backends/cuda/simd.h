@@ -47,7 +47,7 @@ struct Registers {
 /// Predicated, not branched around, so that a thread's loads are all in flight before it uses the first.
 LF_DEVICE uint4 load_128(const void* from, bool exists) {
   uint4 bits{};
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global" LF_LD ".v4.b32 {%0, %1, %2, %3}, [%4]; }"
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
                : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
                : "l"(from), "r"(int{exists})
                : "memory");
@@ -55,7 +55,9 @@ LF_DEVICE uint4 load_128(const void* from, bool exists) {
 }
 
 LF_DEVICE void store_128(void* to, uint4 bits) {
-  asm volatile("st.global" LF_ST ".v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w) : "memory");
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z),
+               "r"(bits.w)
+               : "memory");
 }
 
 template <HalfFloat T>
@@ -87,7 +89,9 @@ struct Simd {
   template <class T>
   using Pack = Registers<T, kWidth>;
 
-  static LF_FN bool is_aligned(const void* address) { return kWidth == 1 || reinterpret_cast<uintptr_t>(address) % 16 == 0; }
+  static LF_FN bool is_aligned(const void* address) {
+    return kWidth == 1 || reinterpret_cast<uintptr_t>(address) % 16 == 0;
+  }
 
   template <class T>
   static LF_DEVICE Pack<T> load(const T* from, bool exists) {
@@ -96,7 +100,8 @@ struct Simd {
     } else {
       Chunks<T> chunks;
 #pragma unroll
-      for (size_t i = 0; i < chunks.size(); ++i) chunks[i] = load_128(reinterpret_cast<const uint4*>(from) + i, exists);
+      for (size_t i = 0; i < chunks.size(); ++i)
+        chunks[i] = load_128(reinterpret_cast<const uint4*>(from) + i, exists);
       return std::bit_cast<Pack<T>>(chunks);
     }
   }
@@ -133,7 +138,8 @@ struct Simd {
     if constexpr (std::same_as<To, From>) {
       return pack;
     } else if constexpr (HalfFloat<From> && kWidth > 1) {
-      return convert<To>(generate<float>([&](int lane) { return widen_from_pair<From>(pack.words[lane / 2], lane % 2 != 0); }));
+      return convert<To>(generate<float>(
+          [&](int lane) { return widen_from_pair<From>(pack.words[lane / 2], lane % 2 != 0); }));
     } else if constexpr (HalfFloat<To> && kWidth > 1) {
       const Pack<float> floats = convert<float>(pack);
       Pack<To> halves;
@@ -154,7 +160,9 @@ struct Simd {
   template <class Op, class T>
   static LF_DEVICE Pack<T> prefixes(const Op& op, const T& first, const Pack<T>& pack) {
     T values[kWidth];
-    prefixes_of<kWidth>(op, first, [&](int lane) { return pack[lane]; }, [&](int lane, const T& prefix) { values[lane] = prefix; });
+    prefixes_of<kWidth>(
+        op, first, [&](int lane) { return pack[lane]; },
+        [&](int lane, const T& prefix) { values[lane] = prefix; });
     return generate<T>([&](int lane) { return values[lane]; });
   }
 

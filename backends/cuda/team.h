@@ -11,7 +11,7 @@
 namespace lanefuse::detail::cuda {
 
 inline constexpr int kWarpSize = 32;
-inline constexpr int kSmallTeamsBlock = 128;  // Teams of at most a warp share blocks of this many threads.
+inline constexpr int kSmallTeamsBlock = 128;  // Teams of at most a warp share blocks of this size.
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 
 /// A value of any type, as the 32-bit words that shuffles and atomics move.
@@ -96,12 +96,15 @@ class Team {
  public:
   LF_DEVICE Team() {
     if (kSize == TeamSize::kAny && blockDim.x < kWarpSize) {
-      warp_ = {static_cast<int>(blockDim.x), ((1U << blockDim.x) - 1) << (threadIdx.y * blockDim.x % kWarpSize)};
+      warp_ = {static_cast<int>(blockDim.x), ((1U << blockDim.x) - 1)
+                                                 << (threadIdx.y * blockDim.x % kWarpSize)};
     }
   }
 
   /// Where this thread's node lies among the team's.
-  [[nodiscard]] LF_DEVICE int place(int pack) const { return (warp_index() * kPacks + pack) * warp_.size + warp_.lane(); }
+  [[nodiscard]] LF_DEVICE int place(int pack) const {
+    return (warp_index() * kPacks + pack) * warp_.size + warp_.lane();
+  }
 
   template <class Op, class T>
   [[nodiscard]] LF_DEVICE T root(const Op& op, const std::array<T, kPacks>& nodes) {
@@ -130,8 +133,12 @@ class Team {
   }
 
  private:
-  [[nodiscard]] static LF_DEVICE int warps() { return kSize == TeamSize::kOneWarp ? 1 : ceil_div(static_cast<int>(blockDim.x), kWarpSize); }
-  [[nodiscard]] static LF_DEVICE int warp_index() { return kSize == TeamSize::kOneWarp ? 0 : static_cast<int>(threadIdx.x / kWarpSize); }
+  [[nodiscard]] static LF_DEVICE int warps() {
+    return kSize == TeamSize::kOneWarp ? 1 : ceil_div(static_cast<int>(blockDim.x), kWarpSize);
+  }
+  [[nodiscard]] static LF_DEVICE int warp_index() {
+    return kSize == TeamSize::kOneWarp ? 0 : static_cast<int>(threadIdx.x / kWarpSize);
+  }
 
   /// Gives lane i of every warp the node of warp i. Two buffers take turns, which saves a second barrier.
   template <class Op, class T>

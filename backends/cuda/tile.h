@@ -32,7 +32,8 @@ class Tile {
 #pragma unroll
     for (int pack = 0; pack < kPacks; ++pack) {
       const auto at = slot<true>(pack);
-      wide = wide && node.template is_wide<Simd>(at.x, at.count) && (targets.template is_wide<Simd>(at.x, at.count) && ...);
+      wide = wide && node.template is_wide<Simd>(at.x, at.count) &&
+             (targets.template is_wide<Simd>(at.x, at.count) && ...);
     }
     wide ? evaluate_as<true>(node, sink) : evaluate_as<false>(node, sink);
   }
@@ -42,7 +43,8 @@ class Tile {
   [[nodiscard]] LF_DEVICE CombinedBy<Op> root(const Op& op, const Node& node) {
     std::array<CombinedBy<Op>, kPacks> nodes;
     evaluate(node, [&](const auto& at, const auto& pack) {
-      const auto own = pack_node(op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
+      const auto own =
+          pack_node(op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
       nodes[at.index] = at.count > 0 ? own : op.identity();
     });
     return team_.root(op, nodes);
@@ -61,12 +63,14 @@ class Tile {
 
   /// Finds the k best of a value, and returns the first.
   template <class Node>
-  LF_DEVICE float select(const Node& node, int k, Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
+  LF_DEVICE float select(const Node& node, int k, Kept<float, Short>& values,
+                         Kept<int32_t, Short>& columns) const {
     Candidate candidates[kElementsPerThread];
     evaluate(applied(Rank{}, node), [&](const auto& at, const auto& ranks) {
       Simd::for_each_lane(ranks, [&](int lane, int32_t rank) {
         const bool exists = at.kWhole ? at.count > 0 : lane < at.count;
-        candidates[at.index * kLanes + lane] = {exists ? rank : Rank::kBelowAll, ~static_cast<uint32_t>(at.x + lane)};
+        candidates[at.index * kLanes + lane] = {exists ? rank : Rank::kBelowAll,
+                                                ~static_cast<uint32_t>(at.x + lane)};
       });
     });
     const Candidate winner = select_in_warp(candidates, k);

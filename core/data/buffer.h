@@ -31,7 +31,8 @@ class Buffer : public View<T> {
   template <AnyStream Stream>
   Buffer(Stream stream, const Dims& shape, std::span<const T> values) : Buffer(stream, shape) {
     if (values.size() != size()) {
-      detail::refuse("Buffer", "shape ", shape, " needs ", size(), " values, but ", values.size(), " were given");
+      detail::refuse("Buffer", "shape ", shape, " needs ", size(), " values, but ", values.size(),
+                     " were given");
     }
     copy(stream, this->data(), values.data());
   }
@@ -50,7 +51,8 @@ class Buffer : public View<T> {
   template <AnyStream Stream>
   void copy(Stream stream, T* to, const T* from) const {
     if (stream.device() != this->device()) {
-      detail::refuse("Buffer", "the buffer is on ", this->device(), ", but the stream is on ", stream.device());
+      detail::refuse("Buffer", "the buffer is on ", this->device(), ", but the stream is on ",
+                     stream.device());
     }
     if (size() > 0) detail::copy_bytes(stream, to, from, size() * sizeof(T));
     stream.synchronize();

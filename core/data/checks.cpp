@@ -33,7 +33,8 @@ void check_alone(const char* op, Device device, const Argument& argument) {
 
 void check_pair(const char* op, const Argument& a, const Argument& b) {
   if (!a.written && !b.written) return;
-  const bool may_share = a.written != b.written && a.in_place == InPlace::kAllowed && b.in_place == InPlace::kAllowed;
+  const bool may_share =
+      a.written != b.written && a.in_place == InPlace::kAllowed && b.in_place == InPlace::kAllowed;
   if (may_share && same_elements(a.footprint, b.footprint)) return;
   if (provably_overlap(a.footprint, b.footprint)) {
     refuse(op, describe(a), " overlaps ", describe(b),
@@ -69,7 +70,8 @@ void check_scratch(const char* op, const Scratch& scratch, size_t bytes) {
   }
 }
 
-void check_dtype(const char* op, const char* name, const ConstAnyView& view, std::initializer_list<DType> dtypes) {
+void check_dtype(const char* op, const char* name, const ConstAnyView& view,
+                 std::initializer_list<DType> dtypes) {
   if (!view.is_given()) refuse(op, name, " is required, but was not given");
   if (std::ranges::find(dtypes, view.dtype()) != dtypes.end()) return;
   std::string choices;

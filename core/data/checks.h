@@ -29,13 +29,21 @@ struct Argument {
 
   template <class T>
   Argument(ArgumentName argument, const View<T>& view, InPlace sharing = InPlace::kRefused)
-      : name(argument), footprint{view.data(), &view.layout(), sizeof(T)}, alignment(alignof(T)),
-        device(view.device()), written(!std::is_const_v<T>), in_place(sharing) {}
+      : name(argument),
+        footprint{view.data(), &view.layout(), sizeof(T)},
+        alignment(alignof(T)),
+        device(view.device()),
+        written(!std::is_const_v<T>),
+        in_place(sharing) {}
 
   template <class Void>
   Argument(ArgumentName argument, const ErasedView<Void>& view, InPlace sharing = InPlace::kRefused)
-      : name(argument), footprint{view.data(), &view.layout(), static_cast<int64_t>(size_of(view.dtype()))},
-        alignment(size_of(view.dtype())), device(view.device()), written(!std::is_const_v<Void>), in_place(sharing) {}
+      : name(argument),
+        footprint{view.data(), &view.layout(), static_cast<int64_t>(size_of(view.dtype()))},
+        alignment(size_of(view.dtype())),
+        device(view.device()),
+        written(!std::is_const_v<Void>),
+        in_place(sharing) {}
 
   /// Left out or without elements: a call never touches it.
   [[nodiscard]] bool is_empty() const {
@@ -59,8 +67,8 @@ void check_memory(const char* op, Stream stream, std::span<const Argument> argum
   check_pointers_and_overlap(op, stream.device(), arguments);
   for (const Argument& argument : arguments) {
     if (!argument.is_empty() && !can_reach(stream, argument.footprint.data)) {
-      refuse(op, argument.name, " is said to be on ", stream.device(), ", but its pointer ", argument.footprint.data,
-             " is not memory of that device");
+      refuse(op, argument.name, " is said to be on ", stream.device(), ", but its pointer ",
+             argument.footprint.data, " is not memory of that device");
     }
   }
 }
@@ -73,7 +81,8 @@ void check_memory(const char* op, Stream stream, std::initializer_list<Argument>
 void check_scratch(const char* op, const Scratch& scratch, size_t bytes);
 
 /// The view was given and has one of these dtypes.
-void check_dtype(const char* op, const char* name, const ConstAnyView& view, std::initializer_list<DType> dtypes);
+void check_dtype(const char* op, const char* name, const ConstAnyView& view,
+                 std::initializer_list<DType> dtypes);
 
 /// The view was given and has this shape and one of these dtypes.
 void check_view(const char* op, const char* name, const ConstAnyView& view, const Dims& shape,

@@ -12,8 +12,16 @@ struct Description {
 };
 
 // In the order of DType.
-constexpr auto kDescriptions = std::to_array<Description>({{"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i8", 1}, {"u8", 1},
-    {"i16", 2}, {"u16", 2}, {"i32", 4}, {"u32", 4}, {"i64", 8}});
+constexpr auto kDescriptions = std::to_array<Description>({{"f32", 4},
+                                                           {"f16", 2},
+                                                           {"bf16", 2},
+                                                           {"i8", 1},
+                                                           {"u8", 1},
+                                                           {"i16", 2},
+                                                           {"u16", 2},
+                                                           {"i32", 4},
+                                                           {"u32", 4},
+                                                           {"i64", 8}});
 
 }  // namespace
 

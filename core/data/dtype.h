@@ -57,7 +57,7 @@ consteval size_t position_of() {
 
 template <class T>
 inline constexpr auto kDTypeOf =
-    static_cast<DType>(detail::position_of<std::remove_const_t<T>, float, fp16, bf16, int8_t, uint8_t, int16_t,
-                                           uint16_t, int32_t, uint32_t, int64_t>());
+    static_cast<DType>(detail::position_of<std::remove_const_t<T>, float, fp16, bf16, int8_t, uint8_t,
+                                           int16_t, uint16_t, int32_t, uint32_t, int64_t>());
 
 }  // namespace lanefuse

@@ -9,7 +9,8 @@ namespace lanefuse {
 
 Dims::Dims(std::span<const int64_t> values) : rank_(static_cast<int>(values.size())) {
   if (values.size() > kMaxRank) {
-    detail::refuse("Dims", "at most ", kMaxRank, " dimensions are supported, but ", values.size(), " were given");
+    detail::refuse("Dims", "at most ", kMaxRank, " dimensions are supported, but ", values.size(),
+                   " were given");
   }
   std::ranges::copy(values, values_.begin());
 }
@@ -21,7 +22,8 @@ std::ostream& operator<<(std::ostream& out, const Dims& dims) {
 }
 
 std::ostream& operator<<(std::ostream& out, const Extent& extent) {
-  return out << "(width " << extent.width << ", height " << extent.height << ", depth " << extent.depth << ')';
+  return out << "(width " << extent.width << ", height " << extent.height << ", depth " << extent.depth
+             << ')';
 }
 
 namespace detail {
@@ -40,12 +42,14 @@ void check_shape(const Dims& shape) {
 }
 
 void check_strides(const Dims& shape, const Dims& strides) {
-  if (strides.rank() != shape.rank()) refuse("View", "shape ", shape, " and strides ", strides, " differ in rank");
+  if (strides.rank() != shape.rank())
+    refuse("View", "shape ", shape, " and strides ", strides, " differ in rank");
   double span = 0;
   for (int dim = 0; dim < shape.rank(); ++dim) {
     span += std::abs(static_cast<double>(strides[dim]) * static_cast<double>(shape[dim] - 1));
   }
-  if (span > kMaxElements) refuse("View", "shape ", shape, " with strides ", strides, " spans more than 2^56 elements");
+  if (span > kMaxElements)
+    refuse("View", "shape ", shape, " with strides ", strides, " spans more than 2^56 elements");
 }
 
 Dims dense_strides(const Dims& shape) {

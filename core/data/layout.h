@@ -80,13 +80,8 @@ class Layout {
   [[nodiscard]] bool is_dense() const;
 
   [[nodiscard]] LF_FN int64_t offset(Position at) const {
-    int64_t offset = at.x * pitches_.x + at.y * pitches_.y;
-    if (has_plane_pitch_) return offset + at.z * pitches_.z;
-    for (int dim = shape_.rank() - 3; dim >= 0; --dim) {
-      offset += at.z % shape_[dim] * strides_[dim];
-      at.z /= shape_[dim];
-    }
-    return offset;
+    return at.x * pitches_.x + at.y * pitches_.y +
+           (has_plane_pitch_ ? at.z * pitches_.z : plane_offset(at.z));
   }
 
   /// Resolves a negative `dim`, and refuses one out of range in the name of `op`.
@@ -98,6 +93,15 @@ class Layout {
   int64_t flip(int dim);
 
  private:
+  [[nodiscard, gnu::pure]] LANEFUSE_DETAIL_RARE_FN int64_t plane_offset(int64_t z) const {
+    int64_t offset = 0;
+    for (int dim = shape_.rank() - 3; dim >= 0; --dim) {
+      offset += z % shape_[dim] * strides_[dim];
+      z /= shape_[dim];
+    }
+    return offset;
+  }
+
   Extent extent_;
   Pitches pitches_;
   bool has_plane_pitch_ = true;

@@ -66,7 +66,8 @@ std::pair<int64_t, int64_t> bounds(const Footprint& view) {
 }  // namespace
 
 bool same_elements(const Footprint& a, const Footprint& b) {
-  if (a.data != b.data || a.element_size != b.element_size || a.layout->shape() != b.layout->shape()) return false;
+  if (a.data != b.data || a.element_size != b.element_size || a.layout->shape() != b.layout->shape())
+    return false;
   for (int dim = 0; dim < a.layout->shape().rank(); ++dim) {
     if (a.layout->shape()[dim] > 1 && a.layout->strides()[dim] != b.layout->strides()[dim]) return false;
   }

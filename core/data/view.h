@@ -14,7 +14,8 @@ class View {
   using Element = T;
 
   View() = default;
-  View(T* data, const Dims& shape, Device device = Device::cpu()) : View(data, detail::Layout(shape), device) {}
+  View(T* data, const Dims& shape, Device device = Device::cpu())
+      : View(data, detail::Layout(shape), device) {}
   View(T* data, const Dims& shape, const Dims& strides, Device device = Device::cpu())
       : View(data, detail::Layout(shape, strides), device) {}
 
@@ -33,7 +34,9 @@ class View {
 
   // None of these copies. A negative dim counts from the end.
   [[nodiscard]] View transpose(int a, int b) const { return {data_, layout_.transposed(a, b), device_}; }
-  [[nodiscard]] View broadcast_to(const Dims& shape) const { return {data_, layout_.broadcast_to(shape), device_}; }
+  [[nodiscard]] View broadcast_to(const Dims& shape) const {
+    return {data_, layout_.broadcast_to(shape), device_};
+  }
   [[nodiscard]] View slice(int dim, int64_t begin, int64_t end) const {
     View result = *this;
     result.data_ += result.layout_.slice(dim, begin, end);
@@ -46,7 +49,8 @@ class View {
   }
 
   // For the library's own use.
-  View(T* data, const detail::Layout& layout, Device device) : data_(data), layout_(layout), device_(device) {}
+  View(T* data, const detail::Layout& layout, Device device)
+      : data_(data), layout_(layout), device_(device) {}
   [[nodiscard]] LF_FN const detail::Layout& layout() const { return layout_; }
 
  private:

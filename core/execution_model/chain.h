@@ -48,14 +48,17 @@ consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<Step, Rest..
     constexpr bool kLast = sizeof...(Rest) == 0;
     constexpr bool kSameType = (OneOf<ValueOf<Step>, Values, Widened<Values>> && ...);
     static_assert(kLast, "lanefuse: the Write must be the last step of a chain");
-    static_assert(!kLast || kOneValue, "lanefuse: several Reads need an Operation that combines them before the Write");
+    static_assert(!kLast || kOneValue,
+                  "lanefuse: several Reads need an Operation that combines them before the Write");
     static_assert(!kLast || !kOneValue || kSameType,
-                  "lanefuse: the chain's value is not of the type that the Write takes; put a Cast<T> before the Write");
+                  "lanefuse: the chain's value is not of the type that the Write takes; put a Cast<T> before "
+                  "the Write");
     return kLast && kOneValue && kSameType;
   } else if constexpr (kIsScan<Step>) {
     using T = CombinedBy<decltype(Step::op)>;
     if constexpr (!kOneValue || !(std::same_as<Widened<Values>, T> && ...)) {
-      static_assert(kNever<Step>, "lanefuse: a Scan takes one value, of the type of its Operation's identity()");
+      static_assert(kNever<Step>,
+                    "lanefuse: a Scan takes one value, of the type of its Operation's identity()");
       return false;
     } else if constexpr (check_compute<decltype(Step::op), T, T>()) {
       return check_chain(TypeList<T>{}, TypeList<Rest...>{});
@@ -69,7 +72,8 @@ consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<Step, Rest..
   }
 }
 
-/// A scan's results. Only the prefix at the start of each pack is held; the rest follow from the kept elements.
+/// A scan's results. Only the prefix at the start of each pack is held; the rest follow from the kept
+/// elements.
 template <class Op, class Node, class Firsts>
 struct Scanned : OnChip {
   using Value = CombinedBy<Op>;
@@ -96,7 +100,8 @@ struct TransformDPP {
 
  private:
   template <class Row, class Values, size_t... kIndex, class Step, class... Rest>
-  static LF_FN void run(Row& row, Values values, std::index_sequence<kIndex...> /*indices*/, const Step& step, const Rest&... rest) {
+  static LF_FN void run(Row& row, Values values, std::index_sequence<kIndex...> /*indices*/, const Step& step,
+                        const Rest&... rest) {
     if constexpr (sizeof...(Rest) == 0) {
       row.store(step, std::get<0>(std::move(values)));
     } else if constexpr (requires { Step::kReads; }) {

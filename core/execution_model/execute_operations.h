@@ -27,7 +27,8 @@ void execute_operations(Stream stream, const Steps&... steps) {
     detail::Workload work = detail::checked_workload("execute_operations", stream, {}, steps...);
     if (work.extent.elements() == 0) return;
     // One long row has one remainder, however narrow or odd the real rows are.
-    if (kFusion == TF::ENABLED && (detail::is_dense_over(work.extent, steps) && ...)) work.extent = {work.extent.elements()};
+    if (kFusion == TF::ENABLED && (detail::is_dense_over(work.extent, steps) && ...))
+      work.extent = {work.extent.elements()};
     detail::Backend<Stream>::template rows<kFusion>(stream, work, detail::TransformDPP{}, steps...);
   }
 }

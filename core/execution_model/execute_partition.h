@@ -47,10 +47,13 @@ struct Partition {
 ///   groups        is given a Group for each key; its width is the number of groups
 /// `scratch` has at least partition_scratch_bytes(items, groups) bytes.
 template <AnyStream Stream, ReadOperation Keys, WriteOperation Destinations, WriteOperation Groups>
-void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys, const Destinations& destinations, const Groups& groups) {
+void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys,
+                       const Destinations& destinations, const Groups& groups) {
   static_assert(std::integral<detail::ValueOf<Keys>>, "lanefuse: a partition's keys must be integers");
-  static_assert(std::same_as<detail::ValueOf<Destinations>, int32_t>, "lanefuse: a partition's destinations are int32_t");
-  static_assert(std::same_as<detail::ValueOf<Groups>, Group>, "lanefuse: a partition's groups are written as Group");
+  static_assert(std::same_as<detail::ValueOf<Destinations>, int32_t>,
+                "lanefuse: a partition's destinations are int32_t");
+  static_assert(std::same_as<detail::ValueOf<Groups>, Group>,
+                "lanefuse: a partition's groups are written as Group");
   constexpr const char* kName = "execute_partition";
   const Extent items = detail::extent_of(keys);
   const Extent group_extent = detail::extent_of(groups);
@@ -58,12 +61,15 @@ void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys, 
     detail::refuse(kName, "keys must be one plane of fewer than 2^31 items, but has extent ", items);
   }
   if (detail::extent_of(destinations) != items) {
-    detail::refuse(kName, "destinations must have the keys' extent ", items, ", but has ", detail::extent_of(destinations));
+    detail::refuse(kName, "destinations must have the keys' extent ", items, ", but has ",
+                   detail::extent_of(destinations));
   }
   if (group_extent.rows() != 1 || group_extent.width < 1 || group_extent.width > kMaxGroups) {
-    detail::refuse(kName, "groups must be one row of 1 to ", kMaxGroups, " entries, but has extent ", group_extent);
+    detail::refuse(kName, "groups must be one row of 1 to ", kMaxGroups, " entries, but has extent ",
+                   group_extent);
   }
-  const detail::Partition<Keys, Destinations, Groups> partition{keys, destinations, groups, static_cast<int>(items.elements()), static_cast<int>(group_extent.width)};
+  const detail::Partition<Keys, Destinations, Groups> partition{
+      keys, destinations, groups, static_cast<int>(items.elements()), static_cast<int>(group_extent.width)};
   detail::check_scratch(kName, scratch, partition_scratch_bytes(partition.items, partition.group_count));
   // Keys are read twice, so they can't be overwritten: marking them PerRow says so.
   detail::inspect(kName, stream, scratch, [](auto /*summaries*/) {}, PerRow{keys}, destinations, groups);

@@ -12,15 +12,19 @@ template <TF kFusion = TF::ENABLED, AnyStream Stream, class Program, class... Op
 void execute_rows(Stream stream, const Program& program, const Operands&... operands) {
   constexpr bool kAllAccess = (detail::Accesses<detail::Unmarked<Operands>> && ...);
   constexpr bool kHasRows = (detail::Accesses<Operands> || ...);
-  static_assert(kAllAccess, "lanefuse: each operand of execute_rows must be a Read or a Write, such as PerThreadRead{view}");
-  static_assert(!kAllAccess || kHasRows, "lanefuse: execute_rows needs one operand that is neither PerRow nor Table");
+  static_assert(
+      kAllAccess,
+      "lanefuse: each operand of execute_rows must be a Read or a Write, such as PerThreadRead{view}");
+  static_assert(!kAllAccess || kHasRows,
+                "lanefuse: execute_rows needs one operand that is neither PerRow nor Table");
   if constexpr (kAllAccess && kHasRows) {
     const detail::Workload work = detail::checked_workload("execute_rows", stream, {}, operands...);
     if (detail::kind_of<Program>() == RowKind::kSelecting && work.extent.width > kMaxSelectionLength) {
       detail::refuse("execute_rows", "a kSelecting program takes rows of at most ", kMaxSelectionLength,
                      " elements, but these have ", work.extent.width);
     }
-    if (work.extent.elements() > 0) detail::Backend<Stream>::template rows<kFusion>(stream, work, program, operands...);
+    if (work.extent.elements() > 0)
+      detail::Backend<Stream>::template rows<kFusion>(stream, work, program, operands...);
   }
 }
 

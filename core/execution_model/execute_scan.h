@@ -28,7 +28,8 @@ void execute_scan(Stream stream, const Scratch& scratch, const Steps&... steps) 
     const auto& op = detail::scanned_op(steps...);
     const detail::Workload work = detail::checked_workload("execute_scan", stream, scratch, steps...);
     detail::check_scratch("execute_scan", scratch, scan_scratch_bytes<decltype(op.identity())>(work.extent));
-    if (work.extent.elements() > 0) detail::Backend<Stream>::template scan<kFusion>(stream, work, scratch, op, steps...);
+    if (work.extent.elements() > 0)
+      detail::Backend<Stream>::template scan<kFusion>(stream, work, scratch, op, steps...);
   }
 }
 

@@ -53,7 +53,8 @@ class Replay {
     std::array<Cell, kMaxReductions> results;
   };
 
-  LF_FN Replay(Memory& memory, int64_t windows) : memory_(&memory), windows_(windows), stores_(windows == 1) {}
+  LF_FN Replay(Memory& memory, int64_t windows)
+      : memory_(&memory), windows_(windows), stores_(windows == 1) {}
 
   /// Calls `run_window(index)` as often as it takes. Between calls, the row's threads must meet.
   template <class RunWindow>
@@ -77,7 +78,8 @@ class Replay {
   template <class Op, class Tile, class Node>
   LF_FN CombinedBy<Op> reduce(const Op& op, const Tile& tile, const Node& node) {
     if (windows_ > 1) {
-      if (reached_ == kMaxReductions) Tile::fail("execute_rows: a program may reduce a long row at most 256 times");
+      if (reached_ == kMaxReductions)
+        Tile::fail("execute_rows: a program may reduce a long row at most 256 times");
       if (reached_++ < known_) return static_cast<CombinedBy<Op>>(memory_->results[reached_ - 1]);
       if (learning_) return op.identity();
     }
@@ -86,7 +88,8 @@ class Replay {
     learning_ = true;
     if (tile.is_leader()) {
       memory_->nodes.push(op, window_, value);
-      if (window_ + 1 == windows_) memory_->results[known_] = op.exec(op.identity(), memory_->nodes.root(op, windows_));
+      if (window_ + 1 == windows_)
+        memory_->results[known_] = op.exec(op.identity(), memory_->nodes.root(op, windows_));
     }
     return op.identity();
   }

@@ -47,7 +47,9 @@ template <class Operand>
 using Unmarked = std::remove_cvref_t<decltype(unmarked(std::declval<const Operand&>()))>;
 
 /// Negative indices wrap to huge ones, so one comparison does.
-LF_FN bool is_below(int64_t index, int64_t size) { return static_cast<uint64_t>(index) < static_cast<uint64_t>(size); }
+LF_FN bool is_below(int64_t index, int64_t size) {
+  return static_cast<uint64_t>(index) < static_cast<uint64_t>(size);
+}
 
 /// A PerRow operand in exec(). Values outside it read as zero.
 template <class Adapter>
@@ -78,7 +80,8 @@ template <TF kFusion, class Operand>
 LF_FN decltype(auto) bind_to_window(const Operand& operand, Position start) {
   using Op = Unmarked<Operand>;
   if constexpr (kIsPerRow<Operand>) {
-    return RowEntries<ThreadFusionAdapter<Op, kFusion>>{{operand.op, {0, start.y, start.z}}, extent_of(operand.op).width};
+    return RowEntries<ThreadFusionAdapter<Op, kFusion>>{{operand.op, {0, start.y, start.z}},
+                                                        extent_of(operand.op).width};
   } else if constexpr (kIsTable<Operand>) {
     return TableRows<Op, kFusion>{&operand.op, start.x};
   } else if constexpr (Accesses<Op>) {

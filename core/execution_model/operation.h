@@ -119,18 +119,21 @@ LF_FN Extent extent_of(const Op& op) {
 template <class Op, class... Values>
 consteval bool check_compute() {
   if constexpr (!ComputeOperation<Op, Values...>) {
-    static_assert(ComputeOperation<Op, Values...>,
-                  "lanefuse: this Operation has no const exec() that takes the values given to it and returns one");
+    static_assert(
+        ComputeOperation<Op, Values...>,
+        "lanefuse: this Operation has no const exec() that takes the values given to it and returns one");
     return false;
   } else if constexpr (std::same_as<ResultOf<Op, Values...>, double>) {
     static_assert(kNever<Op>, "lanefuse: arithmetic is in float; write constants as 0.5f");
     return false;
   } else if constexpr (HasPlainExec<Op>) {
     constexpr bool kExact = ComputeOperation<Op, Exactly<Values>...>;
-    static_assert(kExact, "lanefuse: this Operation's exec() would convert its input silently; put a Cast before it");
-    static_assert(!kExact || LaneByLane<Op>,
-                  "lanefuse: an exec() of plain scalars runs lane by lane on the CPU, several times slower; make it a "
-                  "template, or accept that with `static constexpr bool kLaneByLane = true;`");
+    static_assert(kExact,
+                  "lanefuse: this Operation's exec() would convert its input silently; put a Cast before it");
+    static_assert(
+        !kExact || LaneByLane<Op>,
+        "lanefuse: an exec() of plain scalars runs lane by lane on the CPU, several times slower; make it a "
+        "template, or accept that with `static constexpr bool kLaneByLane = true;`");
     return kExact && LaneByLane<Op>;
   } else {
     return true;

@@ -12,7 +12,8 @@ struct Rank {
 
   template <class V>
   [[nodiscard]] LF_FN auto exec(V x) const {
-    return flip_negatives(lanefuse::bit_cast<int32_t>(lanefuse::select(lanefuse::is_nan(x), -kInfinity, x + 0.0F)));
+    return flip_negatives(
+        lanefuse::bit_cast<int32_t>(lanefuse::select(lanefuse::is_nan(x), -kInfinity, x + 0.0F)));
   }
 
   static LF_FN float value_of(int32_t rank) { return lanefuse::bit_cast<float>(flip_negatives(rank)); }

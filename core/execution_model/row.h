@@ -52,7 +52,9 @@ class Row {
 
   template <class Operand>
   [[nodiscard]] LF_FN auto load(const Operand& operand) const {
-    static_assert(requires { requires Operand::kReads; }, "lanefuse: load() takes a Read operand, or one row of a Table");
+    static_assert(
+        requires { requires Operand::kReads; },
+        "lanefuse: load() takes a Read operand, or one row of a Table");
     return Loaded<Operand>{operand};
   }
 
@@ -162,7 +164,9 @@ class Row {
 
   template <class Operand, class From>
   static consteval void check_store() {
-    static_assert(requires { requires !Operand::kReads; }, "lanefuse: store() takes a Write operand, or one row of a Table");
+    static_assert(
+        requires { requires !Operand::kReads; },
+        "lanefuse: store() takes a Write operand, or one row of a Table");
     using To = typename Operand::Value;
     static_assert(OneOf<To, From, Widened<From>> || (HalfFloat<To> && std::same_as<Widened<From>, float>),
                   "lanefuse: the value's type is not the one that this operand holds; cast it");
@@ -178,7 +182,8 @@ class Row {
   template <class Op, class Value>
   static LF_FN auto combinable(Value&& value) {
     using T = CombinedBy<Op>;
-    static_assert(std::same_as<WidenedOf<Value>, T>, "lanefuse: the value's type is not the one that is combined; cast it");
+    static_assert(std::same_as<WidenedOf<Value>, T>,
+                  "lanefuse: the value's type is not the one that is combined; cast it");
     (void)check_compute<Op, T, T>();
     return applied(Cast<T>{}, as_node(std::forward<Value>(value)));
   }
@@ -190,7 +195,8 @@ class Row {
   }
 
   template <class Term, int... kOffset>
-  LF_FN void add_terms(Kept<float, Tile>& total, const Term& term, int64_t first, std::integer_sequence<int, kOffset...> /*offsets*/) {
+  LF_FN void add_terms(Kept<float, Tile>& total, const Term& term, int64_t first,
+                       std::integer_sequence<int, kOffset...> /*offsets*/) {
     assign(total, (total + ... + term(first + kOffset)));
   }
 
@@ -210,7 +216,8 @@ class Winners : public Row<Tile, Unlinked, RowKind::kReducing> {
   template <class Source, class Node>
   LF_FN Winners(Source& source, const Node& node, int k, const Place& place)
       : Base(source.shortened(k), {}, {place.start, place.row_index, k}),
-        values([](auto& /*later*/) {}), columns([](auto& /*later*/) {}) {
+        values([](auto& /*later*/) {}),
+        columns([](auto& /*later*/) {}) {
     greatest = source.select(node, k, values, columns);
   }
 
@@ -236,7 +243,8 @@ consteval RowKind kind_of() {
 
 /// Runs a program on one window.
 template <TF kFusion, class Link, class Tile, class Program, class... Operands>
-LF_FN void run_window(const Tile& tile, Link link, const Place& place, const Program& program, const Operands&... operands) {
+LF_FN void run_window(const Tile& tile, Link link, const Place& place, const Program& program,
+                      const Operands&... operands) {
   Row<Tile, Link, kind_of<Program>()> row(tile, link, place);
   program.exec(row, bind_to_window<kFusion>(operands, place.start)...);
 }

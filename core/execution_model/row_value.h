@@ -117,7 +117,8 @@ struct Applied {
     if constexpr (kIsCast<Op>) {  // A backend may convert a pack faster than lane by lane.
       return Simd::template convert<Value>(std::get<0>(nodes).at(slot));
     } else {
-      return Simd::map(op, Simd::template convert<Widened<typename Nodes::Value>>(std::get<kIndex>(nodes).at(slot))...);
+      return Simd::map(
+          op, Simd::template convert<Widened<typename Nodes::Value>>(std::get<kIndex>(nodes).at(slot))...);
     }
   }
 };

@@ -37,7 +37,8 @@ template <class T>
 size_t scan_scratch_bytes(const Extent& extent) {
   if (extent.width <= detail::kMaxUntiledScan || extent.rows() == 0) return 0;
   // A counter, then two nodes a tile, with 4 bytes of flag beside each 4 of value.
-  const auto tiles = static_cast<size_t>(extent.rows() * detail::ceil_div(extent.width, detail::kMinScanTile));
+  const auto tiles =
+      static_cast<size_t>(extent.rows() * detail::ceil_div(extent.width, detail::kMinScanTile));
   return 8 + 2 * tiles * 8 * detail::ceil_div(sizeof(T), 4);
 }
 

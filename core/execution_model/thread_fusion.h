@@ -14,11 +14,13 @@ template <class Op>
 using Wrapped = std::remove_cvref_t<decltype(*std::declval<const Op&>().forwarded_access(Position{}).op)>;
 
 template <class Op>
-using ElementOf = typename std::remove_cvref_t<decltype(std::declval<const Op&>().contiguous_data())>::Element;
+using ElementOf =
+    typename std::remove_cvref_t<decltype(std::declval<const Op&>().contiguous_data())>::Element;
 
 /// A plain access into a view. One whose exec() changes the type is not plain, whatever hook it has.
 template <class Op>
-concept Direct = Accesses<Op> && HasContiguousData<Op> && std::same_as<std::remove_const_t<ElementOf<Op>>, ValueOf<Op>>;
+concept Direct =
+    Accesses<Op> && HasContiguousData<Op> && std::same_as<std::remove_const_t<ElementOf<Op>>, ValueOf<Op>>;
 
 template <class Op>
 consteval bool reaches_a_view() {
@@ -47,7 +49,9 @@ struct Pitched {
   Extent size;
 
   [[nodiscard]] LF_FN Extent extent() const { return size; }
-  [[nodiscard]] LF_FN T* address(Position at) const { return data + at.x + at.y * row_pitch + at.z * plane_pitch; }
+  [[nodiscard]] LF_FN T* address(Position at) const {
+    return data + at.x + at.y * row_pitch + at.z * plane_pitch;
+  }
 };
 
 template <class T>
@@ -69,14 +73,16 @@ template <Direct Op>
 bool has_small_pitches(const Op& op) {
   const auto& view = op.contiguous_data();
   const Pitches pitches = view.layout().pitches();
-  return view.layout().has_plane_pitch() && pitches.x == 1 && std::in_range<int32_t>(pitches.y) && std::in_range<int32_t>(pitches.z);
+  return view.layout().has_plane_pitch() && pitches.x == 1 && std::in_range<int32_t>(pitches.y) &&
+         std::in_range<int32_t>(pitches.z);
 }
 
 template <class Simd, Direct Op>
 bool is_wide_throughout(const Op& op) {
   const auto& view = op.contiguous_data();
   const Pitches pitches = view.layout().pitches();
-  return Simd::is_aligned(view.data()) && Simd::is_aligned(view.data() + pitches.y) && Simd::is_aligned(view.data() + pitches.z);
+  return Simd::is_aligned(view.data()) && Simd::is_aligned(view.data() + pitches.y) &&
+         Simd::is_aligned(view.data() + pitches.z);
 }
 
 template <Direct Op>
@@ -146,8 +152,9 @@ class ThreadFusionAdapter {
       if (takes_whole(slot)) return Simd::load(run_.first + slot.x, exists);
     }
     // Lanes past the end repeat the last element, so that no exec() sees a value that isn't in the data.
-    return Simd::template generate<Value>(
-        [&](int lane) { return exists ? get(slot.x + (lane < slot.count ? lane : slot.count - 1)) : Value{}; });
+    return Simd::template generate<Value>([&](int lane) {
+      return exists ? get(slot.x + (lane < slot.count ? lane : slot.count - 1)) : Value{};
+    });
   }
 
   template <class Slot, class Pack>

@@ -26,7 +26,8 @@ LF_FN auto node_of(const Op& op, const Value& value) {
   if constexpr (kCount == 1) {
     return value(kFirst);
   } else {
-    return op.exec(node_of<kCount / 2, kFirst>(op, value), node_of<kCount / 2, kFirst + kCount / 2>(op, value));
+    return op.exec(node_of<kCount / 2, kFirst>(op, value),
+                   node_of<kCount / 2, kFirst + kCount / 2>(op, value));
   }
 }
 
@@ -44,7 +45,8 @@ LF_FN void prefixes_of(const Op& op, const T& before, const Value& value, const 
 
 /// The exclusive prefix `position` nodes past one that is known. `node(k)` gives the node for set bit k.
 template <class Op, class Index, class Node>
-LF_FN CombinedBy<Op> prefix_at(const Op& op, CombinedBy<Op> prefix, Index position, int highest_bit, const Node& node) {
+LF_FN CombinedBy<Op> prefix_at(const Op& op, CombinedBy<Op> prefix, Index position, int highest_bit,
+                               const Node& node) {
   for (int bit = highest_bit; bit >= 0; --bit) {
     if ((position >> bit & 1) != 0) prefix = op.exec(prefix, node(bit));
   }
@@ -66,7 +68,8 @@ class NodeStack {
   template <class Op>
   [[nodiscard]] CombinedBy<Op> prefix(const Op& op, const CombinedBy<Op>& before, int64_t count) const {
     const int highest_bit = 63 - std::countl_zero(static_cast<uint64_t>(count));
-    return prefix_at(op, before, count, highest_bit, [&](int bit) { return at<Op>(static_cast<size_t>(bit)); });
+    return prefix_at(op, before, count, highest_bit,
+                     [&](int bit) { return at<Op>(static_cast<size_t>(bit)); });
   }
 
   template <class Op>

@@ -16,7 +16,8 @@ const OperandSummary& leading_operand(std::span<const OperandSummary> operands) 
 /// Whether the dimensions that z counts through are the same ones; equal products are not enough.
 bool same_planes(const Dims& a, const Dims& b) {
   for (int back = 3; back <= std::max(a.rank(), b.rank()); ++back) {
-    if ((back <= a.rank() ? a[a.rank() - back] : 1) != (back <= b.rank() ? b[b.rank() - back] : 1)) return false;
+    if ((back <= a.rank() ? a[a.rank() - back] : 1) != (back <= b.rank() ? b[b.rank() - back] : 1))
+      return false;
   }
   return true;
 }
@@ -40,7 +41,8 @@ std::string describe(const OperandSummary& operand, std::span<const OperandSumma
 
 bool is_read_too(const OperandSummary& output, std::span<const OperandSummary> operands) {
   return output.view != nullptr && std::ranges::any_of(operands, [&](const OperandSummary& input) {
-           return !input.writes && input.view != nullptr && input.view->footprint.data == output.view->footprint.data;
+           return !input.writes && input.view != nullptr &&
+                  input.view->footprint.data == output.view->footprint.data;
          });
 }
 
@@ -54,14 +56,16 @@ Workload check_extents(const char* pattern, std::span<const OperandSummary> oper
   }
   for (const OperandSummary& operand : operands) {
     if (operand.role == Role::kNone) continue;
-    if (!fits(operand, leader)) refuse(pattern, describe(operand, operands), " does not fit ", describe(leader, operands));
+    if (!fits(operand, leader))
+      refuse(pattern, describe(operand, operands), " does not fit ", describe(leader, operands));
     if (operand.view != nullptr && operand.view->is_empty() && operand.extent.elements() > 0) {
       refuse(pattern, describe(operand, operands), " has a null pointer");
     }
     const int64_t rows = operand.role == Role::kTable
                              ? std::min(operand.extent.height, kAssumedPicksPerRow * work.extent.rows())
                              : work.extent.rows();
-    (operand.writes ? work.bytes_written : work.bytes_read) += rows * operand.extent.width * operand.element_size;
+    (operand.writes ? work.bytes_written : work.bytes_read) +=
+        rows * operand.extent.width * operand.element_size;
     work.in_place = work.in_place || (operand.writes && is_read_too(operand, operands));
   }
   return work;

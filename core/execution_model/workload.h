@@ -29,9 +29,10 @@ namespace detail {
 /// Each backend specialises this for its stream, with the static functions rows, scan and partition.
 template <class Stream>
 struct Backend {
-  static_assert(kNever<Stream>,
-                "lanefuse: this file is not being compiled for that stream's backend; include <lanefuse/kernel.h>, "
-                "take a lanefuse::Stream and list the file in lanefuse_add_kernels()");
+  static_assert(
+      kNever<Stream>,
+      "lanefuse: this file is not being compiled for that stream's backend; include <lanefuse/kernel.h>, "
+      "take a lanefuse::Stream and list the file in lanefuse_add_kernels()");
 };
 
 struct Workload {
@@ -69,7 +70,8 @@ OperandSummary summarize(const Operand& operand, const Views& views, int number,
       ++next_argument;
     };
     std::apply([&](const auto&... view) { (add(view), ...); }, views);
-    return {role, MemoryTraits<Op>::kWrites, extent_of(unmarked(operand)), sizeof(ValueOf<Op>), Direct<Op> ? first : nullptr};
+    return {role, MemoryTraits<Op>::kWrites, extent_of(unmarked(operand)), sizeof(ValueOf<Op>),
+            Direct<Op> ? first : nullptr};
   } else {
     return {};
   }
@@ -77,7 +79,8 @@ OperandSummary summarize(const Operand& operand, const Views& views, int number,
 
 /// Checks the operands' memory and that of `scratch`, and passes their summaries to `finish`.
 template <AnyStream Stream, class Finish, class... Operands>
-auto inspect(const char* pattern, Stream stream, const Scratch& scratch, const Finish& finish, const Operands&... operands) {
+auto inspect(const char* pattern, Stream stream, const Scratch& scratch, const Finish& finish,
+             const Operands&... operands) {
   const auto with_views = [&](const auto&... views) {
     std::array<Argument, (std::tuple_size_v<std::remove_cvref_t<decltype(views)>> + ... + 1)> arguments;
     arguments.back() = Argument({"scratch"}, scratch);
@@ -91,8 +94,11 @@ auto inspect(const char* pattern, Stream stream, const Scratch& scratch, const F
 }
 
 template <AnyStream Stream, class... Operands>
-Workload checked_workload(const char* pattern, Stream stream, const Scratch& scratch, const Operands&... operands) {
-  const auto finish = [&](std::span<const OperandSummary> summaries) { return check_extents(pattern, summaries); };
+Workload checked_workload(const char* pattern, Stream stream, const Scratch& scratch,
+                          const Operands&... operands) {
+  const auto finish = [&](std::span<const OperandSummary> summaries) {
+    return check_extents(pattern, summaries);
+  };
   return inspect(pattern, stream, scratch, finish, operands...);
 }
 

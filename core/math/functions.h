@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <numbers>
 
 #include <lanefuse/core/math/cast.h>
 #include <lanefuse/core/math/primitives.h>
@@ -73,10 +74,12 @@ struct Exp {
     // Past these the result is 0 or infinite anyway. NaN passes through.
     x = lanefuse::select(x < -105.0F, -105.0F, lanefuse::select(x > 89.0F, 89.0F, x));
     // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n to an integer and leaves it in the low bits.
-    const V shifted = lanefuse::fma(x, 1.44269502F, 0x1.8p23F);
+    const V shifted = lanefuse::fma(x, std::numbers::log2e_v<float>, 0x1.8p23F);
     const V n = shifted - 0x1.8p23F;
-    const V r = lanefuse::fma(n, 1.90465421e-9F, lanefuse::fma(n, -0.693147182F, x));
-    const V y = polynomial(r, 0.00138145592F, 0.0083687352F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F);
+    // The second constant is what ln 2 lost in becoming a float.
+    const V r = lanefuse::fma(n, 1.90465421e-9F, lanefuse::fma(n, -std::numbers::ln2_v<float>, x));
+    const V y =
+        polynomial(r, 0.00138145592F, 0.0083687352F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F);
     // 2^n comes in two factors, as it may be subnormal or too large itself.
     const auto exponents = lanefuse::bit_cast<uint32_t>(shifted) - (0x4b400000U - 254U);
     const auto first = exponents >> 1;
@@ -97,7 +100,8 @@ struct Tanh {
   [[nodiscard]] LF_FN V exec(V x) const {
     const V size = Abs{}.exec(x);
     const V square = x * x;
-    const V series = polynomial(square, -0.0057170447F, 0.0206505861F, -0.0537434965F, 0.133314908F, -0.333332837F);
+    const V series =
+        polynomial(square, -0.0057170447F, 0.0206505861F, -0.0537434965F, 0.133314908F, -0.333332837F);
     const V near_zero = lanefuse::fma(series * square, size, size);
     const V elsewhere = 1.0F - 2.0F / (Exp{}.exec(size + size) + 1.0F);
     return with_sign_of(x, lanefuse::select(size < 0.625F, near_zero, elsewhere));
@@ -108,10 +112,10 @@ struct Erf {
   template <class V>
   [[nodiscard]] LF_FN V exec(V x) const {
     const V size = Lesser{}.exec(Abs{}.exec(x), 4.0F);  // From 4 on, erf rounds to 1.
-    const V series = polynomial(size * size, 7.88912294e-05F, -0.000802084222F, 0.00518953567F, -0.0268544443F,
-                                0.112836003F, -0.37612626F, 0.128379166F);
-    const V log_erfc = polynomial(size - 1.0F, -2.16867629e-05F, 0.000289527961F, -0.00201196643F, 0.0100464523F,
-                                  -0.0415634811F, -0.843107104F, -2.63896751F, -1.84960556F);
+    const V series = polynomial(size * size, 7.88912294e-05F, -0.000802084222F, 0.00518953567F,
+                                -0.0268544443F, 0.112836003F, -0.37612626F, 0.128379166F);
+    const V log_erfc = polynomial(size - 1.0F, -2.16867629e-05F, 0.000289527961F, -0.00201196643F,
+                                  0.0100464523F, -0.0415634811F, -0.843107104F, -2.63896751F, -1.84960556F);
     const V near_zero = lanefuse::fma(series, size, size);
     return with_sign_of(x, lanefuse::select(size < 1.0F, near_zero, 1.0F - Exp{}.exec(log_erfc)));
   }

@@ -26,8 +26,9 @@ struct Select {
 struct Fma {
   template <class A, class B, class C>
   [[nodiscard]] LF_FN auto exec(A a, B b, C c) const {
-    static_assert(std::same_as<Lane<A>, float> && std::same_as<Lane<B>, float> && std::same_as<Lane<C>, float>,
-                  "lanefuse: fma takes floats; write constants as 0.5f");
+    static_assert(
+        std::same_as<Lane<A>, float> && std::same_as<Lane<B>, float> && std::same_as<Lane<C>, float>,
+        "lanefuse: fma takes floats; write constants as 0.5f");
     if constexpr (Vector<A> || Vector<B> || Vector<C>) {
       return lanewise_fma(a, b, c);
     } else {
@@ -65,7 +66,8 @@ struct BitCast {
 /// `condition ? a : b`, with both sides evaluated.
 template <class C, class A, class B>
 LF_FN auto select(C&& condition, A&& a, B&& b) {
-  return lanefuse::apply(detail::Select{}, std::forward<C>(condition), std::forward<A>(a), std::forward<B>(b));
+  return lanefuse::apply(detail::Select{}, std::forward<C>(condition), std::forward<A>(a),
+                         std::forward<B>(b));
 }
 
 /// `a * b + c`, rounded once. The compiler never fuses on its own.

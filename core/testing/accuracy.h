@@ -42,7 +42,9 @@ double error_bound(double exact, double scale) {
     return 0;
   } else {
     constexpr double kRelative = std::same_as<T, bf16> ? 0x1p-7 : std::same_as<T, fp16> ? 0x1p-10 : 0;
-    constexpr double kSmallest = std::same_as<T, bf16> ? 0x1p-133 : std::same_as<T, fp16> ? 0x1p-24 : 0x1p-149;
+    constexpr double kSmallest = std::same_as<T, bf16>   ? 0x1p-133
+                                 : std::same_as<T, fp16> ? 0x1p-24
+                                                         : 0x1p-149;
     return kRelative * std::abs(exact) + 2e-5 * scale + kSmallest;
   }
 }

@@ -37,7 +37,9 @@ void for_each_element(const Layout& layout, size_t first_byte, size_t element_si
   }
 }
 
-std::string describe(const Layout& layout) { return join("shape ", layout.shape(), ", strides ", layout.strides()); }
+std::string describe(const Layout& layout) {
+  return join("shape ", layout.shape(), ", strides ", layout.strides());
+}
 
 }  // namespace
 
@@ -53,16 +55,20 @@ std::optional<std::string> reason_to_skip(Backend backend) {
   const char* const reason = "this build has no CUDA backend";
 #endif
   const char* const required = std::getenv("LANEFUSE_REQUIRE_GPU");
-  if (required != nullptr && std::string_view(required) == "1") throw Mismatch(join("LANEFUSE_REQUIRE_GPU=1, but ", reason));
+  if (required != nullptr && std::string_view(required) == "1")
+    throw Mismatch(join("LANEFUSE_REQUIRE_GPU=1, but ", reason));
   return reason;
 }
 
 void compare(Backend backend, const std::function<void(Trial&)>& body) {
   const Trial first = Trial::with_and_without_fusion(backend, body);
-  if (backend == Backend::kCuda && !reason_to_skip(Backend::kCpu)) first.check_same_bits({Backend::kCpu, TF::ENABLED, body});
+  if (backend == Backend::kCuda && !reason_to_skip(Backend::kCpu))
+    first.check_same_bits({Backend::kCpu, TF::ENABLED, body});
 }
 
-void run_alone(Backend backend, const std::function<void(Trial&)>& body) { Trial::with_and_without_fusion(backend, body); }
+void run_alone(Backend backend, const std::function<void(Trial&)>& body) {
+  Trial::with_and_without_fusion(backend, body);
+}
 
 Trial::Trial(Backend backend, TF fusion, const std::function<void(Trial&)>& body) : fusion_(fusion) {
   if (const auto reason = reason_to_skip(backend)) throw Mismatch(*reason);
@@ -92,7 +98,9 @@ const Trial::Array& Trial::add(Array array, const Dims& shape, const void* value
     });
   }
   const Dims bytes{static_cast<int64_t>(array.initial.size())};
-  std::visit([&](auto stream) { array.memory.emplace(stream, bytes, array.initial); }, stream_);
+  std::visit(
+      [&](auto stream) { array.memory = std::make_unique<Buffer<std::byte>>(stream, bytes, array.initial); },
+      stream_);
   return arrays_.emplace_back(std::move(array));
 }
 
@@ -103,7 +111,8 @@ Trial::Bytes Trial::download(const Array& array) const {
 void Trial::gather(const void* data, const Layout& layout, size_t element_size, void* to) const {
   if (layout.extent().elements() == 0) return;
   for (const Array& array : arrays_) {
-    const size_t first_byte = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(array.memory->data());
+    const size_t first_byte =
+        reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(array.memory->data());
     if (first_byte >= array.initial.size()) continue;
     const Bytes bytes = download(array);
     return for_each_element(layout, first_byte, element_size, [&](size_t index, size_t offset) {
@@ -123,20 +132,23 @@ void Trial::check_guards() const {
   for (const Array& array : arrays_) {
     Bytes bytes = download(array);
     if (array.use != Use::kInput) {
-      for_each_element(array.layout, array.first_byte, array.element_size, [&](size_t /*index*/, size_t offset) {
-        std::memcpy(&bytes[offset], &array.initial[offset], array.element_size);
-      });
+      for_each_element(array.layout, array.first_byte, array.element_size,
+                       [&](size_t /*index*/, size_t offset) {
+                         std::memcpy(&bytes[offset], &array.initial[offset], array.element_size);
+                       });
     }
     if (bytes != array.initial) {
       const auto at = std::ranges::mismatch(bytes, array.initial).in1 - bytes.begin();
-      throw Mismatch(join(name(), ": byte ", at - static_cast<ptrdiff_t>(array.first_byte), " of array ", &array - arrays_.data() + 1,
-                          " (", describe(array.layout), ") was written, but is no output element"));
+      throw Mismatch(join(name(), ": byte ", at - static_cast<ptrdiff_t>(array.first_byte), " of array ",
+                          &array - arrays_.data() + 1, " (", describe(array.layout),
+                          ") was written, but is no output element"));
     }
   }
 }
 
 void Trial::check_same_bits(const Trial& other) const {
-  if (arrays_.size() != other.arrays_.size()) throw Mismatch(join(name(), " and ", other.name(), " made different arrays"));
+  if (arrays_.size() != other.arrays_.size())
+    throw Mismatch(join(name(), " and ", other.name(), " made different arrays"));
   for (size_t number = 0; number < arrays_.size(); ++number) {
     const Array& array = arrays_[number];
     if (array.use != Use::kOutput) continue;
@@ -146,8 +158,8 @@ void Trial::check_same_bits(const Trial& other) const {
     for_each_element(array.layout, array.first_byte, array.element_size, [&](size_t index, size_t offset) {
       if (std::memcmp(&ours[offset], &theirs.at(offset), array.element_size) == 0) return;
       if (array.is_nan(&ours[offset]) && array.is_nan(&theirs[offset])) return;
-      throw Mismatch(join(name(), " and ", other.name(), " differ in element ", index, " of array ", number + 1, " (",
-                          describe(array.layout), ")"));
+      throw Mismatch(join(name(), " and ", other.name(), " differ in element ", index, " of array ",
+                          number + 1, " (", describe(array.layout), ")"));
     });
   }
 }
@@ -158,8 +170,8 @@ std::string Trial::name() const {
 }
 
 void Trial::fail_at(const Layout& layout, size_t index, double got, double exact) const {
-  throw Mismatch(join(name(), ": element ", index, " of ", describe(layout), " is ", std::setprecision(10), got,
-                      ", but should be ", exact));
+  throw Mismatch(join(name(), ": element ", index, " of ", describe(layout), " is ", std::setprecision(10),
+                      got, ", but should be ", exact));
 }
 
 }  // namespace lanefuse::testing

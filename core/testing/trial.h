@@ -53,7 +53,8 @@ class Trial;
 /// an input or write outside its outputs.
 void compare(Backend backend, const std::function<void(Trial&)>& body);
 
-/// Like compare(), but without the run on the CPU, for the few things that the backends are meant to differ in.
+/// Like compare(), but without the run on the CPU, for the few things that the backends are meant to differ
+/// in.
 void run_alone(Backend backend, const std::function<void(Trial&)>& body);
 
 /// One run of a test body. Its arrays lie on the backend's device, between guard values.
@@ -76,7 +77,9 @@ class Trial {
     return make<T>(Use::kOutput, shape, &values, placement);
   }
 
-  Scratch scratch(size_t bytes) { return make<std::byte>(Use::kScratch, {static_cast<int64_t>(bytes)}, nullptr, {}); }
+  Scratch scratch(size_t bytes) {
+    return make<std::byte>(Use::kScratch, {static_cast<int64_t>(bytes)}, nullptr, {});
+  }
 
   /// Calls `launch(stream)` or `launch(stream, fusion)`.
   template <class Launch>
@@ -104,7 +107,8 @@ class Trial {
   template <class T>
   void expect_close(const View<T>& view, const std::vector<double>& exact) const {
     const std::vector<double> got = checked_doubles(view, exact);
-    const WorstError worst = worst_error<std::remove_const_t<T>>(got, exact, static_cast<size_t>(view.extent().width));
+    const WorstError worst =
+        worst_error<std::remove_const_t<T>>(got, exact, static_cast<size_t>(view.extent().width));
     if (worst.over_bound > 1) fail_at(view.layout(), worst.index, got[worst.index], exact[worst.index]);
   }
 
@@ -112,7 +116,8 @@ class Trial {
   void expect_equal(const View<T>& view, const std::vector<double>& exact) const {
     const std::vector<double> got = checked_doubles(view, exact);
     for (size_t i = 0; i < got.size(); ++i) {
-      if (got[i] != exact[i] && !(std::isnan(got[i]) && std::isnan(exact[i]))) fail_at(view.layout(), i, got[i], exact[i]);
+      if (got[i] != exact[i] && !(std::isnan(got[i]) && std::isnan(exact[i])))
+        fail_at(view.layout(), i, got[i], exact[i]);
     }
   }
 
@@ -130,7 +135,7 @@ class Trial {
     detail::Layout layout{};
     size_t first_byte = 0;
     Bytes initial{};
-    std::optional<Buffer<std::byte>> memory{};
+    std::unique_ptr<Buffer<std::byte>> memory{};
   };
 
   /// Runs the body, and checks the guards.
@@ -140,8 +145,10 @@ class Trial {
   template <class T>
   View<T> make(Use use, const Dims& shape, const std::vector<T>* values, Placement placement) {
     if (values != nullptr) check_count(detail::Layout(shape), values->size());
-    const Array& array = add({use, sizeof(T), holds_nan<T>}, shape, values != nullptr ? values->data() : nullptr, placement);
-    return {reinterpret_cast<T*>(array.memory->data() + array.first_byte), array.layout, array.memory->device()};
+    const Array& array =
+        add({use, sizeof(T), holds_nan<T>}, shape, values != nullptr ? values->data() : nullptr, placement);
+    return {reinterpret_cast<T*>(array.memory->data() + array.first_byte), array.layout,
+            array.memory->device()};
   }
 
   template <class T>
@@ -156,7 +163,8 @@ class Trial {
   }
 
   template <class T>
-  [[nodiscard]] std::vector<double> checked_doubles(const View<T>& view, const std::vector<double>& exact) const {
+  [[nodiscard]] std::vector<double> checked_doubles(const View<T>& view,
+                                                    const std::vector<double>& exact) const {
     check_count(view.layout(), exact.size());
     return to_doubles(values(view));
   }

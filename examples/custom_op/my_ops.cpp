@@ -14,7 +14,8 @@ struct LeakyRelu {
 };
 
 void leaky_relu(lf::Stream stream, lf::View<const float> x, float slope, lf::View<lf::bf16> y) {
-  lf::execute_operations(stream, lf::PerThreadRead{x}, LeakyRelu{slope}, lf::Cast<lf::bf16>{}, lf::PerThreadWrite{y});
+  lf::execute_operations(stream, lf::PerThreadRead{x}, LeakyRelu{slope}, lf::Cast<lf::bf16>{},
+                         lf::PerThreadWrite{y});
 }
 
 struct Softmax {

@@ -31,7 +31,8 @@ struct FusedTopK {
     if (scoring_func == ScoringFunc::kSoftmax) {
       const SoftmaxNumerator numerator{best.greatest};
       const auto scores = best.keep(lanefuse::apply(numerator, best.values));
-      best.store(weights, scores / (renormalize ? best.sum(scores) : row.sum(lanefuse::apply(numerator, all))));
+      best.store(weights,
+                 scores / (renormalize ? best.sum(scores) : row.sum(lanefuse::apply(numerator, all))));
     } else {
       const auto scores = best.keep(lanefuse::sigmoid(best.values));
       const float total = renormalize ? best.sum(scores) : 1.0F;
@@ -47,10 +48,12 @@ void check(Stream stream, const FusedTopKArgs& args) {
   check_rank(kOp, "logits", args.logits, 2, "[tokens, experts]");
   const int64_t experts = args.logits.shape()[1];
   if (experts > kMaxSelectionLength) {
-    refuse(kOp, "logits may have at most ", kMaxSelectionLength, " experts, but has shape ", args.logits.shape());
+    refuse(kOp, "logits may have at most ", kMaxSelectionLength, " experts, but has shape ",
+           args.logits.shape());
   }
   if (args.top_k < 1 || args.top_k > kMaxSelected || args.top_k > experts) {
-    refuse(kOp, "top_k must be from 1 to ", kMaxSelected, " and at most the ", experts, " experts, but is ", args.top_k);
+    refuse(kOp, "top_k must be from 1 to ", kMaxSelected, " and at most the ", experts, " experts, but is ",
+           args.top_k);
   }
   const Dims winners{args.logits.shape()[0], args.top_k};
   check_view(kOp, "weights", args.weights, winners, {DType::f32});
@@ -63,7 +66,8 @@ void run(Stream stream, const FusedTopKArgs& args) {
   check(stream, args);
   FloatTypes::dispatch(args.logits.dtype(), [&]<class T>(T) {
     execute_rows<kFusion>(stream, FusedTopK{args.top_k, args.scoring_func, args.renormalize},
-                          PerThreadRead{args.logits.as<T>()}, PerRow{PerThreadWrite{args.weights.as<float>()}},
+                          PerThreadRead{args.logits.as<T>()},
+                          PerRow{PerThreadWrite{args.weights.as<float>()}},
                           PerRow{PerThreadWrite{args.ids.as<int32_t>()}});
   });
 }

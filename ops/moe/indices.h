@@ -23,7 +23,8 @@ void check_indices(const char* op, const char* name, const View<const T>& indice
     for (int64_t x = 0; x < extent.width; ++x) {
       const T index = indices[{x, y}];
       if (index < -1 || index >= limit) {
-        refuse(op, name, indices.shape().rank() == 1 ? Dims{x} : Dims{y, x}, " must be -1 or from 0 to ", limit - 1, ", but is ", index);
+        refuse(op, name, indices.shape().rank() == 1 ? Dims{x} : Dims{y, x}, " must be -1 or from 0 to ",
+               limit - 1, ", but is ", index);
       }
     }
   }

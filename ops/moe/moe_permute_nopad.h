@@ -26,7 +26,8 @@ void moe_permute_nopad(CpuStream stream, const MoePermuteNopadArgs& args);
 void moe_permute_nopad(CudaStream stream, const MoePermuteNopadArgs& args);
 
 inline size_t scratch_bytes(const MoePermuteNopadArgs& args) {
-  return partition_scratch_bytes(args.topk_ids.extent().elements(), std::clamp(args.num_experts, 0, kMaxGroups));
+  return partition_scratch_bytes(args.topk_ids.extent().elements(),
+                                 std::clamp(args.num_experts, 0, kMaxGroups));
 }
 
 }  // namespace lanefuse

@@ -45,11 +45,12 @@ struct ScatterToken {
 
   LF_FN void exec(auto& row, auto hidden, auto fwd_idx, auto used_rows, auto perm_h) const {
     const auto token = row.keep(row.load(hidden));
-    const int64_t first_pair = row.index() * fwd_idx.size;
-    const int64_t first_unused = lanefuse::max(used_rows[0], first_pair);
+    const int64_t used = used_rows[0];
     for (int64_t k = 0; k < fwd_idx.size; ++k) row.store(perm_h[fwd_idx[k]], token);
     // There are as many rows as pairs, so each token clears those that have its pairs' numbers.
-    for (int64_t unused = first_unused; unused < first_pair + fwd_idx.size; ++unused) row.store(perm_h[unused], T{});
+    const int64_t end = (row.index() + 1) * fwd_idx.size;
+    for (int64_t unused = lanefuse::max(used, end - fwd_idx.size); unused < end; ++unused)
+      row.store(perm_h[unused], T{});
   }
 };
 
@@ -62,7 +63,8 @@ void check(Stream stream, const MoePermuteNopadArgs& args) {
   check_rank(kOp, "hidden", args.hidden, 2, "[tokens, hidden size]");
   ExpertIdTypes::check(kOp, "topk_ids", args.topk_ids);
   check_rank(kOp, "topk_ids", args.topk_ids, 2, "[tokens, top_k]");
-  check_view(kOp, "topk_ids", args.topk_ids, {args.hidden.shape()[0], args.topk_ids.shape()[1]}, {args.topk_ids.dtype()});
+  check_view(kOp, "topk_ids", args.topk_ids, {args.hidden.shape()[0], args.topk_ids.shape()[1]},
+             {args.topk_ids.dtype()});
   const int64_t pairs = args.topk_ids.extent().elements();
   if (pairs > std::numeric_limits<int32_t>::max()) {
     refuse(kOp, "topk_ids must have fewer than 2^31 entries, but has shape ", args.topk_ids.shape());
@@ -81,9 +83,16 @@ void check(Stream stream, const MoePermuteNopadArgs& args) {
   check_view(kOp, "expert_first_token_offset", args.expert_first_token_offset, {local + 1}, {DType::i64});
   check_view(kOp, "fwd_idx", args.fwd_idx, {pairs}, {DType::i32});
   check_scratch(kOp, args.scratch, scratch_bytes(args));
-  check_memory(kOp, stream, {{{"hidden"}, args.hidden}, {{"topk_ids"}, args.topk_ids}, {{"expert_map"}, args.expert_map},
-       {{"perm_h"}, args.perm_h}, {{"true_offsets"}, args.true_offsets}, {{"true_sizes"}, args.true_sizes},
-       {{"expert_first_token_offset"}, args.expert_first_token_offset}, {{"fwd_idx"}, args.fwd_idx}, {{"scratch"}, args.scratch}});
+  check_memory(kOp, stream,
+               {{{"hidden"}, args.hidden},
+                {{"topk_ids"}, args.topk_ids},
+                {{"expert_map"}, args.expert_map},
+                {{"perm_h"}, args.perm_h},
+                {{"true_offsets"}, args.true_offsets},
+                {{"true_sizes"}, args.true_sizes},
+                {{"expert_first_token_offset"}, args.expert_first_token_offset},
+                {{"fwd_idx"}, args.fwd_idx},
+                {{"scratch"}, args.scratch}});
   if (mapped) check_indices(kOp, "expert_map", args.expert_map.as<int32_t>(), local);
   ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&]<class Id>(Id) {
     check_indices(kOp, "topk_ids", args.topk_ids.as<Id>(), args.num_experts);
@@ -94,16 +103,19 @@ template <TF kFusion, AnyStream Stream>
 void run(Stream stream, const MoePermuteNopadArgs& args) {
   check(stream, args);
   const View<int32_t> fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.topk_ids.shape());
-  const ExpertRangeWrite ranges{args.true_offsets.as<int32_t>(), args.true_sizes.as<int32_t>(), args.expert_first_token_offset.as<int64_t>()};
+  const ExpertRangeWrite ranges{args.true_offsets.as<int32_t>(), args.true_sizes.as<int32_t>(),
+                                args.expert_first_token_offset.as<int64_t>()};
   const auto expert_map = args.expert_map.is_given() ? args.expert_map.as<int32_t>() : View<const int32_t>();
   ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&]<class Id>(Id) {
-    execute_partition(stream, args.scratch, LocalExpertRead<Id>{args.topk_ids.as<Id>(), expert_map, args.num_experts},
+    execute_partition(stream, args.scratch,
+                      LocalExpertRead<Id>{args.topk_ids.as<Id>(), expert_map, args.num_experts},
                       PerThreadWrite{fwd_idx}, ranges);
   });
   const View<int64_t> used_rows = ranges.bounds.slice(0, ranges.extent().width, ranges.extent().width + 1);
   FloatTypes::dispatch(args.hidden.dtype(), [&]<class T>(T) {
-    execute_rows<kFusion>(stream, ScatterToken<T>{}, PerThreadRead{args.hidden.as<T>()}, PerRow{PerThreadRead{fwd_idx}},
-                          PerRow{PerThreadRead{used_rows}}, Table{PerThreadWrite{args.perm_h.as<T>()}});
+    execute_rows<kFusion>(stream, ScatterToken<T>{}, PerThreadRead{args.hidden.as<T>()},
+                          PerRow{PerThreadRead{fwd_idx}}, PerRow{PerThreadRead{used_rows}},
+                          Table{PerThreadWrite{args.perm_h.as<T>()}});
   });
 }
 

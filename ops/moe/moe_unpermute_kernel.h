@@ -31,7 +31,9 @@ void check(Stream stream, const MoeUnpermuteArgs& args) {
   check_rank(kOp, "weights", args.weights, 2, "[tokens, top_k]");
   check_view(kOp, "fwd_idx", args.fwd_idx, {args.weights.extent().elements()}, {DType::i32});
   check_view(kOp, "out", args.out, {args.weights.shape()[0], args.rows.shape()[1]}, {args.rows.dtype()});
-  check_memory(kOp, stream, {{{"rows"}, args.rows}, {{"fwd_idx"}, args.fwd_idx}, {{"weights"}, args.weights}, {{"out"}, args.out}});
+  check_memory(
+      kOp, stream,
+      {{{"rows"}, args.rows}, {{"fwd_idx"}, args.fwd_idx}, {{"weights"}, args.weights}, {{"out"}, args.out}});
   check_indices(kOp, "fwd_idx", args.fwd_idx.as<int32_t>(), args.rows.shape()[0]);
 }
 
@@ -40,9 +42,9 @@ void run(Stream stream, const MoeUnpermuteArgs& args) {
   check(stream, args);
   const auto fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.weights.shape());
   FloatTypes::dispatch(args.rows.dtype(), [&]<class T>(T) {
-    execute_rows<kFusion>(stream, CombineExperts{args.routed_scaling_factor}, Table{PerThreadRead{args.rows.as<T>()}},
-                          PerRow{PerThreadRead{fwd_idx}}, PerRow{PerThreadRead{args.weights.as<float>()}},
-                          PerThreadWrite{args.out.as<T>()});
+    execute_rows<kFusion>(stream, CombineExperts{args.routed_scaling_factor},
+                          Table{PerThreadRead{args.rows.as<T>()}}, PerRow{PerThreadRead{fwd_idx}},
+                          PerRow{PerThreadRead{args.weights.as<float>()}}, PerThreadWrite{args.out.as<T>()});
   });
 }
 

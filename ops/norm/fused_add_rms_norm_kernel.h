@@ -28,11 +28,12 @@ void check(Stream stream, const FusedAddRmsNormArgs& args) {
   check_view(kOp, "y", args.y, shape, {dtype});
   check_view(kOp, "residual_out", args.residual_out, shape, {dtype});
   if (args.eps < 0 || lanefuse::is_nan(args.eps)) refuse(kOp, "eps must be 0 or more, but is ", args.eps);
-  check_memory(kOp, stream, {{{"x"}, args.x, InPlace::kAllowed},
-                             {{"residual"}, args.residual, InPlace::kAllowed},
-                             {{"weight"}, args.weight},
-                             {{"y"}, args.y, InPlace::kAllowed},
-                             {{"residual_out"}, args.residual_out, InPlace::kAllowed}});
+  check_memory(kOp, stream,
+               {{{"x"}, args.x, InPlace::kAllowed},
+                {{"residual"}, args.residual, InPlace::kAllowed},
+                {{"weight"}, args.weight},
+                {{"y"}, args.y, InPlace::kAllowed},
+                {{"residual_out"}, args.residual_out, InPlace::kAllowed}});
 }
 
 template <TF kFusion, AnyStream Stream>
@@ -40,9 +41,10 @@ void run(Stream stream, const FusedAddRmsNormArgs& args) {
   check(stream, args);
   FloatTypes::dispatch(args.x.dtype(), [&]<class T>(T) {
     const auto launch = [&](const auto& weight) {
-      execute_rows<kFusion>(stream, FusedAddRmsNorm{args.eps, args.weight_offset}, PerThreadRead{args.x.as<T>()},
-                            PerThreadRead{args.residual.as<T>()}, PerThreadRead{weight},
-                            PerThreadWrite{args.y.as<T>()}, PerThreadWrite{args.residual_out.as<T>()});
+      execute_rows<kFusion>(stream, FusedAddRmsNorm{args.eps, args.weight_offset},
+                            PerThreadRead{args.x.as<T>()}, PerThreadRead{args.residual.as<T>()},
+                            PerThreadRead{weight}, PerThreadWrite{args.y.as<T>()},
+                            PerThreadWrite{args.residual_out.as<T>()});
     };
     args.weight.dtype() == DType::f32 ? launch(args.weight.as<float>()) : launch(args.weight.as<T>());
   });

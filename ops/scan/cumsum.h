@@ -22,7 +22,8 @@ void cumsum(CudaStream stream, const CumsumArgs& args);
 inline size_t scratch_bytes(const CumsumArgs& args) {
   const detail::Layout& layout = args.x.layout();
   const Extent extent = layout.transposed(layout.checked_dim("cumsum", args.dim), -1).extent();
-  return args.x.dtype() == DType::i64 ? scan_scratch_bytes<int64_t>(extent) : scan_scratch_bytes<float>(extent);
+  return args.x.dtype() == DType::i64 ? scan_scratch_bytes<int64_t>(extent)
+                                      : scan_scratch_bytes<float>(extent);
 }
 
 }  // namespace lanefuse

@@ -14,7 +14,10 @@ void check(Stream stream, const CumsumArgs& args) {
   CumsumTypes::check(kOp, "x", args.x);
   check_view(kOp, "out", args.out, args.x.shape(), {args.x.dtype()});
   check_scratch(kOp, args.scratch, scratch_bytes(args));
-  check_memory(kOp, stream, {{{"x"}, args.x, InPlace::kAllowed}, {{"out"}, args.out, InPlace::kAllowed}, {{"scratch"}, args.scratch}});
+  check_memory(kOp, stream,
+               {{{"x"}, args.x, InPlace::kAllowed},
+                {{"out"}, args.out, InPlace::kAllowed},
+                {{"scratch"}, args.scratch}});
 }
 
 template <TF kFusion, AnyStream Stream>
@@ -25,7 +28,8 @@ void run(Stream stream, const CumsumArgs& args) {
   };
   CumsumTypes::dispatch(args.x.dtype(), [&]<class T>(T) {
     execute_scan<kFusion>(stream, args.scratch, PerThreadRead{as_rows(args.x.as<T>())},
-                          Scan{Sum<Widened<T>>{}, args.exclusive}, Cast<T>{}, PerThreadWrite{as_rows(args.out.as<T>())});
+                          Scan{Sum<Widened<T>>{}, args.exclusive}, Cast<T>{},
+                          PerThreadWrite{as_rows(args.out.as<T>())});
   });
 }
 

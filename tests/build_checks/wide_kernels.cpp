@@ -5,5 +5,6 @@
 namespace lf = lanefuse;
 
 void scale(lf::Stream stream, const lf::View<const float>& x, const lf::View<lf::bf16>& out) {
-  lf::execute_operations(stream, lf::PerThreadRead{x}, lf::Mul{2.0F}, lf::Cast<lf::bf16>{}, lf::PerThreadWrite{out});
+  lf::execute_operations(stream, lf::PerThreadRead{x}, lf::Mul{2.0F}, lf::Cast<lf::bf16>{},
+                         lf::PerThreadWrite{out});
 }

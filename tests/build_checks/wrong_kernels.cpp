@@ -19,7 +19,7 @@ struct Program {
     row.store(y, value);
 #elif defined(StoreOfAnotherType)  // the value's type is not the one that this operand holds
     row.store(y, lf::cast<int32_t>(row.load(x)));
-#elif defined(TopKWithoutKind)  // top_k() needs `static constexpr auto kKind
+#elif defined(TopKWithoutKind)     // top_k() needs `static constexpr auto kKind
     (void)row.top_k(row.load(x), 1);
 #else
     row.store(y, row.load(x));
@@ -32,19 +32,19 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
   const PerThreadWrite write{floats};
 #if defined(SilentNarrowing)  // put a Cast<T> before the Write
   lf::execute_operations(stream, read, lf::Mul{2.0F}, PerThreadWrite{halves});
-#elif defined(NoRead)  // a chain must begin with a Read
+#elif defined(NoRead)             // a chain must begin with a Read
   lf::execute_operations(stream, floats, write);
-#elif defined(NoWrite)  // a chain must end with a Write
+#elif defined(NoWrite)            // a chain must end with a Write
   lf::execute_operations(stream, read, lf::Mul{2.0F});
-#elif defined(UncombinedReads)  // several Reads need an Operation that combines them
+#elif defined(UncombinedReads)    // several Reads need an Operation that combines them
   lf::execute_operations(stream, read, read, write);
-#elif defined(MissingInput)  // has no const exec() that takes the values given to it
+#elif defined(MissingInput)       // has no const exec() that takes the values given to it
   lf::execute_operations(stream, read, lf::Add{}, write);
-#elif defined(PlainExec)  // accept that with `static constexpr bool kLaneByLane = true
+#elif defined(PlainExec)          // accept that with `static constexpr bool kLaneByLane = true
   lf::execute_operations(stream, read, PlainRelu{}, write);
-#elif defined(ConvertingExec)  // would convert its input silently
+#elif defined(ConvertingExec)     // would convert its input silently
   lf::execute_operations(stream, read, lf::Cast<int64_t>{}, PlainRelu{}, write);
-#elif defined(DoubleConstant)  // write constants as 0.5f
+#elif defined(DoubleConstant)     // write constants as 0.5f
   lf::execute_operations(stream, read, lf::Mul{2.0}, lf::Cast<float>{}, write);
 #elif defined(ScanOfAnotherType)  // a Scan takes one value, of the type of its Operation's identity()
   lf::execute_scan(stream, {}, read, lf::Scan{lf::Sum<int32_t>{}}, write);

@@ -18,7 +18,9 @@ bool normalizes(lf::CpuStream stream, int64_t rows) {
   return x.to_vector(stream) == ones;
 }
 
-ptrdiff_t running_threads() { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); }
+ptrdiff_t running_threads() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+}
 
 TEST(CpuThreads, OnlyLargeCallsWakeThem) {
   if (!std::filesystem::exists("/proc/self/task")) GTEST_SKIP() << "threads are counted through /proc";

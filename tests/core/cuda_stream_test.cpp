@@ -24,7 +24,9 @@ class CudaStream : public testing::Test {
 
   template <class T>
   void upload(const lf::Buffer<T>& to, const lf::Buffer<T>& from) {
-    ASSERT_EQ(cudaMemcpyAsync(to.data(), from.data(), to.size() * sizeof(T), cudaMemcpyDefault, stream.handle), cudaSuccess);
+    ASSERT_EQ(
+        cudaMemcpyAsync(to.data(), from.data(), to.size() * sizeof(T), cudaMemcpyDefault, stream.handle),
+        cudaSuccess);
   }
 
   lf::CudaStream stream;
@@ -35,10 +37,18 @@ class Routing {
  public:
   Routing(lf::CudaStream stream, int64_t tokens, unsigned seed)
       : logits(stream, {tokens, 64}, random_values<float>(tokens * 64, seed)),
-        rows(stream, {tokens * 8, 32}), stream_(stream), hidden_(stream, {tokens, 32}, random_values<float>(tokens * 32)),
-        weights_(stream, {tokens, 8}), out_(stream, {tokens, 32}), ids_(stream, {tokens, 8}), offsets_(stream, {64}), sizes_(stream, {64}),
-        fwd_idx_(stream, {tokens * 8}), bounds_(stream, {65}),
-        permute_{hidden_, ids_, 64, rows, offsets_, sizes_, bounds_, fwd_idx_}, scratch_(lf::make_scratch(stream, permute_)) {
+        rows(stream, {tokens * 8, 32}),
+        stream_(stream),
+        hidden_(stream, {tokens, 32}, random_values<float>(tokens * 32)),
+        weights_(stream, {tokens, 8}),
+        out_(stream, {tokens, 32}),
+        ids_(stream, {tokens, 8}),
+        offsets_(stream, {64}),
+        sizes_(stream, {64}),
+        fwd_idx_(stream, {tokens * 8}),
+        bounds_(stream, {65}),
+        permute_{hidden_, ids_, 64, rows, offsets_, sizes_, bounds_, fwd_idx_},
+        scratch_(lf::make_scratch(stream, permute_)) {
     permute_.scratch = scratch_;
   }
 
@@ -99,8 +109,10 @@ TEST_F(CudaStream, DependentScansShareScratchInAGraph) {
   const auto graph = captured(stream, [&] {
     for (int call = 0; call < 5; ++call) lf::cumsum(stream, args);
   });
-  for (int replay = 0; replay < 4; ++replay) ASSERT_EQ(cudaGraphLaunch(graph.get(), stream.handle), cudaSuccess);
-  for (int call = 0; call < 20; ++call) std::partial_sum(values.begin(), values.end(), values.begin(), std::plus<uint32_t>());
+  for (int replay = 0; replay < 4; ++replay)
+    ASSERT_EQ(cudaGraphLaunch(graph.get(), stream.handle), cudaSuccess);
+  for (int call = 0; call < 20; ++call)
+    std::partial_sum(values.begin(), values.end(), values.begin(), std::plus<uint32_t>());
   EXPECT_TRUE(x.to_vector(stream) == values);
 }
 
@@ -122,13 +134,18 @@ TEST_F(CudaStream, WorkQueuesBehindTheCallersWithoutWaitingForIt) {
 TEST_F(CudaStream, HostPointerIsRefused) {
   std::vector<float> on_host(8);
   const lf::Buffer<float> out(stream, {8});
-  expect_refusal([&] { lf::cumsum(stream, {lf::View(on_host.data(), {8}), out}); }, "x is on cpu, but the stream is on cuda:0");
-  expect_refusal([&] { lf::cumsum(stream, {lf::View(on_host.data(), {8}, stream.device()), out}); }, "is not memory of that device");
+  expect_refusal([&] { lf::cumsum(stream, {lf::View(on_host.data(), {8}), out}); },
+                 "x is on cpu, but the stream is on cuda:0");
+  expect_refusal([&] { lf::cumsum(stream, {lf::View(on_host.data(), {8}, stream.device()), out}); },
+                 "is not memory of that device");
 }
 
 TEST_F(CudaStream, ErrorsAreReportedAndTheNextCallWorks) {
-  const auto fails_with = [](const char* text) { return testing::ThrowsMessage<lf::CudaError>(testing::HasSubstr(text)); };
-  EXPECT_THAT([&] { lf::Buffer<float>(stream, {int64_t{1} << 45}); }, fails_with("cudaErrorMemoryAllocation"));
+  const auto fails_with = [](const char* text) {
+    return testing::ThrowsMessage<lf::CudaError>(testing::HasSubstr(text));
+  };
+  EXPECT_THAT([&] { lf::Buffer<float>(stream, {int64_t{1} << 45}); },
+              fails_with("cudaErrorMemoryAllocation"));
   EXPECT_THAT([&] { (lf::CudaStream{nullptr, 999}).synchronize(); }, fails_with("cudaErrorInvalidDevice"));
   const lf::Buffer<float> x(stream, {2}, std::vector<float>{1, 2});
   lf::cumsum(stream, {x, x});

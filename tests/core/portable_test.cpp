@@ -15,7 +15,8 @@ TEST(Portable, RunsTheExpectedIsa) {
     const auto pattern = trial.input({64}, as<fp16>(repeated({1, 2, 3, 4}, 64)));
     const auto y = trial.output<fp16>({64});
     const auto sums = trial.in_place({64}, as<fp16>(Values(64)));
-    lf::fused_add_rms_norm(lf::CpuStream{}, {pattern, sums, trial.input({64}, std::vector<float>(64, 1)), y, sums});
+    lf::fused_add_rms_norm(lf::CpuStream{},
+                           {pattern, sums, trial.input({64}, std::vector<float>(64, 1)), y, sums});
     trial.expect_close(y, repeated({0.365148, 0.730297, 1.095445, 1.460593}, 64));
     lf::cumsum(lf::CpuStream{}, {sums, sums});
     trial.expect_equal(sums.slice(0, 60, 64), {151, 153, 156, 160});

@@ -11,18 +11,23 @@ class Testing : public testing::Test {
 };
 
 void expect_mismatch(const std::function<void(Trial&)>& body, const char* text) {
-  EXPECT_THAT([&] { compare(Backend::kCpu, body); }, testing::ThrowsMessage<lf::testing::Mismatch>(testing::HasSubstr(text)));
+  EXPECT_THAT([&] { compare(Backend::kCpu, body); },
+              testing::ThrowsMessage<lf::testing::Mismatch>(testing::HasSubstr(text)));
 }
 
 TEST_F(Testing, ZerosAndUnwrittenOutputsFailTheBound) {
   for_each_float_type([]<class T>(T) {
-    expect_mismatch([](Trial& trial) { trial.expect_close(trial.in_place({2}, as<T>({0, 0})), {1e-3, 2e-3}); }, "should be");
+    expect_mismatch(
+        [](Trial& trial) { trial.expect_close(trial.in_place({2}, as<T>({0, 0})), {1e-3, 2e-3}); },
+        "should be");
     expect_mismatch([](Trial& trial) { trial.expect_close(trial.output<T>({2}), {0, 0}); }, "nan");
   });
 }
 
 TEST_F(Testing, BoundIsTheContracts) {
-  const auto error = [](double got) { return lf::testing::worst_error<bf16>(Values{got, 100, 0}, Values{1, 100, 0}, 3).over_bound; };
+  const auto error = [](double got) {
+    return lf::testing::worst_error<bf16>(Values{got, 100, 0}, Values{1, 100, 0}, 3).over_bound;
+  };
   EXPECT_NEAR(error(1 + 0x1p-7 + 2e-3), 1, 1e-9);
   EXPECT_EQ(error(1), 0);
   EXPECT_GT(error(reference::kInfinity), 1);
@@ -31,7 +36,8 @@ TEST_F(Testing, BoundIsTheContracts) {
 
 TEST_F(Testing, StrayWritesFail) {
   expect_mismatch([](Trial& trial) { trial.output<float>({4}).data()[4] = 0; }, "byte 16 of array 1");
-  expect_mismatch([](Trial& trial) { trial.output<float>({2, 2}, {.row_padding = 1}).data()[2] = 0; }, "no output element");
+  expect_mismatch([](Trial& trial) { trial.output<float>({2, 2}, {.row_padding = 1}).data()[2] = 0; },
+                  "no output element");
   expect_mismatch([](Trial& trial) { *untouchable<float>(trial, {4}).data() = 0; }, "no output element");
 }
 

@@ -35,7 +35,9 @@ TEST(View, RefusesImpossibleShapes) {
 }
 
 TEST(DType, NamesAndSizes) {
-  EXPECT_EQ(lf::detail::join(lf::kDTypeOf<fp16>, ' ', lf::kDTypeOf<const uint8_t>, ' ', lf::kDTypeOf<int64_t>), "f16 u8 i64");
+  EXPECT_EQ(
+      lf::detail::join(lf::kDTypeOf<fp16>, ' ', lf::kDTypeOf<const uint8_t>, ' ', lf::kDTypeOf<int64_t>),
+      "f16 u8 i64");
   EXPECT_EQ(lf::size_of(lf::DType::bf16), 2);
   EXPECT_EQ(lf::size_of(lf::DType::u32), 4);
 }
@@ -45,7 +47,8 @@ TEST(Buffer, CopiesInAndOut) {
   const lf::CpuStream stream;
   EXPECT_EQ(lf::Buffer<int32_t>(stream, {2, 3}, values).to_vector(stream), values);
   EXPECT_TRUE(lf::Buffer<float>(stream, {0, 3}).to_vector(stream).empty());
-  expect_refusal([&] { lf::Buffer<int32_t>(stream, {2, 2}, values); }, "shape [2, 2] needs 4 values, but 6 were given");
+  expect_refusal([&] { lf::Buffer<int32_t>(stream, {2, 2}, values); },
+                 "shape [2, 2] needs 4 values, but 6 were given");
 }
 
 std::multiset<const std::byte*> bytes_of(const Footprint& view) {
@@ -53,16 +56,22 @@ std::multiset<const std::byte*> bytes_of(const Footprint& view) {
   const lf::Extent extent = view.layout->extent();
   for (int64_t i = 0; i < extent.elements() * view.element_size; ++i) {
     const int64_t element = i / view.element_size;
-    const lf::Position at{element % extent.width, element / extent.width % extent.height, element / extent.width / extent.height};
-    bytes.insert(static_cast<const std::byte*>(view.data) + view.layout->offset(at) * view.element_size + i % view.element_size);
+    const lf::Position at{element % extent.width, element / extent.width % extent.height,
+                          element / extent.width / extent.height};
+    bytes.insert(static_cast<const std::byte*>(view.data) + view.layout->offset(at) * view.element_size +
+                 i % view.element_size);
   }
   return bytes;
 }
 
 TEST(Overlap, AgreesWithListingEveryByte) {
   std::mt19937 engine(1);
-  const auto draw = [&](int64_t low, int64_t high) { return low + static_cast<int64_t>(engine() % (high - low + 1)); };
-  const auto random_layout = [&] { return Layout({draw(1, 3), draw(1, 4), draw(1, 4)}, {draw(-40, 40), draw(-12, 12), draw(-3, 3)}); };
+  const auto draw = [&](int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(engine() % (high - low + 1));
+  };
+  const auto random_layout = [&] {
+    return Layout({draw(1, 3), draw(1, 4), draw(1, 4)}, {draw(-40, 40), draw(-12, 12), draw(-3, 3)});
+  };
   const std::vector<std::byte> memory(2048);
   for (int attempt = 0; attempt < 5000; ++attempt) {
     const Layout first = random_layout();
@@ -70,16 +79,19 @@ TEST(Overlap, AgreesWithListingEveryByte) {
     const Footprint a{&memory[1024], &first, 4};
     const Footprint b{&memory[1024 + 2 * draw(-20, 20)], &second, 2};
     const auto in_a = bytes_of(a);
-    const bool shared = std::ranges::any_of(bytes_of(b), [&](const std::byte* byte) { return in_a.contains(byte); });
+    const bool shared =
+        std::ranges::any_of(bytes_of(b), [&](const std::byte* byte) { return in_a.contains(byte); });
     ASSERT_EQ(lf::detail::provably_overlap(a, b), shared) << attempt;
-    ASSERT_EQ(lf::detail::provably_overlaps_itself(first), std::ranges::adjacent_find(in_a) != in_a.end()) << attempt;
+    ASSERT_EQ(lf::detail::provably_overlaps_itself(first), std::ranges::adjacent_find(in_a) != in_a.end())
+        << attempt;
   }
 }
 
 TEST(Overlap, TellsLargeColumnSlicesApart) {
   const Layout columns({1'000'000, 4096}, {12288, 1});
   const std::vector<bf16> first_row(12288);
-  EXPECT_FALSE(lf::detail::provably_overlap({first_row.data(), &columns, 2}, {&first_row[4096], &columns, 2}));
+  EXPECT_FALSE(
+      lf::detail::provably_overlap({first_row.data(), &columns, 2}, {&first_row[4096], &columns, 2}));
   EXPECT_TRUE(lf::detail::provably_overlap({first_row.data(), &columns, 2}, {&first_row[4095], &columns, 2}));
   EXPECT_TRUE(lf::detail::provably_overlap({first_row.data(), &columns, 2}, {&first_row[8193], &columns, 2}));
 }

@@ -8,7 +8,8 @@ std::vector<T> terms(int64_t count) {
 }
 
 template <class T>
-void check_random(Backend backend, const lf::Dims& shape, const lf::CumsumArgs& options = {}, Placement in = {}, Placement out = {}) {
+void check_random(Backend backend, const lf::Dims& shape, const lf::CumsumArgs& options = {},
+                  Placement in = {}, Placement out = {}) {
   const auto values = terms<T>(lf::detail::Layout(shape).extent().elements());
   compare(backend, [&](Trial& trial) {
     const auto x = trial.input(shape, values, in);
@@ -18,8 +19,9 @@ void check_random(Backend backend, const lf::Dims& shape, const lf::CumsumArgs& 
     args.out = sums;
     run_op(trial, args);
     const auto rows = x.transpose(args.dim, -1);
-    trial.expect_close(sums.transpose(args.dim, -1),
-                       reference::cumsum(to_doubles(trial.values(rows)), rows.extent().width, args.exclusive, args.reverse));
+    trial.expect_close(
+        sums.transpose(args.dim, -1),
+        reference::cumsum(to_doubles(trial.values(rows)), rows.extent().width, args.exclusive, args.reverse));
   });
 }
 
@@ -66,7 +68,8 @@ LANEFUSE_TEST(Cumsum, AnyDimAndDirection) {
 
 LANEFUSE_TEST(Cumsum, AccumulatesInFloat) {
   Values counts(4096);
-  for (size_t i = 0; i < counts.size(); ++i) counts[i] = reference::rounded(static_cast<double>(i + 1), reference::kBf16);
+  for (size_t i = 0; i < counts.size(); ++i)
+    counts[i] = reference::rounded(static_cast<double>(i + 1), reference::kBf16);
   compare(backend, [&](Trial& trial) {
     const auto sums = trial.output<bf16>({4096});
     run_op(trial, lf::CumsumArgs{trial.input({4096}, as<bf16>(Values(4096, 1))), sums});
@@ -125,7 +128,8 @@ LANEFUSE_TEST(Cumsum, SameBitsOnEveryRunAndThreadCount) {
       EXPECT_TRUE(trial.values(sums) == first) << threads << " threads";
     }
     // These sums stay below 2 while f32 roundings pile up, so only the start is in the contract's reach.
-    trial.expect_close(sums.slice(0, 0, 1 << 16), reference::cumsum(Values(values.begin(), values.begin() + (1 << 16)), 1 << 16));
+    trial.expect_close(sums.slice(0, 0, 1 << 16),
+                       reference::cumsum(Values(values.begin(), values.begin() + (1 << 16)), 1 << 16));
   });
 }
 
@@ -139,14 +143,18 @@ LANEFUSE_TEST(Cumsum, RefusesBadInputBeforeWriting) {
     const auto both = untouchable<float>(trial, {2, 10'000});
     const auto scratch = trial.scratch(1024);
     const lf::CumsumArgs good{.x = both.slice(0, 0, 1), .out = both.slice(0, 1, 2), .scratch = scratch};
-    const auto refuses = [&](const auto& spoil, const char* text) { expect_op_refusal(trial, good, spoil, text); };
+    const auto refuses = [&](const auto& spoil, const char* text) {
+      expect_op_refusal(trial, good, spoil, text);
+    };
     refuses([&](auto& a) { a.dim = 2; }, "cumsum: dim 2 is out of range for shape [1, 10000]");
     refuses([&](auto& a) { a.out = both; }, "out must have shape [1, 10000], but has [2, 10000]");
-    refuses([&](auto& a) { a.out = untouchable<bf16>(trial, {1, 10'000}); }, "out must have dtype f32, but has bf16");
+    refuses([&](auto& a) { a.out = untouchable<bf16>(trial, {1, 10'000}); },
+            "out must have dtype f32, but has bf16");
     refuses([&](auto& a) { a.x = untouchable<uint8_t>(trial, {4}); }, "but has u8");
     refuses([&](auto& a) { a.scratch = {}; }, "scratch must have at least 88 bytes, but has 0");
     refuses([&](auto& a) { a.scratch = scratch.slice(0, 4, 1024); }, "16-byte aligned");
-    refuses([&](auto& a) { a.out = lf::View(both.data() + 1, {1, 10'000}, both.device()); }, "must be apart or exactly the same");
+    refuses([&](auto& a) { a.out = lf::View(both.data() + 1, {1, 10'000}, both.device()); },
+            "must be apart or exactly the same");
   });
 }
 

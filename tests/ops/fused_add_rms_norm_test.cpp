@@ -12,7 +12,8 @@ struct Layouts {
 };
 
 template <class T, class Weight = T>
-void check_random(Backend backend, const lf::Dims& shape, const Layouts& layouts = {}, float weight_offset = 0) {
+void check_random(Backend backend, const lf::Dims& shape, const Layouts& layouts = {},
+                  float weight_offset = 0) {
   const lf::Extent extent = lf::detail::Layout(shape).extent();
   const auto x = random_values<T>(extent.elements(), 1);
   const auto residual = random_values<T>(extent.elements(), 2);
@@ -25,7 +26,9 @@ void check_random(Backend backend, const lf::Dims& shape, const Layouts& layouts
     run_op(trial, lf::FusedAddRmsNormArgs{.x = trial.input(shape, x, layouts.inputs),
                                           .residual = trial.input(shape, residual, layouts.inputs),
                                           .weight = trial.input({extent.width}, weight, layouts.weight),
-                                          .y = y, .residual_out = residual_out, .weight_offset = weight_offset});
+                                          .y = y,
+                                          .residual_out = residual_out,
+                                          .weight_offset = weight_offset});
     trial.expect_equal(residual_out, sum);
     trial.expect_close(y, normed);
   });
@@ -39,13 +42,18 @@ struct Outputs {
 
 /// With the same weight in each column, and one row of residual for all.
 template <class T>
-Outputs<T> normalize(Trial& trial, lf::View<const T> x, const Values& residual = {0}, double weight = 1, float weight_offset = 0) {
+Outputs<T> normalize(Trial& trial, lf::View<const T> x, const Values& residual = {0}, double weight = 1,
+                     float weight_offset = 0) {
   const int64_t width = x.extent().width;
   const Outputs<T> out{trial.output<T>(x.shape()), trial.output<T>(x.shape())};
-  run_op(trial, lf::FusedAddRmsNormArgs{.x = x,
-                                        .residual = trial.input({width}, as<T>(repeated(residual, width))).broadcast_to(x.shape()),
-                                        .weight = trial.input({width}, as<T>(Values(width, weight))),
-                                        .y = out.y, .residual_out = out.residual_out, .weight_offset = weight_offset});
+  run_op(trial,
+         lf::FusedAddRmsNormArgs{
+             .x = x,
+             .residual = trial.input({width}, as<T>(repeated(residual, width))).broadcast_to(x.shape()),
+             .weight = trial.input({width}, as<T>(Values(width, weight))),
+             .y = out.y,
+             .residual_out = out.residual_out,
+             .weight_offset = weight_offset});
   return out;
 }
 
@@ -86,8 +94,10 @@ LANEFUSE_TEST(FusedAddRmsNorm, AnyRank) {
   check_random<bf16>(backend, {2, 3, 1, 2, 2, 3, 2, 16}, {.inputs = {.row_padding = 8}});
   const auto x = random_values<float>(2L * 3 * 4 * 5 * 8);
   compare(backend, [&](Trial& trial) {
-    const auto shuffled = trial.input({2, 3, 4, 5, 8}, x).transpose(0, 2).flip(1);  // No one pitch for the planes.
-    trial.expect_close(normalize(trial, shuffled).y, reference::rms_norm(to_doubles(trial.values(shuffled)), Values(8, 1)));
+    const auto shuffled =
+        trial.input({2, 3, 4, 5, 8}, x).transpose(0, 2).flip(1);  // No one pitch for the planes.
+    trial.expect_close(normalize(trial, shuffled).y,
+                       reference::rms_norm(to_doubles(trial.values(shuffled)), Values(8, 1)));
   });
 }
 
@@ -127,8 +137,10 @@ LANEFUSE_TEST(FusedAddRmsNorm, OffsetsPast32Bits) {
 LANEFUSE_TEST(FusedAddRmsNorm, RoundsOnceAndFromTheRoundedSum) {
   compare(backend, [&](Trial& trial) {
     const auto pattern = trial.input({4}, as<bf16>(kPattern));
-    trial.expect_equal(normalize(trial, pattern, {0}, 1.1875).y, {0.43359375, 0.8671875, 1.3046875, 1.734375});
-    trial.expect_equal(normalize(trial, pattern, {0}, 0x1p-8, 1).y, {0.3671875, 0.734375, 1.1015625, 1.46875});
+    trial.expect_equal(normalize(trial, pattern, {0}, 1.1875).y,
+                       {0.43359375, 0.8671875, 1.3046875, 1.734375});
+    trial.expect_equal(normalize(trial, pattern, {0}, 0x1p-8, 1).y,
+                       {0.3671875, 0.734375, 1.1015625, 1.46875});
     trial.expect_equal(normalize(trial, pattern, {0x1p-8, 0, 0, 0}).y.slice(0, 0, 1), {0.365234375});
     trial.expect_equal(normalize(trial, pattern, {3.0 / 512}).residual_out.slice(0, 0, 1), {1.0078125});
     trial.expect_equal(normalize(trial, trial.input({1, 64}, as<fp16>(Values(64, 60000)))).y, Values(64, 1));
@@ -174,19 +186,28 @@ LANEFUSE_TEST(FusedAddRmsNorm, RefusesBadInputBeforeWriting) {
     const auto wide = untouchable<bf16>(trial, {4, 16});
     const lf::FusedAddRmsNormArgs good{x, untouchable<bf16>(trial, {4, 8}), untouchable<bf16>(trial, {8}),
                                        untouchable<bf16>(trial, {4, 8}), untouchable<bf16>(trial, {4, 8})};
-    const auto refuses = [&](const auto& spoil, const char* text) { expect_op_refusal(trial, good, spoil, text); };
-    refuses([&](auto& a) { a.residual = wide; }, "fused_add_rms_norm: residual must have shape [4, 8], but has [4, 16]");
-    refuses([&](auto& a) { a.weight = untouchable<bf16>(trial, {7}); }, "weight must have shape [8], but has [7]");
-    refuses([&](auto& a) { a.weight = untouchable<fp16>(trial, {8}); }, "weight must have dtype bf16 or f32, but has f16");
-    refuses([&](auto& a) { a.x = untouchable<int32_t>(trial, {4, 8}); }, "x must have dtype f32 or f16 or bf16, but has i32");
+    const auto refuses = [&](const auto& spoil, const char* text) {
+      expect_op_refusal(trial, good, spoil, text);
+    };
+    refuses([&](auto& a) { a.residual = wide; },
+            "fused_add_rms_norm: residual must have shape [4, 8], but has [4, 16]");
+    refuses([&](auto& a) { a.weight = untouchable<bf16>(trial, {7}); },
+            "weight must have shape [8], but has [7]");
+    refuses([&](auto& a) { a.weight = untouchable<fp16>(trial, {8}); },
+            "weight must have dtype bf16 or f32, but has f16");
+    refuses([&](auto& a) { a.x = untouchable<int32_t>(trial, {4, 8}); },
+            "x must have dtype f32 or f16 or bf16, but has i32");
     refuses([&](auto& a) { a.y = {}; }, "y is required");
     refuses([&](auto& a) { a.eps = -1; }, "eps must be 0 or more, but is -1");
     refuses([&](auto& a) { a.y = a.residual_out; }, "overlaps y");
     refuses([&](auto& a) { a.y = x.flip(0); }, "overlaps x");
     refuses([&](auto& a) { a.y = wide.slice(1, 0, 8), a.residual_out = wide.slice(1, 7, 15); }, "overlaps y");
-    refuses([&](auto& a) { a.y = wide.slice(0, 0, 1).slice(1, 0, 8).broadcast_to({4, 8}); }, "overlaps itself");
-    refuses([&](auto& a) { a.x = lf::View<bf16>(x.data(), {4, 8}, lf::Device::cuda(5)); }, "x is on cuda:5, but the stream is on c");
-    refuses([&](auto& a) { a.x = lf::View<bf16>(nullptr, {4, 8}, x.device()); }, "x has shape [4, 8] but a null pointer");
+    refuses([&](auto& a) { a.y = wide.slice(0, 0, 1).slice(1, 0, 8).broadcast_to({4, 8}); },
+            "overlaps itself");
+    refuses([&](auto& a) { a.x = lf::View<bf16>(x.data(), {4, 8}, lf::Device::cuda(5)); },
+            "x is on cuda:5, but the stream is on c");
+    refuses([&](auto& a) { a.x = lf::View<bf16>(nullptr, {4, 8}, x.device()); },
+            "x has shape [4, 8] but a null pointer");
   });
 }
 

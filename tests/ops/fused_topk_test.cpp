@@ -26,8 +26,12 @@ void check_random(Backend backend, int64_t tokens, int64_t experts, int k, Place
   const auto logits = random_values<T>(tokens * experts, 1, 6);  // In half precision, with many ties.
   for (const bool sigmoid : {false, true}) {
     for (const bool renormalize : {false, true}) {
-      const lf::FusedTopKArgs args{.top_k = k, .scoring_func = sigmoid ? lf::ScoringFunc::kSigmoid : lf::ScoringFunc::kSoftmax, .renormalize = renormalize};
-      expect_routing(backend, logits, experts, args, reference::top_k(to_doubles(logits), experts, k, sigmoid, renormalize), placement);
+      const lf::FusedTopKArgs args{
+          .top_k = k,
+          .scoring_func = sigmoid ? lf::ScoringFunc::kSigmoid : lf::ScoringFunc::kSoftmax,
+          .renormalize = renormalize};
+      expect_routing(backend, logits, experts, args,
+                     reference::top_k(to_doubles(logits), experts, k, sigmoid, renormalize), placement);
     }
   }
 }
@@ -62,26 +66,34 @@ LANEFUSE_TEST(FusedTopK, NanRanksAsMinusInfinity) {
 }
 
 LANEFUSE_TEST(FusedTopK, TiesGoToTheLowerId) {
-  expect_routing(backend, as<float>({1, 5, 5, 0, 5, 0, 0, 0}), 8, {.top_k = 2, .renormalize = true}, {{0.5, 0.5}, {1, 2}});
+  expect_routing(backend, as<float>({1, 5, 5, 0, 5, 0, 0, 0}), 8, {.top_k = 2, .renormalize = true},
+                 {{0.5, 0.5}, {1, 2}});
 }
 
 LANEFUSE_TEST(FusedTopK, ScoresThatSumToZeroShareEqually) {
   expect_routing(backend, as<float>(Values(8, -120)), 8,
-                 {.top_k = 2, .scoring_func = lf::ScoringFunc::kSigmoid, .renormalize = true}, {{0.5, 0.5}, {0, 1}});
+                 {.top_k = 2, .scoring_func = lf::ScoringFunc::kSigmoid, .renormalize = true},
+                 {{0.5, 0.5}, {0, 1}});
 }
 
 LANEFUSE_TEST(FusedTopK, RefusesBadInputBeforeWriting) {
   compare(backend, [&](Trial& trial) {
     const auto logits = untouchable<float>(trial, {3, 64});
-    const lf::FusedTopKArgs good{logits, untouchable<float>(trial, {3, 2}), untouchable<int32_t>(trial, {3, 2}), 2};
-    const auto refuses = [&](const auto& spoil, const char* text) { expect_op_refusal(trial, good, spoil, text); };
-    refuses([&](auto& a) { a.top_k = 0; }, "fused_topk: top_k must be from 1 to 32 and at most the 64 experts, but is 0");
+    const lf::FusedTopKArgs good{logits, untouchable<float>(trial, {3, 2}),
+                                 untouchable<int32_t>(trial, {3, 2}), 2};
+    const auto refuses = [&](const auto& spoil, const char* text) {
+      expect_op_refusal(trial, good, spoil, text);
+    };
+    refuses([&](auto& a) { a.top_k = 0; },
+            "fused_topk: top_k must be from 1 to 32 and at most the 64 experts, but is 0");
     refuses([&](auto& a) { a.top_k = 33; }, "but is 33");
     refuses([&](auto& a) { a.logits = logits.slice(1, 0, 1); }, "at most the 1 experts, but is 2");
     refuses([&](auto& a) { a.top_k = 3; }, "weights must have shape [3, 3], but has [3, 2]");
     refuses([&](auto& a) { a.logits = untouchable<float>(trial, {3, 1025}); }, "at most 1024 experts");
-    refuses([&](auto& a) { a.logits = untouchable<float>(trial, {64}); }, "must have shape [tokens, experts], but has [64]");
-    refuses([&](auto& a) { a.ids = untouchable<int64_t>(trial, {3, 2}); }, "ids must have dtype i32, but has i64");
+    refuses([&](auto& a) { a.logits = untouchable<float>(trial, {64}); },
+            "must have shape [tokens, experts], but has [64]");
+    refuses([&](auto& a) { a.ids = untouchable<int64_t>(trial, {3, 2}); },
+            "ids must have dtype i32, but has i64");
     refuses([&](auto& a) { a.weights = logits.slice(1, 0, 2); }, "overlaps logits");
   });
 }

@@ -28,13 +28,17 @@ void check_round_trip(Backend backend, const Layer& layer, Placement placement =
   const auto hidden = random_values<T>(layer.tokens * layer.width);
   const Values ids = ids_of(layer);
   Values experts = ids;
-  for (double& id : experts) id = id < 0 || layer.expert_map.empty() ? id : layer.expert_map[static_cast<size_t>(id)];
-  const auto permuted = reference::permute(to_doubles(hidden), layer.width, experts, layer.k, layer.local_experts);
+  for (double& id : experts)
+    id = id < 0 || layer.expert_map.empty() ? id : layer.expert_map[static_cast<size_t>(id)];
+  const auto permuted =
+      reference::permute(to_doubles(hidden), layer.width, experts, layer.k, layer.local_experts);
   auto weights = random_values<float>(pairs, 2);
   for (int64_t pair = 0; pair < pairs; ++pair) {
     weights[pair] = permuted.fwd_idx[pair] < 0 ? std::nanf("") : std::abs(weights[pair]);
   }
-  const Values combined = layer.k == 0 ? Values(hidden.size()) : reference::unpermute(permuted.rows, layer.width, permuted.fwd_idx, to_doubles(weights), layer.k, 2.5);
+  const Values combined = layer.k == 0 ? Values(hidden.size())
+                                       : reference::unpermute(permuted.rows, layer.width, permuted.fwd_idx,
+                                                              to_doubles(weights), layer.k, 2.5);
 
   compare(backend, [&](Trial& trial) {
     const auto perm_h = trial.output<T>({pairs, layer.width}, placement);
@@ -44,7 +48,12 @@ void check_round_trip(Backend backend, const Layer& layer, Placement placement =
     const auto fwd_idx = trial.output<int32_t>({pairs}, placement);
     lf::MoePermuteNopadArgs args{trial.input({layer.tokens, layer.width}, hidden, placement),
                                  trial.input({layer.tokens, layer.k}, as<Id>(ids), placement),
-                                 layer.experts, perm_h, offsets, sizes, bounds, fwd_idx};
+                                 layer.experts,
+                                 perm_h,
+                                 offsets,
+                                 sizes,
+                                 bounds,
+                                 fwd_idx};
     if (!layer.expert_map.empty()) args.expert_map = trial.input({layer.experts}, layer.expert_map);
     run_op(trial, args);
     trial.expect_equal(sizes, permuted.sizes);
@@ -54,7 +63,8 @@ void check_round_trip(Backend backend, const Layer& layer, Placement placement =
     trial.expect_equal(perm_h, permuted.rows);
 
     const auto out = trial.output<T>({layer.tokens, layer.width}, placement);
-    run_op(trial, lf::MoeUnpermuteArgs{perm_h, fwd_idx, trial.input({layer.tokens, layer.k}, weights, placement), out, 2.5F});
+    run_op(trial, lf::MoeUnpermuteArgs{perm_h, fwd_idx,
+                                       trial.input({layer.tokens, layer.k}, weights, placement), out, 2.5F});
     trial.expect_close(out, combined);
   });
 }
@@ -66,7 +76,8 @@ LANEFUSE_TEST(MoePermute, EveryWidthAndDtype) {
 }
 
 LANEFUSE_TEST(MoePermute, EveryPlacement) {
-  for (const Placement placement : kPlacements) check_round_trip<bf16, int64_t>(backend, {7, 264, 16, 8}, placement);
+  for (const Placement placement : kPlacements)
+    check_round_trip<bf16, int64_t>(backend, {7, 264, 16, 8}, placement);
 }
 
 LANEFUSE_TEST(MoePermute, AnyNumberOfExpertsAndChoices) {
@@ -76,7 +87,8 @@ LANEFUSE_TEST(MoePermute, AnyNumberOfExpertsAndChoices) {
 }
 
 LANEFUSE_TEST(MoePermute, AnyTokenCount) {
-  for (const int64_t tokens : {0, 1, 128, 129, 4096, 20'000}) check_round_trip<bf16>(backend, {tokens, 8, 256, 8});
+  for (const int64_t tokens : {0, 1, 128, 129, 4096, 20'000})
+    check_round_trip<bf16>(backend, {tokens, 8, 256, 8});
   check_round_trip<bf16>(backend, {600, 7168, 256, 8});
   check_round_trip<bf16>(backend, {5, 0, 4, 2});
   check_round_trip<bf16>(backend, {5, 8, 4, 0});
@@ -88,21 +100,35 @@ LANEFUSE_TEST(MoePermute, EveryTokenOnOneExpertOrNone) {
 }
 
 LANEFUSE_TEST(MoePermute, ExpertMap) {
-  check_round_trip<bf16>(backend, {.tokens = 400, .width = 24, .experts = 6, .k = 3, .expert_map = {-1, 2, -1, 0, 1, -1}, .local_experts = 3});
+  check_round_trip<bf16>(backend, {.tokens = 400,
+                                   .width = 24,
+                                   .experts = 6,
+                                   .k = 3,
+                                   .expert_map = {-1, 2, -1, 0, 1, -1},
+                                   .local_experts = 3});
 }
 
 /// Three tokens of 2 choices among 4 experts.
 lf::MoePermuteNopadArgs small_permute(Trial& trial, const std::vector<int32_t>& ids, bool may_write) {
-  const auto output = [&]<class T>(T, const lf::Dims& shape) { return may_write ? trial.output<T>(shape) : untouchable<T>(trial, shape); };
-  return {trial.input({3, 1}, std::vector<float>(3, 2)), trial.input({3, 2}, ids), 4, output(float{}, {6, 1}),
-          output(int32_t{}, {4}), output(int32_t{}, {4}), output(int64_t{}, {5}), output(int32_t{}, {6})};
+  const auto output = [&]<class T>(T, const lf::Dims& shape) {
+    return may_write ? trial.output<T>(shape) : untouchable<T>(trial, shape);
+  };
+  return {trial.input({3, 1}, std::vector<float>(3, 2)),
+          trial.input({3, 2}, ids),
+          4,
+          output(float{}, {6, 1}),
+          output(int32_t{}, {4}),
+          output(int32_t{}, {4}),
+          output(int64_t{}, {5}),
+          output(int32_t{}, {6})};
 }
 
 void expect_padding_skipped(Trial& trial, const std::vector<int32_t>& ids) {
   const auto args = small_permute(trial, ids, true);
   const auto out = trial.output<float>({3, 1});
   run_op(trial, args);
-  run_op(trial, lf::MoeUnpermuteArgs{args.perm_h, args.fwd_idx, trial.input({3, 2}, std::vector<float>(6, 0.5)), out});
+  run_op(trial, lf::MoeUnpermuteArgs{args.perm_h, args.fwd_idx,
+                                     trial.input({3, 2}, std::vector<float>(6, 0.5)), out});
   trial.expect_equal(args.true_sizes.as<int32_t>(), {2, 0, 0, 1});
   trial.expect_equal(out, {1, 0, 2});
 }
@@ -114,7 +140,8 @@ LANEFUSE_TEST(MoePermute, PaddingIds) {
 LANEFUSE_TEST(MoePermute, IndicesOutOfRangeThrowOnTheCpuAndAreSkippedOnTheGpu) {
   const std::vector<int32_t> wrong{0, 4, INT32_MAX, -2, 3, 0};
   const auto unpermute = [&](Trial& trial, lf::View<float> out) {
-    return lf::MoeUnpermuteArgs{trial.input<float>({4, 1}, {1, 2, 3, 4}), trial.input({6}, wrong), trial.input({3, 2}, std::vector<float>(6, 1)), out};
+    return lf::MoeUnpermuteArgs{trial.input<float>({4, 1}, {1, 2, 3, 4}), trial.input({6}, wrong),
+                                trial.input({3, 2}, std::vector<float>(6, 1)), out};
   };
   run_alone(backend, [&](Trial& trial) {
     if (backend == Backend::kCuda) {
@@ -123,29 +150,44 @@ LANEFUSE_TEST(MoePermute, IndicesOutOfRangeThrowOnTheCpuAndAreSkippedOnTheGpu) {
       run_op(trial, unpermute(trial, out));
       return trial.expect_equal(out, {1, 0, 5});
     }
-    expect_refusal([&] { run_op(trial, small_permute(trial, wrong, false)); }, "moe_permute_nopad: topk_ids[0, 1] must be -1 or from 0 to 3, but is 4");
-    expect_refusal([&] { run_op(trial, unpermute(trial, untouchable<float>(trial, {3, 1}))); }, "moe_unpermute: fwd_idx[1] must be -1 or from 0 to 3, but is 4");
+    expect_refusal([&] { run_op(trial, small_permute(trial, wrong, false)); },
+                   "moe_permute_nopad: topk_ids[0, 1] must be -1 or from 0 to 3, but is 4");
+    expect_refusal([&] { run_op(trial, unpermute(trial, untouchable<float>(trial, {3, 1}))); },
+                   "moe_unpermute: fwd_idx[1] must be -1 or from 0 to 3, but is 4");
   });
 }
 
 LANEFUSE_TEST(MoePermute, RefusesBadInputBeforeWriting) {
   compare(backend, [&](Trial& trial) {
     const auto good = small_permute(trial, {0, 1, 2, 3, 0, 1}, false);
-    const auto refuses = [&](const auto& spoil, const char* text) { expect_op_refusal(trial, good, spoil, text); };
-    refuses([&](auto& a) { a.num_experts = 0; }, "moe_permute_nopad: num_experts must be at least 1, but is 0");
+    const auto refuses = [&](const auto& spoil, const char* text) {
+      expect_op_refusal(trial, good, spoil, text);
+    };
+    refuses([&](auto& a) { a.num_experts = 0; },
+            "moe_permute_nopad: num_experts must be at least 1, but is 0");
     refuses([&](auto& a) { a.num_experts = 1025; }, "num_experts must be from 1 to 1024, but is 1025");
     refuses([&](auto& a) { a.num_experts = 5; }, "true_offsets must have shape [5], but has [4]");
-    refuses([&](auto& a) { a.topk_ids = untouchable<int32_t>(trial, {2, 3}); }, "topk_ids must have shape [3, 3], but has [2, 3]");
-    refuses([&](auto& a) { a.topk_ids = untouchable<float>(trial, {3, 2}); }, "topk_ids must have dtype i32 or i64");
-    refuses([&](auto& a) { a.perm_h = untouchable<float>(trial, {5, 1}); }, "perm_h must have shape [6, 1], but has [5, 1]");
-    refuses([&](auto& a) { a.expert_map = untouchable<int32_t>(trial, {3}); }, "expert_map must have shape [4]");
+    refuses([&](auto& a) { a.topk_ids = untouchable<int32_t>(trial, {2, 3}); },
+            "topk_ids must have shape [3, 3], but has [2, 3]");
+    refuses([&](auto& a) { a.topk_ids = untouchable<float>(trial, {3, 2}); },
+            "topk_ids must have dtype i32 or i64");
+    refuses([&](auto& a) { a.perm_h = untouchable<float>(trial, {5, 1}); },
+            "perm_h must have shape [6, 1], but has [5, 1]");
+    refuses([&](auto& a) { a.expert_map = untouchable<int32_t>(trial, {3}); },
+            "expert_map must have shape [4]");
     refuses([&](auto& a) { a.true_sizes = a.true_offsets; }, "overlaps true_offsets");
 
     const auto rows = good.perm_h.as<float>();
-    const lf::MoeUnpermuteArgs unpermute{rows, trial.input({6}, std::vector<int32_t>(6)), untouchable<float>(trial, {3, 2}), untouchable<float>(trial, {3, 1})};
+    const lf::MoeUnpermuteArgs unpermute{rows, trial.input({6}, std::vector<int32_t>(6)),
+                                         untouchable<float>(trial, {3, 2}),
+                                         untouchable<float>(trial, {3, 1})};
     expect_op_refusal(trial, unpermute, [&](auto& a) { a.out = rows.slice(0, 0, 3); }, "overlaps rows");
-    expect_op_refusal(trial, unpermute, [&](auto& a) { a.fwd_idx = good.true_sizes; }, "moe_unpermute: fwd_idx must have shape [6], but has [4]");
-    expect_op_refusal(trial, unpermute, [&](auto& a) { a.weights = untouchable<bf16>(trial, {3, 2}); }, "weights must have dtype f32");
+    expect_op_refusal(
+        trial, unpermute, [&](auto& a) { a.fwd_idx = good.true_sizes; },
+        "moe_unpermute: fwd_idx must have shape [6], but has [4]");
+    expect_op_refusal(
+        trial, unpermute, [&](auto& a) { a.weights = untouchable<bf16>(trial, {3, 2}); },
+        "weights must have dtype f32");
   });
 }
 

@@ -72,7 +72,9 @@ struct PositionRead {
   lf::Extent size;
 
   [[nodiscard]] LF_FN lf::Extent extent() const { return size; }
-  [[nodiscard]] static LF_FN float exec(lf::Position at) { return static_cast<float>(at.x + 1000 * at.y + 1'000'000 * at.z); }
+  [[nodiscard]] static LF_FN float exec(lf::Position at) {
+    return static_cast<float>(at.x + 1000 * at.y + 1'000'000 * at.z);
+  }
 };
 
 static_assert(lf::ThreadFusionCapable<PerThreadRead<float>>);
@@ -91,12 +93,14 @@ void execute(lf::Stream stream, lf::TF fusion, const Steps&... steps) {
 
 template <class Stream>
 void Chains<Stream>::leaky(Stream stream, lf::TF fusion, In<float> a, In<lf::fp16> b, Out<lf::bf16> out) {
-  execute(stream, fusion, PerThreadRead{a}, lf::Mul{3.0F}, PerThreadRead{b}, lf::Add{}, LeakyRelu{0.25F}, lf::Cast<lf::bf16>{}, PerThreadWrite{out});
+  execute(stream, fusion, PerThreadRead{a}, lf::Mul{3.0F}, PerThreadRead{b}, lf::Add{}, LeakyRelu{0.25F},
+          lf::Cast<lf::bf16>{}, PerThreadWrite{out});
 }
 
 template <class Stream>
 void Chains<Stream>::bytes(Stream stream, lf::TF fusion, In<uint8_t> x, Out<uint8_t> out) {
-  execute(stream, fusion, PerThreadRead{x}, lf::Div{2.0F}, lf::Sub{-1}, lf::Cast<uint8_t>{}, PerThreadWrite{out});
+  execute(stream, fusion, PerThreadRead{x}, lf::Div{2.0F}, lf::Sub{-1}, lf::Cast<uint8_t>{},
+          PerThreadWrite{out});
 }
 
 template <class Stream>
@@ -110,10 +114,12 @@ void Chains<Stream>::operators(Stream stream, lf::TF fusion, In<int32_t> a, In<f
 }
 
 template <class Stream>
-void Chains<Stream>::remapped(Stream stream, lf::TF fusion, Remap remap, int64_t rows, In<float> x, Out<float> out) {
+void Chains<Stream>::remapped(Stream stream, lf::TF fusion, Remap remap, int64_t rows, In<float> x,
+                              Out<float> out) {
   const lf::Extent size = x.extent();
   const RemappedRead<PerThreadRead<float>> inner{{{x}, remap, size, size.height}};
-  execute(stream, fusion, RemappedRead<RemappedRead<PerThreadRead<float>>>{{inner, Remap::kRollRows, size, rows}},
+  execute(stream, fusion,
+          RemappedRead<RemappedRead<PerThreadRead<float>>>{{inner, Remap::kRollRows, size, rows}},
           RemappedWrite<PerThreadWrite<float>>{{{out}, Remap::kRollRows, out.extent(), size.height}});
 }
 

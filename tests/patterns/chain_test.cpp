@@ -120,7 +120,8 @@ LANEFUSE_TEST(Chain, NestedWrappers) {
       compare(backend, [&](Trial& trial) {
         const auto x = trial.input({kHeight, width}, values);
         const auto out = trial.output<float>({kHeight, width});
-        trial.run([&]<class S>(S stream, TF fusion) { Chains<S>::remapped(stream, fusion, remap, 4, x, out); });
+        trial.run(
+            [&]<class S>(S stream, TF fusion) { Chains<S>::remapped(stream, fusion, remap, 4, x, out); });
         trial.expect_equal(out, exact);
       });
     }
@@ -147,15 +148,21 @@ LANEFUSE_TEST(Chain, RefusesBadInputBeforeWriting) {
     const auto a = untouchable<float>(trial, {2, 3, 4, 8});
     const auto b = untouchable<fp16>(trial, {2, 3, 4, 8});
     const auto out = untouchable<bf16>(trial, {2, 3, 4, 8});
-    expect_refusal([&] { run_leaky(trial, a, b.slice(3, 0, 7), out); },
-                   "execute_operations: operand 3 of shape [2, 3, 4, 7] does not fit operand 7 of shape [2, 3, 4, 8]");
-    expect_refusal([&] { run_leaky(trial, a.transpose(0, 1), b, out); }, "operand 1 of shape [3, 2, 4, 8] does not fit");
+    expect_refusal(
+        [&] { run_leaky(trial, a, b.slice(3, 0, 7), out); },
+        "execute_operations: operand 3 of shape [2, 3, 4, 7] does not fit operand 7 of shape [2, 3, 4, 8]");
+    expect_refusal([&] { run_leaky(trial, a.transpose(0, 1), b, out); },
+                   "operand 1 of shape [3, 2, 4, 8] does not fit");
     expect_refusal([&] { run_leaky(trial, a, b, out.slice(2, 0, 1)); }, "does not fit");
-    expect_refusal([&] { run_leaky(trial, {a.data(), a.shape(), lf::Device::cuda(9)}, b, out); }, "operand 1 is on cuda:9");
-    expect_refusal([&] { run_leaky(trial, a, b, {reinterpret_cast<bf16*>(a.data()), a.shape(), a.device()}); }, "overlaps operand 1");
+    expect_refusal([&] { run_leaky(trial, {a.data(), a.shape(), lf::Device::cuda(9)}, b, out); },
+                   "operand 1 is on cuda:9");
+    expect_refusal(
+        [&] { run_leaky(trial, a, b, {reinterpret_cast<bf16*>(a.data()), a.shape(), a.device()}); },
+        "overlaps operand 1");
     expect_refusal([&] { run_leaky(trial, {}, {}, {}); }, "has a null pointer");
     trial.run([&]<class S>(S stream, TF fusion) {
-      expect_refusal([&] { Chains<S>::remapped(stream, fusion, Remap::kMirror, 4, a, a); }, "they must be apart");
+      expect_refusal([&] { Chains<S>::remapped(stream, fusion, Remap::kMirror, 4, a, a); },
+                     "they must be apart");
     });
   });
 }

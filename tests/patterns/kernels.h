@@ -17,7 +17,8 @@ using Out = lf::View<T>;
 template <class Launch>
 void with_fusion(lf::TF fusion, const Launch& launch) {
   using lf::TF;
-  fusion == TF::ENABLED ? launch(std::integral_constant<TF, TF::ENABLED>{}) : launch(std::integral_constant<TF, TF::DISABLED>{});
+  fusion == TF::ENABLED ? launch(std::integral_constant<TF, TF::ENABLED>{})
+                        : launch(std::integral_constant<TF, TF::DISABLED>{});
 }
 
 enum class Function : uint8_t { kExp, kSigmoid, kTanh, kErf, kRsqrt, kSqrt };
@@ -42,8 +43,10 @@ struct Chains {
 template <class Stream>
 struct Math {
   static void function(Stream stream, lf::TF fusion, Function function, In<float> x, Out<float> out);
-  static void narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf16> bf16s, Out<lf::fp16> fp16s, Out<int32_t> ints, Out<uint8_t> bytes);
-  static void widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf::fp16> fp16s, Out<float> from_bf16, Out<float> from_fp16);
+  static void narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf16> bf16s, Out<lf::fp16> fp16s,
+                     Out<int32_t> ints, Out<uint8_t> bytes);
+  static void widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf::fp16> fp16s,
+                    Out<float> from_bf16, Out<float> from_fp16);
 };
 
 /// h -> scale * h + shift, in wrapping integers. Composing them is associative but not commutative.
@@ -62,5 +65,6 @@ struct Rows {
   static void recur(Stream stream, lf::TF fusion, lf::Scratch scratch, In<Affine> maps, Out<uint32_t> h);
   /// The running maximum of x * 2, plus 1.
   static void running_max(Stream stream, lf::TF fusion, lf::Scratch scratch, In<lf::bf16> x, Out<float> out);
-  static void partition(Stream stream, lf::Scratch scratch, In<int64_t> keys, Out<int32_t> destinations, Out<lf::Group> groups);
+  static void partition(Stream stream, lf::Scratch scratch, In<int64_t> keys, Out<int32_t> destinations,
+                        Out<lf::Group> groups);
 };

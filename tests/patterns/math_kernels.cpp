@@ -13,12 +13,18 @@ struct Evaluate {
 
   LF_FN void exec(auto& row, auto x, auto out) const {
     switch (function) {
-      case Function::kExp: return row.store(out, lf::exp(row.load(x)));
-      case Function::kSigmoid: return row.store(out, lf::sigmoid(row.load(x)));
-      case Function::kTanh: return row.store(out, lf::tanh(row.load(x)));
-      case Function::kErf: return row.store(out, lf::erf(row.load(x)));
-      case Function::kRsqrt: return row.store(out, lf::rsqrt(row.load(x)));
-      case Function::kSqrt: return row.store(out, lf::sqrt(row.load(x)));
+      case Function::kExp:
+        return row.store(out, lf::exp(row.load(x)));
+      case Function::kSigmoid:
+        return row.store(out, lf::sigmoid(row.load(x)));
+      case Function::kTanh:
+        return row.store(out, lf::tanh(row.load(x)));
+      case Function::kErf:
+        return row.store(out, lf::erf(row.load(x)));
+      case Function::kRsqrt:
+        return row.store(out, lf::rsqrt(row.load(x)));
+      case Function::kSqrt:
+        return row.store(out, lf::sqrt(row.load(x)));
     }
   }
 };
@@ -40,7 +46,8 @@ void Math<Stream>::function(Stream stream, lf::TF fusion, Function function, In<
 }
 
 template <class Stream>
-void Math<Stream>::narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf16> bf16s, Out<lf::fp16> fp16s, Out<int32_t> ints, Out<uint8_t> bytes) {
+void Math<Stream>::narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf16> bf16s, Out<lf::fp16> fp16s,
+                          Out<int32_t> ints, Out<uint8_t> bytes) {
   convert(stream, fusion, x, bf16s);
   convert(stream, fusion, x, fp16s);
   convert(stream, fusion, x, ints);
@@ -48,7 +55,8 @@ void Math<Stream>::narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf1
 }
 
 template <class Stream>
-void Math<Stream>::widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf::fp16> fp16s, Out<float> from_bf16, Out<float> from_fp16) {
+void Math<Stream>::widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf::fp16> fp16s,
+                         Out<float> from_bf16, Out<float> from_fp16) {
   convert(stream, fusion, bf16s, from_bf16);
   convert(stream, fusion, fp16s, from_fp16);
 }

@@ -10,8 +10,10 @@ using reference::kNan;
 
 /// A million floats spread over all bit patterns, subnormals and NaN included, and the special ones.
 std::vector<float> floats_of_every_kind() {
-  std::vector<float> values = as<float>({0.0, -0.0, kInfinity, -kInfinity, kNan, 0x1p-149, 88.72, 88.73, -103.9, -104});
-  for (uint64_t bits = 1; bits < uint64_t{1} << 32; bits += 4099) values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+  std::vector<float> values =
+      as<float>({0.0, -0.0, kInfinity, -kInfinity, kNan, 0x1p-149, 88.72, 88.73, -103.9, -104});
+  for (uint64_t bits = 1; bits < uint64_t{1} << 32; bits += 4099)
+    values.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
   values.resize(values.size() / 16 * 16);
   return values;
 }
@@ -30,16 +32,29 @@ void expect_within_ulps(Backend backend, Function function, double (*exact)(doub
     const auto out = trial.output<float>(x.shape());
     trial.run([&]<class S>(S stream, TF fusion) { Math<S>::function(stream, fusion, function, x, out); });
     const auto results = trial.values(out);
-    for (size_t i = 0; i < inputs.size(); ++i) ASSERT_LE(ulps(results[i], exact(inputs[i])), limit) << "at " << inputs[i];
+    for (size_t i = 0; i < inputs.size(); ++i)
+      ASSERT_LE(ulps(results[i], exact(inputs[i])), limit) << "at " << inputs[i];
   });
 }
 
-LANEFUSE_TEST(Math, Exp) { expect_within_ulps(backend, Function::kExp, [](double x) { return std::exp(x); }, 1.5); }
-LANEFUSE_TEST(Math, Sigmoid) { expect_within_ulps(backend, Function::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3); }
-LANEFUSE_TEST(Math, Tanh) { expect_within_ulps(backend, Function::kTanh, [](double x) { return std::tanh(x); }, 1.5); }
-LANEFUSE_TEST(Math, Erf) { expect_within_ulps(backend, Function::kErf, [](double x) { return std::erf(x); }, 1.5); }
-LANEFUSE_TEST(Math, Rsqrt) { expect_within_ulps(backend, Function::kRsqrt, [](double x) { return 1 / std::sqrt(x); }, 1.5); }
-LANEFUSE_TEST(Math, Sqrt) { expect_within_ulps(backend, Function::kSqrt, [](double x) { return std::sqrt(x); }, 0); }
+LANEFUSE_TEST(Math, Exp) {
+  expect_within_ulps(backend, Function::kExp, [](double x) { return std::exp(x); }, 1.5);
+}
+LANEFUSE_TEST(Math, Sigmoid) {
+  expect_within_ulps(backend, Function::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3);
+}
+LANEFUSE_TEST(Math, Tanh) {
+  expect_within_ulps(backend, Function::kTanh, [](double x) { return std::tanh(x); }, 1.5);
+}
+LANEFUSE_TEST(Math, Erf) {
+  expect_within_ulps(backend, Function::kErf, [](double x) { return std::erf(x); }, 1.5);
+}
+LANEFUSE_TEST(Math, Rsqrt) {
+  expect_within_ulps(backend, Function::kRsqrt, [](double x) { return 1 / std::sqrt(x); }, 1.5);
+}
+LANEFUSE_TEST(Math, Sqrt) {
+  expect_within_ulps(backend, Function::kSqrt, [](double x) { return std::sqrt(x); }, 0);
+}
 
 template <class Convert>
 Values converted(const std::vector<float>& inputs, const Convert& convert) {
@@ -50,9 +65,11 @@ Values converted(const std::vector<float>& inputs, const Convert& convert) {
 
 LANEFUSE_TEST(Cast, RoundsToNearestEvenAndSaturates) {
   std::vector<float> inputs = floats_of_every_kind();
-  for (uint32_t high = 0; high < 1U << 20; ++high) inputs.push_back(std::bit_cast<float>(high << 12));  // Every tie.
+  for (uint32_t high = 0; high < 1U << 20; ++high)
+    inputs.push_back(std::bit_cast<float>(high << 12));  // Every tie.
   const auto saturated = [&](double low, double high) {
-    return converted(inputs, [=](double x) { return std::isnan(x) ? 0 : std::clamp(std::trunc(x), low, high); });
+    return converted(inputs,
+                     [=](double x) { return std::isnan(x) ? 0 : std::clamp(std::trunc(x), low, high); });
   };
   compare(backend, [&](Trial& trial) {
     const auto x = trial.input({std::ssize(inputs)}, inputs);
@@ -60,9 +77,12 @@ LANEFUSE_TEST(Cast, RoundsToNearestEvenAndSaturates) {
     const auto fp16s = trial.output<fp16>(x.shape());
     const auto ints = trial.output<int32_t>(x.shape());
     const auto bytes = trial.output<uint8_t>(x.shape());
-    trial.run([&]<class S>(S stream, TF fusion) { Math<S>::narrow(stream, fusion, x, bf16s, fp16s, ints, bytes); });
-    trial.expect_equal(bf16s, converted(inputs, [](double v) { return reference::rounded(v, reference::kBf16); }));
-    trial.expect_equal(fp16s, converted(inputs, [](double v) { return reference::rounded(v, reference::kF16); }));
+    trial.run(
+        [&]<class S>(S stream, TF fusion) { Math<S>::narrow(stream, fusion, x, bf16s, fp16s, ints, bytes); });
+    trial.expect_equal(bf16s,
+                       converted(inputs, [](double v) { return reference::rounded(v, reference::kBf16); }));
+    trial.expect_equal(fp16s,
+                       converted(inputs, [](double v) { return reference::rounded(v, reference::kF16); }));
     trial.expect_equal(ints, saturated(INT32_MIN, INT32_MAX));
     trial.expect_equal(bytes, saturated(0, 255));
   });
@@ -72,7 +92,8 @@ double decoded(int code, reference::Format format) {
   const int fraction_bits = format.precision - 1;
   const int exponent = (code & 0x7fff) >> fraction_bits;
   const int fraction = code & ((1 << fraction_bits) - 1);
-  double size = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0), std::max(exponent - 1, 0) + format.min_exponent - fraction_bits);
+  double size = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0),
+                           std::max(exponent - 1, 0) + format.min_exponent - fraction_bits);
   if (size > format.largest) size = fraction == 0 ? kInfinity : kNan;
   return code >= 0x8000 ? -size : size;
 }

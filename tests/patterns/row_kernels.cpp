@@ -46,15 +46,19 @@ struct Shift {
 };
 
 struct ComposeRow {
-  LF_FN void exec(auto& row, auto maps, auto shift) const { row.store_at(shift, 0, row.reduce(Compose{}, row.load(maps)).shift); }
+  LF_FN void exec(auto& row, auto maps, auto shift) const {
+    row.store_at(shift, 0, row.reduce(Compose{}, row.load(maps)).shift);
+  }
 };
 
 }  // namespace
 
 template <class Stream>
-void Rows<Stream>::statistics(Stream stream, lf::TF fusion, In<float> x, Out<float> centred, Out<float> stats) {
+void Rows<Stream>::statistics(Stream stream, lf::TF fusion, In<float> x, Out<float> centred,
+                              Out<float> stats) {
   with_fusion(fusion, [&](auto constant) {
-    lf::execute_rows<constant.value>(stream, Statistics{}, PerThreadRead{x}, PerThreadWrite{centred}, PerRow{PerThreadWrite{stats}});
+    lf::execute_rows<constant.value>(stream, Statistics{}, PerThreadRead{x}, PerThreadWrite{centred},
+                                     PerRow{PerThreadWrite{stats}});
   });
 }
 
@@ -66,27 +70,34 @@ void Rows<Stream>::reduce_repeatedly(Stream stream, int times, In<float> x, Out<
 template <class Stream>
 void Rows<Stream>::compose(Stream stream, lf::TF fusion, In<Affine> maps, Out<uint32_t> shift) {
   with_fusion(fusion, [&](auto constant) {
-    lf::execute_rows<constant.value>(stream, ComposeRow{}, PerThreadRead{maps}, PerRow{PerThreadWrite{shift}});
+    lf::execute_rows<constant.value>(stream, ComposeRow{}, PerThreadRead{maps},
+                                     PerRow{PerThreadWrite{shift}});
   });
 }
 
 template <class Stream>
-void Rows<Stream>::recur(Stream stream, lf::TF fusion, lf::Scratch scratch, In<Affine> maps, Out<uint32_t> h) {
+void Rows<Stream>::recur(Stream stream, lf::TF fusion, lf::Scratch scratch, In<Affine> maps,
+                         Out<uint32_t> h) {
   with_fusion(fusion, [&](auto constant) {
-    lf::execute_scan<constant.value>(stream, scratch, PerThreadRead{maps}, lf::Scan{Compose{}}, Shift{}, PerThreadWrite{h});
+    lf::execute_scan<constant.value>(stream, scratch, PerThreadRead{maps}, lf::Scan{Compose{}}, Shift{},
+                                     PerThreadWrite{h});
   });
 }
 
 template <class Stream>
-void Rows<Stream>::running_max(Stream stream, lf::TF fusion, lf::Scratch scratch, In<lf::bf16> x, Out<float> out) {
+void Rows<Stream>::running_max(Stream stream, lf::TF fusion, lf::Scratch scratch, In<lf::bf16> x,
+                               Out<float> out) {
   with_fusion(fusion, [&](auto constant) {
-    lf::execute_scan<constant.value>(stream, scratch, PerThreadRead{x}, lf::Mul{2.0F}, lf::Scan{lf::Max<float>{}}, lf::Add{1.0F}, PerThreadWrite{out});
+    lf::execute_scan<constant.value>(stream, scratch, PerThreadRead{x}, lf::Mul{2.0F},
+                                     lf::Scan{lf::Max<float>{}}, lf::Add{1.0F}, PerThreadWrite{out});
   });
 }
 
 template <class Stream>
-void Rows<Stream>::partition(Stream stream, lf::Scratch scratch, In<int64_t> keys, Out<int32_t> destinations, Out<lf::Group> groups) {
-  lf::execute_partition(stream, scratch, PerThreadRead{keys}, PerThreadWrite{destinations}, PerThreadWrite{groups});
+void Rows<Stream>::partition(Stream stream, lf::Scratch scratch, In<int64_t> keys, Out<int32_t> destinations,
+                             Out<lf::Group> groups) {
+  lf::execute_partition(stream, scratch, PerThreadRead{keys}, PerThreadWrite{destinations},
+                        PerThreadWrite{groups});
 }
 
 template struct Rows<lf::Stream>;

@@ -21,7 +21,8 @@ LANEFUSE_TEST(Row, KeptValuesOutliveAStoreInPlace) {
     for (const float* row = values.data(); row != values.data() + values.size(); row += length) {
       const float* const best = std::max_element(row, row + length);
       for (int64_t i = 0; i < length; ++i) centred.push_back(row[i] - *best);
-      stats.insert(stats.end(), {tree_sum(row, length), *std::min_element(row, row + length), static_cast<double>(best - row)});
+      stats.insert(stats.end(), {tree_sum(row, length), *std::min_element(row, row + length),
+                                 static_cast<double>(best - row)});
     }
     compare(backend, [&](Trial& trial) {
       const auto x = trial.in_place({3, length}, values);
@@ -53,7 +54,9 @@ LANEFUSE_TEST(Row, ReductionsInALoop) {
   compare(backend, [&](Trial& trial) { run(trial, 4096, 1000); });
   compare(backend, [&](Trial& trial) { run(trial, 40'000, 256); });
   // This one is thrown inside the parallel region. On a GPU it would end the context.
-  if (backend == Backend::kCpu) compare(backend, [&](Trial& trial) { expect_refusal([&] { run(trial, 40'000, 257); }, "at most 256 times"); });
+  if (backend == Backend::kCpu)
+    compare(backend,
+            [&](Trial& trial) { expect_refusal([&] { run(trial, 40'000, 257); }, "at most 256 times"); });
 }
 
 LANEFUSE_TEST(Row, OrderIsKeptForOperationsThatDoNotCommute) {
@@ -66,7 +69,8 @@ LANEFUSE_TEST(Row, OrderIsKeptForOperationsThatDoNotCommute) {
     for (int row = 0; row < 2; ++row) {
       uint32_t state = 0;
       for (int64_t i = 0; i < length; ++i) {
-        const Affine map = maps.emplace_back(Affine{static_cast<uint32_t>(engine()) | 1, static_cast<uint32_t>(engine())});
+        const Affine map =
+            maps.emplace_back(Affine{static_cast<uint32_t>(engine()) | 1, static_cast<uint32_t>(engine())});
         states.push_back(state = map.scale * state + map.shift);
       }
     }
@@ -108,11 +112,14 @@ LANEFUSE_TEST(Partition, IsStableAndSkipsKeysOutsideTheGroups) {
     const auto groups = trial.output<lf::Group>({3});
     trial.run([&]<class S>(S stream) {
       Rows<S>::partition(stream, {}, keys, destinations, groups);
-      expect_refusal([&] { Rows<S>::partition(stream, {}, keys, destinations.slice(0, 0, 6), groups); }, "destinations must have");
-      expect_refusal([&] { Rows<S>::partition(stream, {}, keys, destinations, groups.slice(0, 0, 0)); }, "1 to 1024 entries");
+      expect_refusal([&] { Rows<S>::partition(stream, {}, keys, destinations.slice(0, 0, 6), groups); },
+                     "destinations must have");
+      expect_refusal([&] { Rows<S>::partition(stream, {}, keys, destinations, groups.slice(0, 0, 0)); },
+                     "1 to 1024 entries");
     });
     trial.expect_equal(destinations, {2, 0, -1, 3, -1, -1, 1});
-    EXPECT_THAT(trial.values(groups), testing::ElementsAre(testing::FieldsAre(0, 2), testing::FieldsAre(2, 0), testing::FieldsAre(2, 2)));
+    EXPECT_THAT(trial.values(groups), testing::ElementsAre(testing::FieldsAre(0, 2), testing::FieldsAre(2, 0),
+                                                           testing::FieldsAre(2, 2)));
   });
 }
 

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <tuple>
+
+#include <lanefuse/backends/cuda/tiling.h>
+
+namespace lanefuse::detail::cuda {
+
+/// About as many blocks as an H100 runs at once. Later ones have no earlier kernel to wait for.
+inline constexpr unsigned kFirstWave = 1056;
+
+/// All that a kernel is given.
+template <TF kFusion, class Tile, class Program, class... Operands>
+struct Job {
+  Grid grid;
+  Program program;
+  std::tuple<Operands...> operands;
+
+  /// Runs the program on one window.
+  template <class Link>
+  LF_DEVICE void run(WindowIndex at, Link link) const {
+    with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
+      run_window<kFusion, Link>(tile, link, place, program, operand...);
+    });
+  }
+
+  /// Starts a window's inputs on their way to L2. That is safe before earlier kernels have finished, since
+  /// their writes go through L2 too.
+  LF_DEVICE void prefetch(WindowIndex at) const {
+    with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
+      (prefetch(tile, place.start, operand), ...);
+    });
+  }
+
+ private:
+  template <class Body>
+  LF_DEVICE void with_window(WindowIndex at, const Body& body) const {
+    const int capacity = grid.team * Tile::kElementsPerThread;
+    const int64_t start = at.window * capacity;
+    const Tile tile(static_cast<int>(lanefuse::min(grid.extent.width - start, capacity)));
+    std::apply([&](const auto&... operand) { body(tile, place_of(grid.extent, at.row, start), operand...); },
+               operands);
+  }
+
+  template <class Operand>
+  static LF_DEVICE void prefetch(const Tile& tile, Position start, const Operand& operand) {
+    if constexpr (kIsPitched<Operand> && MemoryTraits<Operand>::kReads) {
+#pragma unroll
+      for (int pack = 0; pack < Tile::kPacks; ++pack) {
+        const auto slot = tile.template slot<true>(pack);
+        if (slot.count > 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(operand.address(start) + slot.x));
+      }
+    }
+  }
+};
+
+template <TF kFusion, class Tile, class Program, class... Operands>
+Job<kFusion, Tile, Program, Operands...> make_job(const Grid& grid, const Program& program,
+                                                  const Operands&... operands) {
+  return {grid, program, {operands...}};
+}
+
+}  // namespace lanefuse::detail::cuda
