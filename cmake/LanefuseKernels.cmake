@@ -12,7 +12,9 @@ macro(lanefuse_add_kernels target)
     enable_language(CUDA)
   endif()
   _lanefuse_add_kernel_files(${target} ${ARGN})
-  target_link_libraries(${target} PUBLIC lanefuse::lanefuse)
+  # As properties, which leaves the user free to call target_link_libraries with or without keywords.
+  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES lanefuse::lanefuse)
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES lanefuse::lanefuse)
 endmacro()
 
 function(_lanefuse_add_kernel_files target)
