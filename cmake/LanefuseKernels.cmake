@@ -50,7 +50,8 @@ function(_lanefuse_add_cuda_kernel target source)
   target_sources(${target} PRIVATE "${wrapper}")
   # The standard is a flag because Debian 12's CMake has no cuda_std_20.
   set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
-    -std=c++20 --fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_KERNEL_FILE)
+    -std=c++20 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true  # These override a --use_fast_math.
+    --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_KERNEL_FILE)
   get_target_property(architectures ${target} CUDA_ARCHITECTURES)
   if(NOT architectures)  # The target is older than the language.
     set_property(TARGET ${target} PROPERTY CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})

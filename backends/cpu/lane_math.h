@@ -51,7 +51,7 @@ LF_FN auto wrap(const V& raw) {
 #define LF_LANE_ASSIGNMENT(symbol)                               \
   template <class T, class B>                                    \
   LF_FN Lanes<T>& operator symbol##=(Lanes<T>& a, const B & b) { \
-    return a = a symbol b;                                       \
+    return a = as_lanes<T>(a symbol b);                          \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -119,8 +119,19 @@ LF_FN auto operator-(const Lanes<T>& a) {
 }
 
 template <class T>
+LF_FN auto operator+(const Lanes<T>& a) {
+  return as_lanes<Promoted<T, int>>(a);
+}
+
+template <class T>
 LF_FN auto operator~(const Lanes<T>& a) {
   return a ^ -1;
+}
+
+template <class Op, class... Values>
+LF_FN auto lanewise_exec(const Op& op, const Values&... values) {
+  return lane_by_lane([&](const auto&... scalars) { return op.exec(scalars...); },
+                      as_lanes<Lane<Values>>(values)...);
 }
 
 template <class C, class A, class B>

@@ -59,6 +59,9 @@ struct Lanes {
     }
   }
 
+  template <class From>
+  LF_FN explicit Lanes(const Lanes<From>& other) : Lanes(Cast<T>{}.exec(other)) {}
+
   explicit operator bool() const {
     static_assert(kNever<T>,
                   "lanefuse: an exec() can't branch on its values, which are whole vectors on the CPU; use "

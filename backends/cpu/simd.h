@@ -59,11 +59,7 @@ struct VectorSimd {
 
   template <class Op, class... T>
   static LF_FN Lanes<ResultOf<Op, T...>> map(const Op& op, const Lanes<T>&... packs) {
-    if constexpr (LaneByLane<Op>) {
-      return lane_by_lane([&](const T&... values) { return op.exec(values...); }, packs...);
-    } else {
-      return op.exec(packs...);
-    }
+    return lanefuse::apply(op, packs...);
   }
 
   /// The node of each of kWidth packs.
@@ -90,11 +86,11 @@ struct VectorSimd {
       return add_left_halves<1>(op, Lanes<T>(first), pack);
     } else {
       const auto values = pack.to_array();
-      Lanes<T> result;
+      std::array<T, kWidth> result;
       prefixes_of<kWidth>(
           op, first, [&](int lane) { return values[lane]; },
-          [&](int lane, const T& prefix) { result.raw[lane] = prefix; });
-      return result;
+          [&](int lane, const T& prefix) { result[lane] = prefix; });
+      return Lanes<T>::load(result.data());
     }
   }
 

@@ -6,7 +6,6 @@
 #include <pthread.h>
 
 #include <lanefuse/backends/cpu/threads.h>
-#include <lanefuse/core/error.h>
 
 namespace lanefuse::detail::cpu {
 namespace {
@@ -20,10 +19,13 @@ const int fork_handler = pthread_atfork(nullptr, nullptr, [] { is_forked_child =
 
 }  // namespace
 
+int usable_threads(CpuStream stream) {
+  if (stream.threads != 0) return is_forked_child ? std::min(stream.threads, 1) : stream.threads;
+  return is_forked_child ? 1 : omp_get_max_threads();
+}
+
 int team_size(CpuStream stream, int64_t bytes) {
-  if (stream.threads < 0) refuse("CpuStream", "threads must be 0 or more, but is ", stream.threads);
-  if (bytes < kMinThreadedBytes || is_forked_child) return 1;
-  return stream.threads > 0 ? stream.threads : omp_get_max_threads();
+  return bytes < kMinThreadedBytes ? 1 : usable_threads(stream);
 }
 
 void run_ranges(int threads, int64_t count, RangeFunction function, const void* body) {

@@ -6,6 +6,8 @@
 
 namespace lanefuse::detail::cpu {
 
+int usable_threads(CpuStream stream);
+
 /// How many threads a call that moves `bytes` may use: all of the stream's, or just the caller.
 int team_size(CpuStream stream, int64_t bytes);
 

@@ -57,7 +57,7 @@ LF_DEVICE Candidate select_in_warp(Candidate (&candidates)[kCount], int k) {
   for (int i = 1; i <= kCount; ++i)
     queues[i - 1][thread] = i < kCount ? candidates[i] : Candidate{Rank::kBelowAll, 0};
   Candidate head = candidates[0];
-  Candidate own{};
+  Candidate own{0, ~0U};  // Lanes past k get column 0, as on the CPU.
   for (int place = 0; place < k; ++place) {
     const Candidate following = (*next)[thread];
     const int32_t rank = __reduce_max_sync(kAllLanes, head.rank);

@@ -43,8 +43,8 @@ class Tile {
   [[nodiscard]] LF_DEVICE CombinedBy<Op> root(const Op& op, const Node& node) {
     std::array<CombinedBy<Op>, kPacks> nodes;
     evaluate(node, [&](const auto& at, const auto& pack) {
-      const auto own =
-          pack_node(op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
+      const auto own = node_of<kLanes>(
+          op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
       nodes[at.index] = at.count > 0 ? own : op.identity();
     });
     return team_.root(op, nodes);
@@ -55,7 +55,7 @@ class Tile {
   [[nodiscard]] LF_DEVICE auto pack_prefixes(const Op& op, const Node& node, Link& link) {
     std::array<CombinedBy<Op>, kPacks> nodes;
     evaluate_as<true>(node, [&](const auto& at, const auto& pack) {
-      nodes[at.index] = pack_node(op, [&](int lane) { return pack[lane]; });
+      nodes[at.index] = node_of<kLanes>(op, [&](int lane) { return pack[lane]; });
     });
     team_.prefixes(op, nodes, link);
     return nodes;
@@ -99,11 +99,6 @@ class Tile {
 #pragma unroll
       for (int pack = 0; pack < kPacks; ++pack) sink(slot<kWhole>(pack), packs[pack]);
     }
-  }
-
-  template <class Op, class ValueAt>
-  static LF_DEVICE CombinedBy<Op> pack_node(const Op& op, const ValueAt& value_at) {
-    return node_of<kLanes>(op, value_at);
   }
 
   Team<kPacks, kTeamSize> team_;

@@ -29,6 +29,9 @@ class ErasedView {
   ErasedView(const ErasedView<Other>& view)
       : data_(view.data()), dtype_(view.dtype()), layout_(view.layout()), device_(view.device()) {}
 
+  template <class T>
+  ErasedView(Buffer<T>&&) = delete;  // It would dangle.
+
   [[nodiscard]] Void* data() const { return data_; }
   [[nodiscard]] DType dtype() const { return dtype_; }
   [[nodiscard]] const Dims& shape() const { return layout_.shape(); }

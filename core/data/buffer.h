@@ -24,7 +24,7 @@ class Buffer : public View<T> {
     const size_t bytes = static_cast<size_t>(layout.extent().elements()) * sizeof(T);
     memory_ = {bytes == 0 ? nullptr : detail::allocate(stream, bytes),
                [stream](void* memory) { detail::release(stream, memory); }};
-    View<T>::operator=({static_cast<T*>(memory_.get()), layout, stream.device()});
+    View<T>::operator=(View<T>(static_cast<T*>(memory_.get()), layout, stream.device()));
   }
 
   /// Copies `values` from the host.

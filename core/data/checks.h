@@ -64,6 +64,9 @@ void check_pointers_and_overlap(const char* op, Device device, std::span<const A
 /// Each argument is on the stream's device, and no output overlaps itself or another argument.
 template <AnyStream Stream>
 void check_memory(const char* op, Stream stream, std::span<const Argument> arguments) {
+  if constexpr (std::same_as<Stream, CpuStream>) {
+    if (stream.threads < 0) refuse(op, "the stream's threads must be 0 or more, but is ", stream.threads);
+  }
   check_pointers_and_overlap(op, stream.device(), arguments);
   for (const Argument& argument : arguments) {
     if (!argument.is_empty() && !can_reach(stream, argument.footprint.data)) {

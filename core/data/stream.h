@@ -13,17 +13,19 @@ namespace lanefuse {
 /// Where memory lives: the host, or one CUDA device.
 class Device {
  public:
-  constexpr Device() = default;
   static constexpr Device cpu() { return {}; }
-  static constexpr Device cuda(int index = 0) { return {true, index}; }
+  static constexpr Device cuda(int index = 0) {
+    Device device;
+    device.is_cuda_ = true;
+    device.index_ = index;
+    return device;
+  }
 
   [[nodiscard]] constexpr bool is_cuda() const { return is_cuda_; }
   [[nodiscard]] constexpr int index() const { return index_; }
   bool operator==(const Device&) const = default;
 
  private:
-  constexpr Device(bool is_cuda, int index) : is_cuda_(is_cuda), index_(index) {}
-
   bool is_cuda_ = false;
   int index_ = 0;
 };

@@ -7,6 +7,9 @@
 
 namespace lanefuse {
 
+template <class T>
+class Buffer;
+
 /// Up to 8 dimensions of memory that someone else owns. Strides count elements and may be zero or negative.
 template <class T>
 class View {
@@ -22,6 +25,12 @@ class View {
   template <class U>
     requires std::same_as<const U, T>
   View(const View<U>& other) : View(other.data_, other.layout_, other.device_) {}
+
+  // A view of a temporary Buffer would dangle: give the buffer a name.
+  template <class U>
+  View(Buffer<U>&&) = delete;
+  template <class U>
+  View& operator=(Buffer<U>&&) = delete;
 
   [[nodiscard]] LF_FN T* data() const { return data_; }
   [[nodiscard]] const Dims& shape() const { return layout_.shape(); }

@@ -10,7 +10,8 @@ namespace detail {
 template <class Step>
 bool is_dense_over(const Extent& extent, const Step& step) {
   if constexpr (Direct<Step>) {
-    return step.contiguous_data().layout().is_dense() && extent_of(step) == extent;
+    const auto& view = step.contiguous_data();
+    return view.layout().is_dense() && view.extent() == extent;
   } else {
     return !Accesses<Step>;
   }

@@ -92,9 +92,6 @@ using ResultOf = std::remove_cvref_t<decltype(std::declval<const Op&>().exec(std
 template <AssociativeOperation Op>
 using CombinedBy = decltype(std::declval<const Op&>().identity());
 
-template <class Op>
-concept LaneByLane = Op::kLaneByLane;
-
 /// Its exec() is no template, so it can't take a backend's vectors.
 template <class Op>
 concept HasPlainExec = requires { &Op::exec; };

@@ -104,9 +104,11 @@ class Row {
     return link_.reduce(op, tile_, [&] { return tile_.root(op, node); });
   }
 
+  /// The sum of a comparison is a count.
   template <class Value>
   [[nodiscard]] LF_FN auto sum(Value&& value) {
-    return reduce(Sum<WidenedOf<Value>>{}, std::forward<Value>(value));
+    using T = std::conditional_t<std::same_as<WidenedOf<Value>, bool>, int32_t, WidenedOf<Value>>;
+    return reduce(Sum<T>{}, lanefuse::cast<T>(std::forward<Value>(value)));
   }
   template <class Value>
   [[nodiscard]] LF_FN float mean(Value&& value) {
@@ -154,7 +156,7 @@ class Row {
     static_assert(kKind == RowKind::kSelecting,
                   "lanefuse: top_k() needs `static constexpr auto kKind = lanefuse::RowKind::kSelecting;`");
     const auto node = combinable<Max<float>>(std::forward<Value>(value));
-    k = lanefuse::max(0, lanefuse::min(k, lanefuse::min(+kMaxSelected, tile_.length())));
+    k = lanefuse::max(0, lanefuse::min(k, lanefuse::min(kMaxSelected, tile_.length())));
     return Winners<typename Tile::Short>(tile_, node, k, place_);
   }
 

@@ -114,6 +114,9 @@ struct Applied {
   template <class Slot, size_t... kIndex>
   [[nodiscard]] LF_FN auto compute(const Slot& slot, std::index_sequence<kIndex...> /*indices*/) const {
     using Simd = typename Slot::Simd;
+    if constexpr (LaneByLane<Op>) {  // It may index or divide by its input, so it must see only real ones.
+      if (slot.count == 0) return Simd::broadcast(Value{});
+    }
     if constexpr (kIsCast<Op>) {  // A backend may convert a pack faster than lane by lane.
       return Simd::template convert<Value>(std::get<0>(nodes).at(slot));
     } else {
@@ -157,18 +160,15 @@ LF_FN auto defer(const Op& op, Arguments&&... arguments) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define LF_BINARY_OPERATOR(Name, symbol)                          \
-  struct Name {                                                   \
-    template <class A, class B>                                   \
-    [[nodiscard]] LF_FN auto exec(A a, B b) const {               \
-      return a symbol b;                                          \
-    }                                                             \
-  };                                                              \
-  template <class A, class B>                                     \
-    requires RowValue<A> || RowValue<B>                           \
-  LF_FN auto operator symbol(A&& a, B&& b) {                      \
-    return defer(Name{}, std::forward<A>(a), std::forward<B>(b)); \
-  }
+#define LF_BINARY_OPERATOR(Name, symbol)                                            \
+  struct Name {                                                                     \
+    template <class A, class B>                                                     \
+    [[nodiscard]] LF_FN auto exec(A a, B b) const {                                 \
+      return a symbol b;                                                            \
+    }                                                                               \
+  };                                                                                \
+  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_2, operator symbol, Name, LF_DETAIL_ROW) \
+  LF_DETAIL_OVERLOAD_2(operator symbol, Name, LF_DETAIL_EAGER, LF_DETAIL_ROW)
 #define LF_UNARY_OPERATOR(Name, symbol)        \
   struct Name {                                \
     template <class A>                         \
@@ -176,10 +176,7 @@ LF_FN auto defer(const Op& op, Arguments&&... arguments) {
       return symbol a;                         \
     }                                          \
   };                                           \
-  template <RowValue A>                        \
-  LF_FN auto operator symbol(A&& a) {          \
-    return defer(Name{}, std::forward<A>(a));  \
-  }
+  LF_DETAIL_OVERLOAD_1(operator symbol, Name, LF_DETAIL_ROW)
 // NOLINTEND(bugprone-macro-parentheses)
 
 LF_BINARY_OPERATOR(Plus, +)

@@ -151,7 +151,7 @@ class ThreadFusionAdapter {
     if constexpr (kFused) {
       if (takes_whole(slot)) return Simd::load(run_.first + slot.x, exists);
     }
-    // Lanes past the end repeat the last element, so that no exec() sees a value that isn't in the data.
+    // Lanes past the end repeat the last element, so that a pack holds only values that are in the data.
     return Simd::template generate<Value>([&](int lane) {
       return exists ? get(slot.x + (lane < slot.count ? lane : slot.count - 1)) : Value{};
     });

@@ -27,7 +27,7 @@ bool fits(const OperandSummary& operand, const OperandSummary& leader) {
   if (operand.role != Role::kPerRow && own.width != leader.extent.width) return false;
   if (operand.role == Role::kTable) return own.depth == 1;
   const bool broadcasts = !operand.writes && operand.view != nullptr;
-  if (own.height != leader.extent.height && !(broadcasts && own.height == 1)) return false;
+  if (own.height != leader.extent.height && (!broadcasts || own.height != 1)) return false;
   if (own.depth != leader.extent.depth) return broadcasts && own.depth == 1;
   return operand.view == nullptr || leader.view == nullptr ||
          same_planes(operand.view->footprint.layout->shape(), leader.view->footprint.layout->shape());

@@ -19,6 +19,12 @@ concept Vector = requires { typename std::remove_cvref_t<V>::Lane; };
 template <class V>
 concept RowValue = requires { std::remove_cvref_t<V>::kReadsMemory; };
 
+template <class Op>
+concept LaneByLane = Op::kLaneByLane;
+
+template <class V>
+concept Eager = !RowValue<V>;
+
 template <class V>
 struct LaneOf {
   using Type = V;
@@ -40,9 +46,40 @@ template <class Op, class... Values>
 LF_FN auto apply(const Op& op, Values&&... values) {
   if constexpr ((detail::RowValue<Values> || ...)) {
     return defer(op, std::forward<Values>(values)...);
+  } else if constexpr (detail::LaneByLane<Op> && (detail::Vector<Values> || ...)) {
+    return lanewise_exec(op, values...);
   } else {
     return op.exec(values...);
   }
 }
 
 }  // namespace lanefuse
+
+// These define `name` as applying an Operation to one, two or three values of any kind. A row value is taken
+// by reference and any other by value, as nvcc can't bind a reference to a constexpr variable in device code.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define LF_DETAIL_ROW ::lanefuse::detail::RowValue auto&&
+#define LF_DETAIL_EAGER ::lanefuse::detail::Eager auto
+#define LF_DETAIL_PASS(x) static_cast<decltype(x)&&>(x)
+
+#define LF_DETAIL_OVERLOAD_1(name, Op, A) \
+  LF_FN auto name(A a) { return ::lanefuse::apply(Op{}, LF_DETAIL_PASS(a)); }
+#define LF_DETAIL_OVERLOAD_2(name, Op, A, B) \
+  LF_FN auto name(A a, B b) { return ::lanefuse::apply(Op{}, LF_DETAIL_PASS(a), LF_DETAIL_PASS(b)); }
+#define LF_DETAIL_OVERLOAD_3(name, Op, A, B, C)                                              \
+  LF_FN auto name(A a, B b, C c) {                                                           \
+    return ::lanefuse::apply(Op{}, LF_DETAIL_PASS(a), LF_DETAIL_PASS(b), LF_DETAIL_PASS(c)); \
+  }
+#define LF_DETAIL_EITHER_LAST(overload, ...) \
+  overload(__VA_ARGS__, LF_DETAIL_ROW) overload(__VA_ARGS__, LF_DETAIL_EAGER)
+
+#define LF_DETAIL_UNARY(name, Op) LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_1, name, Op)
+#define LF_DETAIL_BINARY(name, Op)                                     \
+  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_2, name, Op, LF_DETAIL_ROW) \
+  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_2, name, Op, LF_DETAIL_EAGER)
+#define LF_DETAIL_TERNARY(name, Op)                                                     \
+  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_3, name, Op, LF_DETAIL_ROW, LF_DETAIL_ROW)   \
+  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_3, name, Op, LF_DETAIL_ROW, LF_DETAIL_EAGER) \
+  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_3, name, Op, LF_DETAIL_EAGER, LF_DETAIL_ROW) \
+  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_3, name, Op, LF_DETAIL_EAGER, LF_DETAIL_EAGER)
+// NOLINTEND(bugprone-macro-parentheses)

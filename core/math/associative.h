@@ -12,6 +12,8 @@ namespace lanefuse {
 /// Integers wrap around.
 template <class T>
 struct Sum {
+  static_assert(!std::same_as<T, bool>, "lanefuse: to count, cast to an integer first");
+
   [[nodiscard]] LF_FN T identity() const { return T{0}; }
 
   template <class V>

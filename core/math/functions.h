@@ -123,51 +123,16 @@ struct Erf {
 
 }  // namespace detail
 
-/// The greater value: NaN if either is, and `a` if they compare equal.
-template <class A, class B>
-LF_FN auto max(A&& a, B&& b) {
-  return lanefuse::apply(detail::Greater{}, std::forward<A>(a), std::forward<B>(b));
-}
+/// The greater and the lesser of two values: NaN if either is, and the first if they compare equal.
+LF_DETAIL_BINARY(max, detail::Greater)
+LF_DETAIL_BINARY(min, detail::Lesser)
 
-/// The lesser value: NaN if either is, and `a` if they compare equal.
-template <class A, class B>
-LF_FN auto min(A&& a, B&& b) {
-  return lanefuse::apply(detail::Lesser{}, std::forward<A>(a), std::forward<B>(b));
-}
-
-template <class V>
-LF_FN auto abs(V&& x) {
-  return lanefuse::apply(detail::Abs{}, std::forward<V>(x));
-}
-
-template <class V>
-LF_FN auto is_nan(V&& x) {
-  return lanefuse::apply(detail::IsNan{}, std::forward<V>(x));
-}
-
-template <class V>
-LF_FN auto rsqrt(V&& x) {
-  return lanefuse::apply(detail::Rsqrt{}, std::forward<V>(x));
-}
-
-template <class V>
-LF_FN auto exp(V&& x) {
-  return lanefuse::apply(detail::Exp{}, std::forward<V>(x));
-}
-
-template <class V>
-LF_FN auto sigmoid(V&& x) {
-  return lanefuse::apply(detail::Sigmoid{}, std::forward<V>(x));
-}
-
-template <class V>
-LF_FN auto tanh(V&& x) {
-  return lanefuse::apply(detail::Tanh{}, std::forward<V>(x));
-}
-
-template <class V>
-LF_FN auto erf(V&& x) {
-  return lanefuse::apply(detail::Erf{}, std::forward<V>(x));
-}
+LF_DETAIL_UNARY(abs, detail::Abs)
+LF_DETAIL_UNARY(is_nan, detail::IsNan)
+LF_DETAIL_UNARY(rsqrt, detail::Rsqrt)
+LF_DETAIL_UNARY(exp, detail::Exp)
+LF_DETAIL_UNARY(sigmoid, detail::Sigmoid)
+LF_DETAIL_UNARY(tanh, detail::Tanh)
+LF_DETAIL_UNARY(erf, detail::Erf)
 
 }  // namespace lanefuse

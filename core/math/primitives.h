@@ -63,23 +63,13 @@ struct BitCast {
 
 }  // namespace detail
 
-/// `condition ? a : b`, with both sides evaluated.
-template <class C, class A, class B>
-LF_FN auto select(C&& condition, A&& a, B&& b) {
-  return lanefuse::apply(detail::Select{}, std::forward<C>(condition), std::forward<A>(a),
-                         std::forward<B>(b));
-}
+/// select(condition, a, b) is `condition ? a : b`, with both sides evaluated.
+LF_DETAIL_TERNARY(select, detail::Select)
 
-/// `a * b + c`, rounded once. The compiler never fuses on its own.
-template <class A, class B, class C>
-LF_FN auto fma(A&& a, B&& b, C&& c) {
-  return lanefuse::apply(detail::Fma{}, std::forward<A>(a), std::forward<B>(b), std::forward<C>(c));
-}
+/// fma(a, b, c) is `a * b + c`, rounded once. The compiler never fuses on its own.
+LF_DETAIL_TERNARY(fma, detail::Fma)
 
-template <class V>
-LF_FN auto sqrt(V&& x) {
-  return lanefuse::apply(detail::Sqrt{}, std::forward<V>(x));
-}
+LF_DETAIL_UNARY(sqrt, detail::Sqrt)
 
 /// The same bits as another type of the same size.
 template <class To, class V>

@@ -26,7 +26,7 @@ if(lanefuse_HAS_CPU)
 endif()
 
 if(lanefuse_HAS_CUDA)
-  foreach(case SilentNarrowing PlainExec StaleLoad)
+  foreach(case SilentNarrowing PlainExec NoWrite)
     add_one_error_test(${case}_nvcc ${case} "${CMAKE_CUDA_COMPILER}" -x cu -arch=sm_80 --expt-relaxed-constexpr -ptx -o /dev/null)
   endforeach()
 

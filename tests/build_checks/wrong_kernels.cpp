@@ -7,6 +7,8 @@ namespace lf = lanefuse;
 using lf::PerThreadRead;
 using lf::PerThreadWrite;
 
+inline constexpr float kHalf = 0.5F;
+
 struct PlainRelu {
   [[nodiscard]] LF_FN float exec(float x) const { return x > floor ? x : floor; }
   float floor;
@@ -22,7 +24,8 @@ struct Program {
 #elif defined(TopKWithoutKind)     // top_k() needs `static constexpr auto kKind
     (void)row.top_k(row.load(x), 1);
 #else
-    row.store(y, row.load(x));
+    // Named constants must compile for the device too.
+    row.store(y, lf::select(lf::max(row.load(x), kHalf) * kHalf > kHalf, lf::kInfinity, lf::exp(kHalf)));
 #endif
   }
 };
@@ -40,7 +43,7 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
   lf::execute_operations(stream, read, read, write);
 #elif defined(MissingInput)       // has no const exec() that takes the values given to it
   lf::execute_operations(stream, read, lf::Add{}, write);
-#elif defined(PlainExec)          // accept that with `static constexpr bool kLaneByLane = true
+#elif defined(PlainExec)          // an exec() of plain scalars runs lane by lane
   lf::execute_operations(stream, read, PlainRelu{}, write);
 #elif defined(ConvertingExec)     // would convert its input silently
   lf::execute_operations(stream, read, lf::Cast<int64_t>{}, PlainRelu{}, write);

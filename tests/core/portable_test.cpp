@@ -24,4 +24,19 @@ TEST(Portable, RunsTheExpectedIsa) {
   });
 }
 
+TEST(Portable, ForkBeforeTheFirstOp) {
+  int threads = 0;
+#pragma omp parallel num_threads(3) reduction(+ : threads)
+  ++threads;
+  ASSERT_EQ(threads, 3);
+  const lf::CpuStream stream{.threads = 3};
+  const lf::Buffer<float> x(stream, {64, 4096}, std::vector<float>(64UL * 4096, 1));
+  const auto in_child = [&] {
+    alarm(60);  // Ends a hang.
+    lf::cumsum(stream, {x, x});
+    _exit(x.to_vector(stream).back() == 4096 ? 0 : 1);
+  };
+  EXPECT_EXIT(in_child(), testing::ExitedWithCode(0), "");
+}
+
 }  // namespace

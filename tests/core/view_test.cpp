@@ -20,14 +20,26 @@ TEST(View, IndexesThroughSlicesFlipsAndTransposes) {
   EXPECT_EQ(view.slice(1, 1, 2).broadcast_to({7, 2, 3, 4, 5}).strides(), (lf::Dims{0, 60, 0, 5, 1}));
 }
 
+static_assert(!std::is_assignable_v<lf::Scratch&, lf::Buffer<std::byte>>,
+              "a view of a temporary buffer would dangle");
+static_assert(!std::is_convertible_v<lf::Buffer<float>, lf::AnyView>);
+static_assert(!std::is_convertible_v<lf::Buffer<float>, lf::View<const float>>);
+static_assert(std::is_convertible_v<const lf::Buffer<float>&, lf::View<const float>>);
+
+TEST(View, TakesStridesWithoutADevice) {
+  std::array<float, 6> memory{0, 1, 2, 3, 4, 5};
+  EXPECT_EQ((lf::View(memory.data(), {2, 2}, {3, 1})[{1, 1}]), 4);
+  EXPECT_EQ(lf::AnyView(memory.data(), lf::DType::f32, {2, 2}, {3, 1}).device(), lf::Device::cpu());
+}
+
 TEST(View, RefusesImpossibleShapes) {
   float value = 0;
   const lf::View view(&value, {1, 1});
   expect_refusal([&] { lf::View(&value, {2, -1}); }, "shape [2, -1] has a negative size");
   expect_refusal([&] { lf::View(&value, {1, 1, 1, 1, 1, 1, 1, 1, 1}); }, "at most 8 dimensions");
-  expect_refusal([&] { lf::View(&value, {2, 2}, lf::Dims{1}); }, "differ in rank");
+  expect_refusal([&] { lf::View(&value, {2, 2}, {1}); }, "differ in rank");
   expect_refusal([&] { lf::View(&value, {int64_t{1} << 40, int64_t{1} << 40}); }, "more than 2^56 elements");
-  expect_refusal([&] { lf::View(&value, {4}, lf::Dims{INT64_MAX}); }, "spans more than 2^56 elements");
+  expect_refusal([&] { lf::View(&value, {4}, {INT64_MAX}); }, "spans more than 2^56 elements");
   expect_refusal([&] { (void)view.slice(0, 0, 2); }, "the range [0, 2) is outside dim 0");
   expect_refusal([&] { (void)view.transpose(0, -3); }, "dim -3 is out of range");
   expect_refusal([&] { (void)view.broadcast_to({3}); }, "does not broadcast");

@@ -29,7 +29,9 @@ struct EveryOperator {
     I mixed = ((a << 3) ^ (a >> 2)) + (~a & 0xff) - (a | 5) % 7 + a / 3 * -a;
     mixed += (a < b) + 2 * (a <= b) + 4 * (a > b) + 8 * (a >= b) + 16 * (a == b) + 32 * (a != b);
     mixed ^= lf::select((a > 0 && !(b > 0)) || lf::is_nan(b), lf::max(a, 3), lf::abs(lf::min(a, -3)));
-    return mixed;
+    auto inside = b > -2;
+    inside &= +b < 2;
+    return mixed + 64 * I(inside) + lf::cast<int32_t>(lf::apply(Divide{}, a | 1));
   }
 };
 
@@ -66,6 +68,13 @@ struct RemappedWrite : Remapped<Op> {
     const auto [op, position] = this->forwarded_access(at);
     if (op != nullptr) op->exec(position, value);
   }
+};
+
+/// Plain, but smaller than its view.
+struct CornerRead : PerThreadRead<float> {
+  lf::Extent size;
+
+  [[nodiscard]] LF_FN lf::Extent extent() const { return size; }
 };
 
 struct PositionRead {
@@ -126,6 +135,11 @@ void Chains<Stream>::remapped(Stream stream, lf::TF fusion, Remap remap, int64_t
 template <class Stream>
 void Chains<Stream>::add_position(Stream stream, lf::TF fusion, In<float> x, Out<float> out) {
   execute(stream, fusion, PerThreadRead{x}, PositionRead{out.extent()}, lf::Add{}, PerThreadWrite{out});
+}
+
+template <class Stream>
+void Chains<Stream>::corner(Stream stream, lf::TF fusion, In<float> x, Out<float> out) {
+  execute(stream, fusion, CornerRead{{x}, out.extent()}, PerThreadWrite{out});
 }
 
 template struct Chains<lf::Stream>;

@@ -92,7 +92,8 @@ LANEFUSE_TEST(Chain, OperatorsActAsOnScalars) {
     const double b = as_floats[i];
     const int order = std::isnan(b) ? 32 : a < b ? 1 + 2 + 32 : a > b ? 4 + 8 + 32 : 2 + 8 + 16;
     const int mixed = ((a * 8) ^ (a >> 2)) + (~a & 0xff) - (a | 5) % 7 - a / 3 * a + order;
-    exact.push_back(mixed ^ ((a > 0 && b <= 0) || std::isnan(b) ? std::max(a, 3) : std::max(-a, 3)));
+    const int last = 64 * static_cast<int>(std::abs(b) < 2) + 1000 / (a | 1);
+    exact.push_back((mixed ^ ((a > 0 && b <= 0) || std::isnan(b) ? std::max(a, 3) : std::max(-a, 3))) + last);
   }
   compare(backend, [&](Trial& trial) {
     const auto a = trial.input({kCount}, as_ints);
@@ -126,6 +127,15 @@ LANEFUSE_TEST(Chain, NestedWrappers) {
       });
     }
   }
+}
+
+LANEFUSE_TEST(Chain, ReadSmallerThanItsView) {
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input<float>({3, 4}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11});
+    const auto out = trial.output<float>({2, 2});
+    trial.run([&]<class S>(S stream, TF fusion) { Chains<S>::corner(stream, fusion, x, out); });
+    trial.expect_equal(out, {0, 1, 4, 5});
+  });
 }
 
 LANEFUSE_TEST(Chain, ReadWithoutHooks) {

@@ -36,6 +36,8 @@ struct Chains {
   static void operators(Stream stream, lf::TF fusion, In<int32_t> a, In<float> b, Out<int32_t> out);
   /// Reads through two nested wrappers, and writes through one. Rows past `rows` read -1.
   static void remapped(Stream stream, lf::TF fusion, Remap remap, int64_t rows, In<float> x, Out<float> out);
+  /// Copies the top left corner of x.
+  static void corner(Stream stream, lf::TF fusion, In<float> x, Out<float> out);
   /// Adds x + 1000 y + 10^6 z, which a Read without hooks makes up.
   static void add_position(Stream stream, lf::TF fusion, In<float> x, Out<float> out);
 };
@@ -57,7 +59,8 @@ struct Affine {
 
 template <class Stream>
 struct Rows {
-  /// Writes x - max to `centred`, and only then uses x again: `stats` gets its sum, minimum and arg-max.
+  /// Writes x - max to `centred`, and only then uses x again: `stats` gets its sum, minimum, arg-max and
+  /// count of positives.
   static void statistics(Stream stream, lf::TF fusion, In<float> x, Out<float> centred, Out<float> stats);
   static void reduce_repeatedly(Stream stream, int times, In<float> x, Out<float> total);
   static void compose(Stream stream, lf::TF fusion, In<Affine> maps, Out<uint32_t> shift);

@@ -16,7 +16,8 @@ struct Statistics {
     row.store_at(stats, 0, row.sum(values));
     row.store_at(stats, 1, row.min(values));
     row.store_at(stats, 2, static_cast<float>(best.index));
-    row.store_at(stats, 3, 0.0F);  // Outside it: dropped.
+    row.store_at(stats, 3, static_cast<float>(row.sum(values > 0.0F)));
+    row.store_at(stats, 4, 0.0F);  // Outside it: dropped.
   }
 };
 

@@ -21,12 +21,14 @@ LANEFUSE_TEST(Row, KeptValuesOutliveAStoreInPlace) {
     for (const float* row = values.data(); row != values.data() + values.size(); row += length) {
       const float* const best = std::max_element(row, row + length);
       for (int64_t i = 0; i < length; ++i) centred.push_back(row[i] - *best);
-      stats.insert(stats.end(), {tree_sum(row, length), *std::min_element(row, row + length),
-                                 static_cast<double>(best - row)});
+      stats.insert(
+          stats.end(),
+          {tree_sum(row, length), *std::min_element(row, row + length), static_cast<double>(best - row),
+           static_cast<double>(std::count_if(row, row + length, [](float v) { return v > 0; }))});
     }
     compare(backend, [&](Trial& trial) {
       const auto x = trial.in_place({3, length}, values);
-      const auto out = trial.output<float>({3, 3}, {.row_padding = 1});
+      const auto out = trial.output<float>({3, 4}, {.row_padding = 1});
       trial.run([&]<class S>(S stream, TF fusion) { Rows<S>::statistics(stream, fusion, x, x, out); });
       trial.expect_equal(x, centred);
       trial.expect_equal(out, stats);
