@@ -65,7 +65,7 @@ struct Lanes {
   explicit operator bool() const {
     static_assert(kNever<T>,
                   "lanefuse: an exec() can't branch on its values, which are whole vectors on the CPU; use "
-                  "lanefuse::select, or add `static constexpr bool kLaneByLane = true;`");
+                  "lanefuse::select, or add 'static constexpr bool kLaneByLane = true;'");
     return false;
   }
 

@@ -130,7 +130,7 @@ consteval bool check_compute() {
     static_assert(
         !kExact || LaneByLane<Op>,
         "lanefuse: an exec() of plain scalars runs lane by lane on the CPU, several times slower; make it a "
-        "template, or accept that with `static constexpr bool kLaneByLane = true;`");
+        "template, or accept that with 'static constexpr bool kLaneByLane = true;'");
     return kExact && LaneByLane<Op>;
   } else {
     return true;

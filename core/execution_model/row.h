@@ -154,7 +154,7 @@ class Row {
   template <class Value>
   [[nodiscard]] LF_FN auto top_k(Value&& value, int k) {
     static_assert(kKind == RowKind::kSelecting,
-                  "lanefuse: top_k() needs `static constexpr auto kKind = lanefuse::RowKind::kSelecting;`");
+                  "lanefuse: top_k() needs 'static constexpr auto kKind = lanefuse::RowKind::kSelecting;'");
     const auto node = combinable<Max<float>>(std::forward<Value>(value));
     k = lanefuse::max(0, lanefuse::min(k, lanefuse::min(kMaxSelected, tile_.length())));
     return Winners<typename Tile::Short>(tile_, node, k, place_);

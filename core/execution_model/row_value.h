@@ -139,7 +139,7 @@ LF_FN auto as_node(Argument&& argument) {
   } else {
     static_assert(!Plain::kReadsMemory || !std::is_lvalue_reference_v<Argument>,
                   "lanefuse: a load is lazy, so a later store could change a variable that holds one; write "
-                  "`auto v = row.keep(row.load(x));`");
+                  "'auto v = row.keep(row.load(x));'");
     return Plain(argument);
   }
 }

@@ -21,7 +21,7 @@ struct Program {
     row.store(y, value);
 #elif defined(StoreOfAnotherType)  // the value's type is not the one that this operand holds
     row.store(y, lf::cast<int32_t>(row.load(x)));
-#elif defined(TopKWithoutKind)     // top_k() needs `static constexpr auto kKind
+#elif defined(TopKWithoutKind)     // top_k() needs 'static constexpr auto kKind
     (void)row.top_k(row.load(x), 1);
 #else
     // Named constants must compile for the device too.
