@@ -23,7 +23,7 @@ inline constexpr int64_t kMaxUntiledScan = 8192;
 inline constexpr int64_t kMinScanTile = 2048;
 
 /// Items are grouped in at most kMaxPartitionTiles tiles, none shorter than kMinPartitionTile.
-inline constexpr int64_t kMinPartitionTile = 1024;
+inline constexpr int64_t kMinPartitionTile = 512;
 inline constexpr int64_t kMaxPartitionTiles = 128;
 
 inline int64_t partition_tiles(int64_t items) {

@@ -19,7 +19,7 @@ struct MoePermuteNopadArgs {
   AnyView expert_first_token_offset{};  ///< i64 [L + 1]: the starts, then the total
   AnyView fwd_idx{};                    ///< i32 [T * K]: each pair's row, or -1
   ConstAnyView expert_map{};            ///< optional i32 [num_experts]: each expert's local id, or -1
-  Scratch scratch{};                    ///< scratch_bytes(args), which is 0 for up to 1024 pairs
+  Scratch scratch{};                    ///< scratch_bytes(args), which is 0 for up to 512 pairs
 };
 
 void moe_permute_nopad(CpuStream stream, const MoePermuteNopadArgs& args);

@@ -60,5 +60,7 @@ function(add_example_test name project install_from)
 endfunction()
 
 add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT_BINARY_DIR}")
-add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" "" -DLANEFUSE_BACKEND=${LANEFUSE_BACKEND}
+# This one builds the library again, so it takes one backend: the quicker, if there are two.
+add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" ""
+                 "-DLANEFUSE_BACKEND=$<IF:$<BOOL:${lanefuse_HAS_CPU}>,cpu,cuda>"
                  "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}")

@@ -87,7 +87,7 @@ LANEFUSE_TEST(MoePermute, AnyNumberOfExpertsAndChoices) {
 }
 
 LANEFUSE_TEST(MoePermute, AnyTokenCount) {
-  for (const int64_t tokens : {0, 1, 128, 129, 4096, 20'000})
+  for (const int64_t tokens : {0, 1, 64, 65, 4096, 20'000})
     check_round_trip<bf16>(backend, {tokens, 8, 256, 8});
   check_round_trip<bf16>(backend, {600, 7168, 256, 8});
   check_round_trip<bf16>(backend, {5, 0, 4, 2});
