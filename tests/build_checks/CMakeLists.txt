@@ -64,3 +64,6 @@ add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT
 add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" ""
                  "-DLANEFUSE_BACKEND=$<IF:$<BOOL:${lanefuse_HAS_CPU}>,cpu,cuda>"
                  "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}")
+if(lanefuse_HAS_CPU)
+  set_tests_properties(Example.AsSubdirectory PROPERTIES ENVIRONMENT LANEFUSE_REQUIRE_GPU=0)
+endif()
