@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kMaxTeam)
   wait_for_earlier_kernels();
   if (grid.windows > 1) {
     // Blocks may start in any order. With tickets, a tile waits only for tiles that are already running.
-    // The ticket is seldom far from the block's index, so the prefetch above hides the wait for it.
+    // The ticket is seldom far from the block's index, so the prefetch above hides part of the wait.
     __shared__ unsigned ticket;
     if (threadIdx.x == 0) ticket = atomicAdd(reinterpret_cast<unsigned*>(cells), 1);
     __syncthreads();

@@ -111,8 +111,9 @@ TEST_F(CudaStream, DependentScansShareScratchInAGraph) {
   });
   for (int replay = 0; replay < 4; ++replay)
     ASSERT_EQ(cudaGraphLaunch(graph.get(), stream.handle), cudaSuccess);
+  const auto wrapping_sum = [](uint32_t a, uint32_t b) { return a + b; };
   for (int call = 0; call < 20; ++call)
-    std::partial_sum(values.begin(), values.end(), values.begin(), std::plus<uint32_t>());
+    std::partial_sum(values.begin(), values.end(), values.begin(), wrapping_sum);
   EXPECT_TRUE(x.to_vector(stream) == values);
 }
 
