@@ -15,8 +15,8 @@ constexpr int64_t kTopKBytesPerToken = kExperts * 4 + kChoices * 8;
 
 Shared<float> random_logits(int64_t tokens) { return random<float>(tokens * kExperts, 7); }
 
-reference::Routing route(const Shared<float>& logits) {
-  return reference::top_k(to_doubles(*logits), kExperts, kChoices, false, true);
+reference::Routing route(const Shared<float>& logits, bool renormalize = true) {
+  return reference::top_k(to_doubles(*logits), kExperts, kChoices, false, renormalize);
 }
 
 template <class T>
@@ -143,7 +143,8 @@ Case routing_case(int64_t tokens, int64_t width, lf::DType dtype) {
     const auto logits = random_logits(tokens);
     const auto hidden = random<T>(tokens * width, 1);
     const auto prepare = [=](auto& arena) {
-      const auto topk = topk_args(arena, tokens, logits, arena.template output<float>({tokens, kChoices}));
+      auto topk = topk_args(arena, tokens, logits, arena.template output<float>({tokens, kChoices}));
+      topk.renormalize = false;  // Or the output would be the input, whichever experts were chosen.
       const auto permute = permute_args(arena, arena.input({tokens, width}, hidden), topk.ids,
                                         arena.template output<T>({tokens * kChoices, width}));
       const lf::MoeUnpermuteArgs unpermute{.rows = permute.perm_h,
@@ -157,7 +158,7 @@ Case routing_case(int64_t tokens, int64_t width, lf::DType dtype) {
       };
     };
     return problem<T>(width, prepare, [=] {
-      const reference::Routing routing = route(logits);
+      const reference::Routing routing = route(logits, false);
       const auto permuted = reference::permute(to_doubles(*hidden), width, routing.ids, kChoices, kExperts);
       return reference::unpermute(permuted.rows, width, permuted.fwd_idx, routing.weights, kChoices);
     });
