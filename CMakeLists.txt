@@ -35,6 +35,7 @@ add_library(lanefuse_base STATIC
   core/data/layout.cpp
   core/data/overlap.cpp
   core/data/stream.cpp
+  core/execution_model/sampled_read.cpp
   core/execution_model/workload.cpp
   core/testing/trial.cpp)
 target_compile_features(lanefuse_base PUBLIC cxx_std_20)
@@ -59,7 +60,7 @@ if(lanefuse_HAS_CPU)
   endif()
 endif()
 if(lanefuse_HAS_CUDA)
-  find_package(CUDAToolkit 12.0 REQUIRED)
+  find_package(CUDAToolkit 12.1 REQUIRED)  # The first with 32 KB of kernel parameters.
   target_sources(lanefuse_base PRIVATE backends/cuda/runtime.cpp)
   target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
 endif()
@@ -67,6 +68,7 @@ endif()
 lanefuse_add_shipped_ops(lanefuse
   norm/fused_add_rms_norm FusedAddRmsNormArgs
   scan/cumsum             CumsumArgs
+  image/crop_resize_normalize CropResizeNormalizeArgs
   moe/fused_topk          FusedTopKArgs
   moe/moe_permute_nopad   MoePermuteNopadArgs
   moe/moe_unpermute       MoeUnpermuteArgs)

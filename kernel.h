@@ -4,10 +4,22 @@
 
 #include <lanefuse/core/execution_model/execute_operations.h>
 #include <lanefuse/core/execution_model/execute_partition.h>
+#include <lanefuse/core/execution_model/execute_per_plane.h>
 #include <lanefuse/core/execution_model/execute_rows.h>
 #include <lanefuse/core/execution_model/execute_scan.h>
+#include <lanefuse/ops/elementwise/activations.h>
 #include <lanefuse/ops/elementwise/arithmetic.h>
+#include <lanefuse/ops/elementwise/channels.h>
+#include <lanefuse/ops/elementwise/saturate.h>
+#include <lanefuse/ops/image/border.h>
+#include <lanefuse/ops/image/crop.h>
+#include <lanefuse/ops/image/resize.h>
+#include <lanefuse/ops/memory/batch.h>
+#include <lanefuse/ops/memory/circular.h>
+#include <lanefuse/ops/memory/circular_tensor.h>
+#include <lanefuse/ops/memory/fp8.h>
 #include <lanefuse/ops/memory/per_thread.h>
+#include <lanefuse/ops/memory/tensor.h>
 
 #ifndef LANEFUSE_KERNEL_FILE
 #error "lanefuse: list this file in lanefuse_add_kernels(), which sets the flags that equal bits depend on"

@@ -20,6 +20,7 @@ function(add_test_program name library)
 endfunction()
 
 add_test_program(lanefuse_op_tests lanefuse_unfused_ops
+  ops/crop_resize_normalize_test.cpp
   ops/cumsum_test.cpp
   ops/fused_add_rms_norm_test.cpp
   ops/fused_topk_test.cpp
@@ -34,6 +35,13 @@ add_test_program(lanefuse_pattern_tests lanefuse_pattern_kernels
   patterns/chain_test.cpp
   patterns/math_test.cpp
   patterns/row_test.cpp)
+
+set(groups composed elementwise fused image memory)
+list(TRANSFORM groups REPLACE ".+" "pipelines/\\0_kernels.cpp" OUTPUT_VARIABLE kernels)
+list(TRANSFORM groups REPLACE ".+" "pipelines/\\0_test.cpp" OUTPUT_VARIABLE tests)
+add_library(lanefuse_pipeline_kernels STATIC)
+lanefuse_add_kernels(lanefuse_pipeline_kernels SOURCES ${kernels})
+add_test_program(lanefuse_pipeline_tests lanefuse_pipeline_kernels ${tests})
 
 add_test_program(lanefuse_core_tests lanefuse
   core/testing_test.cpp

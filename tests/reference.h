@@ -125,4 +125,12 @@ inline Values unpermute(const Values& rows, size_t width, const Values& fwd_idx,
   return out;
 }
 
+inline double e4m3_value(int code) {
+  const int exponent = code >> 3 & 15;
+  const int mantissa = code & 7;
+  if (exponent == 15 && mantissa == 7) return std::nan("");
+  const double size = exponent == 0 ? std::ldexp(mantissa, -9) : std::ldexp(8 + mantissa, exponent - 10);
+  return code >= 128 ? -size : size;
+}
+
 }  // namespace reference

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/ops/image/crop_resize_normalize.h>
 #include <lanefuse/ops/moe/fused_topk.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
@@ -14,6 +15,9 @@ void run_unfused(Stream stream, const Args& args);
 
 void run_prebuilt(auto stream, const lf::FusedAddRmsNormArgs& args) { lf::fused_add_rms_norm(stream, args); }
 void run_prebuilt(auto stream, const lf::CumsumArgs& args) { lf::cumsum(stream, args); }
+void run_prebuilt(auto stream, const lf::CropResizeNormalizeArgs& args) {
+  lf::crop_resize_normalize(stream, args);
+}
 void run_prebuilt(auto stream, const lf::FusedTopKArgs& args) { lf::fused_topk(stream, args); }
 void run_prebuilt(auto stream, const lf::MoePermuteNopadArgs& args) { lf::moe_permute_nopad(stream, args); }
 void run_prebuilt(auto stream, const lf::MoeUnpermuteArgs& args) { lf::moe_unpermute(stream, args); }

@@ -10,8 +10,15 @@ namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 template <class T, class V>
 LF_FN Lanes<T> as_lanes(const V& value) {
   static_assert(!std::same_as<V, double>, "lanefuse: arithmetic is in float; write constants as 0.5f");
-  return Cast<T>{}.exec(value);
+  if constexpr (std::same_as<Lane<V>, T>) {
+    return value;
+  } else {
+    return Cast<T>{}.exec(value);
+  }
 }
+
+template <class A, class B>
+concept LaneOperands = (Vector<A> || Vector<B>) && NoPixel<A> && NoPixel<B>;
 
 template <class A, class B>
 using Promoted = decltype(std::declval<Lane<A>>() + std::declval<Lane<B>>());
@@ -28,7 +35,7 @@ LF_FN auto wrap(const V& raw) {
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define LF_LANE_OPERATOR(symbol, vectorized, Function)                                          \
   template <class A, class B>                                                                   \
-    requires(Vector<A> || Vector<B>)                                                            \
+    requires LaneOperands<A, B>                                                                 \
   LF_FN auto operator symbol(const A& a, const B& b) {                                          \
     using T = Promoted<A, B>;                                                                   \
     if constexpr (vectorized) {                                                                 \
@@ -39,7 +46,7 @@ LF_FN auto wrap(const V& raw) {
   }
 #define LF_LANE_SHIFT(symbol, Function)                                                                \
   template <class A, class B>                                                                          \
-    requires(Vector<A> || Vector<B>)                                                                   \
+    requires LaneOperands<A, B>                                                                        \
   LF_FN auto operator symbol(const A& a, const B& bits) {                                              \
     using T = Promoted<A, int>;                                                                        \
     if constexpr (Word<T> && !Vector<B>) {                                                             \
@@ -92,19 +99,19 @@ LF_FN Lanes<bool> operator!(const Lanes<T>& a) {
 
 // Highway's Ne is false for NaN on some targets, where C++'s is true.
 template <class A, class B>
-  requires(Vector<A> || Vector<B>)
+  requires LaneOperands<A, B>
 LF_FN Lanes<bool> operator!=(const A& a, const B& b) {
   return !(a == b);
 }
 
 template <class A, class B>
-  requires(Vector<A> || Vector<B>)
+  requires LaneOperands<A, B>
 LF_FN Lanes<bool> operator&&(const A& a, const B& b) {
   return Lanes<bool>(hn::And(as_lanes<bool>(a).raw, as_lanes<bool>(b).raw));
 }
 
 template <class A, class B>
-  requires(Vector<A> || Vector<B>)
+  requires LaneOperands<A, B>
 LF_FN Lanes<bool> operator||(const A& a, const B& b) {
   return Lanes<bool>(hn::Or(as_lanes<bool>(a).raw, as_lanes<bool>(b).raw));
 }
@@ -130,8 +137,8 @@ LF_FN auto operator~(const Lanes<T>& a) {
 
 template <class Op, class... Values>
 LF_FN auto lanewise_exec(const Op& op, const Values&... values) {
-  return lane_by_lane([&](const auto&... scalars) { return op.exec(scalars...); },
-                      as_lanes<Lane<Values>>(values)...);
+  return unpacked(lane_by_lane([&](const auto&... scalars) { return op.exec(scalars...); },
+                               Lanes<Lane<Values>>(values)...));
 }
 
 template <class C, class A, class B>
@@ -174,15 +181,15 @@ LF_FN Lanes<Widened<From>> widen(const Lanes<From>& x) {
   if constexpr (HasHalfInstructions<From>) {
     return Lanes<float>(
         hn::PromoteTo(FloatTag{}, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
-  } else if constexpr (HalfFloat<From>) {
+  } else if constexpr (NarrowFloat<From>) {
     return From::Format::decode(Lanes<uint32_t>(hn::PromoteTo(Tag<uint32_t>{}, x.raw)));
   } else {
     return Lanes<int32_t>(hn::PromoteTo(Tag<int32_t>{}, x.raw));
   }
 }
 
-template <HalfFloat To>
-LF_FN Lanes<To> round_to_half(Lanes<float> x) {
+template <NarrowFloat To>
+LF_FN Lanes<To> round_to_narrow_float(Lanes<float> x) {
   if constexpr (HasHalfInstructions<To>) {
     return Lanes<To>(hn::BitCast(Tag<To>{}, hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
   } else {
@@ -195,8 +202,8 @@ LF_FN Lanes<To> lanewise_cast(std::type_identity<To> /*to*/, const Lanes<From>& 
   constexpr bool kFromFloat = std::same_as<From, float>;
   if constexpr (Native<From> && !Word<From>) {
     return as_lanes<To>(widen(x));
-  } else if constexpr (HalfFloat<To>) {
-    return round_to_half<To>(as_lanes<float>(x));
+  } else if constexpr (NarrowFloat<To>) {
+    return round_to_narrow_float<To>(as_lanes<float>(x));
   } else if constexpr (std::same_as<From, bool> && Word<To>) {
     return lanewise_select(x, To{1}, To{0});
   } else if constexpr (Word<From> && std::same_as<To, bool>) {

@@ -18,12 +18,16 @@ inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(FloatTag{}));
 template <class T>
 concept Word = OneOf<T, float, int32_t, uint32_t>;
 
-/// Types held in a Highway vector. bool is a mask, and any other is an array that goes lane by lane.
+/// Types held in a Highway vector. bool is a mask, a pixel is the Lanes of each channel, and any other type
+/// is an array that goes lane by lane.
 template <class T>
-concept Native = Word<T> || HalfFloat<T> || SmallInteger<T>;
+concept Native = Word<T> || NarrowFloat<T> || SmallInteger<T>;
 
 template <Native T>
-using Tag = hn::Rebind<std::conditional_t<HalfFloat<T>, uint16_t, T>, FloatTag>;
+using Tag = hn::Rebind<std::conditional_t<NarrowFloat<T>, hwy::UnsignedFromSize<sizeof(T)>, T>, FloatTag>;
+
+template <class T>
+struct Lanes;
 
 template <class T>
 struct RawOf {
@@ -38,6 +42,41 @@ struct RawOf<bool> {
   using Type = hn::Mask<FloatTag>;
 };
 
+template <class T, int N>
+struct RawOf<Pixel<T, N>> {
+  using Type = Pixel<Lanes<T>, N>;
+};
+
+template <class T, int N>
+LF_FN Pixel<Lanes<T>, N> load_pixels(const Pixel<T, N>* from) {
+  if constexpr (Native<T> && N > 1) {
+    const auto* const bits = reinterpret_cast<const hn::TFromD<Tag<T>>*>(from);
+    Pixel<Lanes<T>, N> p;
+    if constexpr (N == 2) hn::LoadInterleaved2(Tag<T>{}, bits, p[0].raw, p[1].raw);
+    if constexpr (N == 3) hn::LoadInterleaved3(Tag<T>{}, bits, p[0].raw, p[1].raw, p[2].raw);
+    if constexpr (N == 4) hn::LoadInterleaved4(Tag<T>{}, bits, p[0].raw, p[1].raw, p[2].raw, p[3].raw);
+    return p;
+  } else {
+    return generate_pixel<N>(
+        [&](int c) { return Lanes<T>::generate([&](int lane) { return from[lane][c]; }); });
+  }
+}
+
+template <class T, int N>
+LF_FN void store_pixels(const Pixel<Lanes<T>, N>& p, Pixel<T, N>* to) {
+  if constexpr (Native<T> && N > 1) {
+    auto* const bits = reinterpret_cast<hn::TFromD<Tag<T>>*>(to);
+    if constexpr (N == 2) hn::StoreInterleaved2(p[0].raw, p[1].raw, Tag<T>{}, bits);
+    if constexpr (N == 3) hn::StoreInterleaved3(p[0].raw, p[1].raw, p[2].raw, Tag<T>{}, bits);
+    if constexpr (N == 4) hn::StoreInterleaved4(p[0].raw, p[1].raw, p[2].raw, p[3].raw, Tag<T>{}, bits);
+  } else {
+    for (int c = 0; c < N; ++c) {
+      const auto values = p[c].to_array();
+      for (int lane = 0; lane < kLanes; ++lane) to[lane][c] = values[lane];
+    }
+  }
+}
+
 /// The V of an exec() on the CPU. It behaves as a T does, kLanes at a time.
 template <class T>
 struct Lanes {
@@ -48,12 +87,14 @@ struct Lanes {
   Lanes() = default;
   LF_FN explicit Lanes(const Raw& vector) : raw(vector) {}
   LF_FN Lanes(T value) {
-    if constexpr (HalfFloat<T>) {
+    if constexpr (NarrowFloat<T>) {
       raw = hn::Set(Tag<T>{}, value.bits);
     } else if constexpr (Native<T>) {
       raw = hn::Set(Tag<T>{}, value);
     } else if constexpr (std::same_as<T, bool>) {
       raw = hn::FirstN(FloatTag{}, value ? kLanes : 0);
+    } else if constexpr (AnyPixel<T>) {
+      for (int c = 0; c < kChannelsOf<T>; ++c) raw[c] = value[c];
     } else {
       raw.fill(value);
     }
@@ -77,6 +118,8 @@ struct Lanes {
       const auto flags =
           hn::PromoteTo(ints, Lanes<uint8_t>::load(reinterpret_cast<const uint8_t*>(from)).raw);
       return Lanes(hn::RebindMask(FloatTag{}, hn::Ne(flags, hn::Zero(ints))));
+    } else if constexpr (AnyPixel<T>) {
+      return Lanes(load_pixels(from));
     } else {
       Lanes lanes;
       std::memcpy(lanes.raw.data(), from, sizeof(Raw));
@@ -91,6 +134,8 @@ struct Lanes {
       const Tag<int32_t> ints;
       const auto flags = hn::IfThenElseZero(hn::RebindMask(ints, raw), hn::Set(ints, 1));
       Lanes<uint8_t>(hn::DemoteTo(Tag<uint8_t>{}, flags)).store(reinterpret_cast<uint8_t*>(to));
+    } else if constexpr (AnyPixel<T>) {
+      store_pixels(raw, to);
     } else {
       std::memcpy(to, raw.data(), sizeof(Raw));
     }
@@ -109,6 +154,16 @@ struct Lanes {
     return values;
   }
 };
+
+/// A pack as an exec() sees it: pixels are a Pixel of Lanes, not Lanes of pixels.
+template <class T>
+LF_FN const auto& unpacked(const Lanes<T>& pack) {
+  if constexpr (AnyPixel<T>) {
+    return pack.raw;
+  } else {
+    return pack;
+  }
+}
 
 LF_FN Lanes<int32_t> lane_numbers() { return Lanes<int32_t>(hn::Iota(Tag<int32_t>{}, 0)); }
 

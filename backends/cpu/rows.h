@@ -48,7 +48,7 @@ class Schedule {
   [[nodiscard]] LF_FN Upcoming upcoming(Position next, const Operand& operand, const Rest&... rest) const {
     if constexpr (Direct<Operand> && ReadOperation<Operand>) {
       const auto& view = operand.contiguous_data();
-      return {reinterpret_cast<const std::byte*>(view.data() + view.layout().offset(next)),
+      return {reinterpret_cast<const std::byte*>(advanced(view.data(), view.layout().offset(next))),
               sizeof(ValueOf<Operand>)};
     } else if constexpr (sizeof...(Rest) > 0) {
       return upcoming(next, rest...);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cpu/rows.h>
-#include <lanefuse/core/execution_model/chain.h>
+#include <lanefuse/core/execution_model/transform.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/lane_math.h>
+#include <lanefuse/backends/cpu/gather.h>
 #include <lanefuse/core/execution_model/thread_fusion.h>
 #include <lanefuse/core/execution_model/tree_order.h>
 
@@ -27,10 +27,16 @@ struct VectorSimd {
 
   template <class T>
   LF_FN void store(T* to, const Lanes<T>& pack) const {
-    constexpr size_t kBytes = sizeof(T) * kWidth;
-    if constexpr (Native<T> && kBytes >= 16) {
+    using Channel = ChannelOf<T>;
+    constexpr size_t kBytes = sizeof(Channel) * kWidth;
+    if constexpr (Native<Channel> && kBytes >= 16) {
       if (streaming && reinterpret_cast<uintptr_t>(to) % kBytes == 0) {
-        return hn::Stream(pack.raw, Tag<T>{}, reinterpret_cast<hn::TFromD<Tag<T>>*>(to));
+        const auto in_order = pack.to_array();
+        for (int first = 0; first < kChannelsOf<T> * kWidth; first += kWidth) {
+          hn::Stream(Lanes<Channel>::load(first_channel(in_order.data()) + first).raw, Tag<Channel>{},
+                     reinterpret_cast<hn::TFromD<Tag<Channel>>*>(to) + first);
+        }
+        return;
       }
     }
     pack.store(to);
@@ -54,12 +60,12 @@ struct VectorSimd {
 
   template <class To, class From>
   static LF_FN Lanes<To> convert(const Lanes<From>& pack) {
-    return Cast<To>{}.exec(pack);
+    return map(Cast<To>{}, pack);
   }
 
   template <class Op, class... T>
   static LF_FN Lanes<ResultOf<Op, T...>> map(const Op& op, const Lanes<T>&... packs) {
-    return lanefuse::apply(op, packs...);
+    return Lanes<ResultOf<Op, T...>>(lanefuse::apply(op, unpacked(packs)...));
   }
 
   /// The node of each of kWidth packs.
@@ -173,11 +179,11 @@ struct ScalarSimd {
   }
   template <class To, class From>
   static LF_FN To convert(const From& value) {
-    return Cast<To>{}.exec(value);
+    return lanefuse::cast<To>(value);
   }
   template <class Op, class... T>
   static LF_FN auto map(const Op& op, const T&... values) {
-    return op.exec(values...);
+    return lanefuse::apply(op, values...);
   }
   template <class Op, class T>
   static LF_FN T prefixes(const Op& /*op*/, const T& first, const T& /*value*/) {

@@ -30,6 +30,7 @@ class Tile {
 
   [[nodiscard]] LF_FN int length() const { return length_; }
   [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, upcoming_}; }
+  [[nodiscard]] LF_FN Tile cut_to(int length) const { return {simd_, length, upcoming_}; }
   static LF_FN bool is_leader() { return true; }
   [[noreturn]] static void fail(const char* message) { throw std::invalid_argument(message); }
 

@@ -16,6 +16,10 @@ struct Job {
   Program program;
   std::tuple<Operands...> operands;
 
+  [[nodiscard]] Block block() const {
+    return {grid.block(), staging_bytes(Tile::Simd::kLargestStore, grid.block())};
+  }
+
   /// Runs the program on one window.
   template <class Link>
   LF_DEVICE void run(WindowIndex at, Link link) const {

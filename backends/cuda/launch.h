@@ -33,8 +33,13 @@ bool waits_by_itself(int device) {
   return answers[device] == kYes;
 }
 
+struct Block {
+  dim3 threads;
+  size_t shared_bytes = 0;
+};
+
 template <auto kKernel, class... Arguments>
-void launch(CudaStream stream, int64_t blocks, dim3 threads, const Arguments&... arguments) {
+void launch(CudaStream stream, int64_t blocks, Block block, const Arguments&... arguments) {
   if (blocks > std::numeric_limits<int32_t>::max())
     refuse("lanefuse", "a call needs ", blocks, " blocks, more than a grid holds");
   const DeviceScope scope(stream);
@@ -42,8 +47,8 @@ void launch(CudaStream stream, int64_t blocks, dim3 threads, const Arguments&...
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
-                                  threads,
-                                  0,
+                                  block.threads,
+                                  block.shared_bytes,
                                   stream.handle,
                                   &overlap,
                                   waits_by_itself<kKernel>(stream.device_index) ? 1U : 0U};

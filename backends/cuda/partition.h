@@ -109,8 +109,8 @@ template <class Partition>
 void run_partition(CudaStream stream, const Scratch& scratch, const Partition& partition) {
   const int64_t tiles = partition_tiles(partition.items);
   auto* const tile_counts = reinterpret_cast<int32_t*>(scratch.data());
-  if (tiles > 1) launch<count_kernel<Partition>>(stream, tiles, kPartitionThreads, partition, tile_counts);
-  launch<place_kernel<Partition>>(stream, tiles, kPartitionThreads, partition, tile_counts);
+  if (tiles > 1) launch<count_kernel<Partition>>(stream, tiles, {kPartitionThreads}, partition, tile_counts);
+  launch<place_kernel<Partition>>(stream, tiles, {kPartitionThreads}, partition, tile_counts);
 }
 
 }  // namespace lanefuse::detail::cuda

@@ -35,48 +35,53 @@ void launch_windows(CudaStream stream, const Extent& extent, const Program& prog
   constexpr int kMaxThreads = kind_of<Program>() == RowKind::kReducing ? kMaxTeam : kSmallTeamsBlock;
   const Grid grid = grid_for<Tile>(extent, kMaxThreads);
   auto job = make_job<kFusion, Tile>(grid, program, operands...);
-  launch<window_kernel<kMaxThreads, decltype(job)>>(stream, blocks_for_all_windows(grid), grid.block(), job);
+  launch<window_kernel<kMaxThreads, decltype(job)>>(stream, blocks_for_all_windows(grid), job.block(), job);
 }
 
-template <int kWidth, class Program, class... Operands>
+template <class Packing, class Program, class... Operands>
 void run_wide_rows(CudaStream stream, const Extent& extent, const Program& program,
                    const Operands&... operands) {
+  constexpr int kWidth = Packing::kWidth;
   constexpr int kMaxPacks = kMaxElementsPerThread / kWidth;
   const int64_t row_packs = extent.width / kWidth;
   const auto launch_with = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
     launch_windows<TF::ENABLED, Tile>(stream, extent, program, operands...);
   };
   if constexpr (kind_of<Program>() == RowKind::kReducing) {
-    with_wide_tile<kWidth, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs), launch_with);
+    with_wide_tile<Packing, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs), launch_with);
   } else if constexpr (kind_of<Program>() == RowKind::kSelecting) {
-    with_wide_tile<kWidth, kMaxPacks, TeamSize::kOneWarp>(static_cast<int>(ceil_div(row_packs, kWarpSize)),
-                                                          launch_with);
+    with_wide_tile<Packing, kMaxPacks, TeamSize::kOneWarp>(static_cast<int>(ceil_div(row_packs, kWarpSize)),
+                                                           launch_with);
   } else {
-    // A program with a table moves many rows, and has enough in flight with one pack of each.
-    constexpr int kPacks = (kIsTable<Operands> || ...) ? 1 : 2;
-    with_wide_tile<kWidth, kPacks, TeamSize::kAny>(row_packs > kWarpSize ? kPacks : 1, launch_with);
+    // One pack keeps enough in flight if it is large, or if there is one for each of a table's many rows.
+    constexpr bool kLarge = kWidth * kTrafficOf<Operands...>.widest > 2 * kChunkBytes;
+    constexpr int kPacks = kLarge || (kIsTable<Operands> || ...) ? 1 : 2;
+    with_wide_tile<Packing, kPacks, TeamSize::kAny>(row_packs > kWarpSize ? kPacks : 1, launch_with);
   }
 }
 
 template <TF kFusion, class Program, class... Operands>
 void run_rows(CudaStream stream, const Extent& extent, const Program& program, const Operands&... operands) {
   constexpr RowKind kKind = kind_of<Program>();
-  constexpr int kWidth = kPackWidth<Operands...>;
-  if constexpr (kFusion == TF::ENABLED) {
+  using Packing = PackingOf<Operands...>;
+  // With wrappers, a columnwise program gains too little from the wide kernels to pay for compiling them.
+  if constexpr (kFusion == TF::ENABLED && (kKind != RowKind::kColumnwise || (LowersFully<Operands> && ...))) {
     const bool fits = kKind != RowKind::kReducing || extent.width <= kMaxWindow;
-    if (fits && can_lower_all<kWidth>(extent, operands...))
-      return run_wide_rows<kWidth>(stream, extent, program, lowered(operands)...);
+    if (fits && can_lower_all<Packing>(extent, operands...))
+      return run_wide_rows<Packing>(stream, extent, program, lowered(operands)...);
   }
   if constexpr (kKind == RowKind::kReducing) {
-    const Grid grid = grid_for<GeneralTile<kWidth>>(extent, kMaxTeam);
-    auto job = make_job<kFusion, GeneralTile<kWidth>>(grid, program, operands...);
-    launch<replay_kernel<decltype(job)>>(stream, ceil_div(extent.rows(), grid.teams_per_block()),
-                                         grid.block(), job);
+    const Grid grid = grid_for<GeneralTile<Packing>>(extent, kMaxTeam);
+    auto job = make_job<kFusion, GeneralTile<Packing>>(grid, program, operands...);
+    launch<replay_kernel<decltype(job)>>(stream, ceil_div(extent.rows(), grid.teams_per_block()), job.block(),
+                                         job);
   } else if constexpr (kKind == RowKind::kSelecting) {
-    using WarpTile = GeneralTile<kWidth, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
+    using WarpTile = GeneralTile<Packing, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
     launch_windows<kFusion, WarpTile>(stream, extent, program, operands...);
   } else {
-    launch_windows<kFusion, GeneralTile<kWidth>>(stream, extent, program, operands...);
+    constexpr int kElements = kTrafficOf<Operands...>.gathers ? 4 : kGeneralElements;
+    launch_windows<kFusion, GeneralTile<Packing, TeamSize::kAny, kElements>>(stream, extent, program,
+                                                                             operands...);
   }
 }
 

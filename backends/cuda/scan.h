@@ -2,7 +2,7 @@
 
 #include <lanefuse/backends/cuda/job.h>
 #include <lanefuse/backends/cuda/look_back.h>
-#include <lanefuse/core/execution_model/chain.h>
+#include <lanefuse/core/execution_model/transform.h>
 
 namespace lanefuse::detail::cuda {
 
@@ -41,35 +41,35 @@ void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch
   using Link = LookBack<T>;
   constexpr int kTiledTeam = 512;
   static_assert(kTiledTeam >= Link::kMinThreads);
-  static_assert(kTiledTeam * GeneralTile<4>::kElementsPerThread >= kMinScanTile &&
-                    kMaxTeam * GeneralTile<4>::kElementsPerThread >= kMaxUntiledScan,
-                "scan_scratch_bytes() counts on these");
+  static_assert(
+      kTiledTeam * kGeneralElements >= kMinScanTile && kMaxTeam * kGeneralElements >= kMaxUntiledScan,
+      "scan_scratch_bytes() counts on these");
   const bool tiled = extent.width > kMaxTeam * Tile::kElementsPerThread;
   const Grid grid = grid_for<Tile>(extent, tiled ? kTiledTeam : kMaxTeam);
   auto* const cells = reinterpret_cast<typename Link::Cell*>(scratch.data());
   if (tiled) {
     const int64_t count = 1 + extent.rows() * Link::cells_per_row(grid.windows);
-    launch<clear_kernel<typename Link::Cell>>(stream, ceil_div(count, 256), 256, cells, count);
+    launch<clear_kernel<typename Link::Cell>>(stream, ceil_div(count, 256), {256}, cells, count);
   }
   auto job = make_job<kFusion, Tile>(grid, TransformDPP{}, steps...);
-  launch<scan_kernel<Link, decltype(job)>>(stream, blocks_for_all_windows(grid), grid.block(), job, cells);
+  launch<scan_kernel<Link, decltype(job)>>(stream, blocks_for_all_windows(grid), job.block(), job, cells);
 }
 
 template <TF kFusion, class T, class... Steps>
 void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, const Steps&... steps) {
-  constexpr int kWidth = kPackWidth<Steps...>;
+  using Packing = PackingOf<Steps...>;
   if constexpr (kFusion == TF::ENABLED) {
-    if (can_lower_all<kWidth>(extent, steps...)) {
-      constexpr int kMaxPacks = kMaxElementsPerThread / kWidth;
+    if (can_lower_all<Packing>(extent, steps...)) {
+      constexpr int kMaxPacks = kMaxElementsPerThread / Packing::kWidth;
       // A tile idles while it looks back, so long rows get the largest.
-      return with_wide_tile<kWidth, kMaxPacks, TeamSize::kAny>(
-          extent.width > kMaxWindow ? kMaxPacks : packs_for_whole_rows(extent.width / kWidth),
+      return with_wide_tile<Packing, kMaxPacks, TeamSize::kAny>(
+          extent.width > kMaxWindow ? kMaxPacks : packs_for_whole_rows(extent.width / Packing::kWidth),
           [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
             launch_scan<kFusion, Tile, T>(stream, extent, scratch, lowered(steps)...);
           });
     }
   }
-  launch_scan<kFusion, GeneralTile<kWidth>, T>(stream, extent, scratch, steps...);
+  launch_scan<kFusion, GeneralTile<Packing>, T>(stream, extent, scratch, steps...);
 }
 
 }  // namespace lanefuse::detail::cuda

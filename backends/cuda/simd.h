@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include <lanefuse/backends/cuda/launch.h>
+#include <lanefuse/backends/cuda/global_access.h>
 #include <lanefuse/core/execution_model/tree_order.h>
 #include <lanefuse/core/math/cast.h>
 
@@ -11,7 +11,7 @@ namespace lanefuse::detail::cuda {
 /// One thread's neighbouring elements. Those narrower than a register share one.
 template <class T, int kCount>
 struct Registers {
-  static constexpr bool kShared = (HalfFloat<T> || SmallInteger<T>) && kCount * sizeof(T) % 4 == 0;
+  static constexpr bool kShared = (NarrowFloat<T> || SmallInteger<T>) && kCount * sizeof(T) % 4 == 0;
   static constexpr int kPerRegister = kShared ? static_cast<int>(4 / sizeof(T)) : 1;
   using Bits = std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>;
 
@@ -44,21 +44,23 @@ struct Registers {
   static LF_DEVICE int shift(int lane) { return lane % kPerRegister * (32 / kPerRegister); }
 };
 
-/// Predicated, not branched around, so that a thread's loads are all in flight before it uses the first.
-LF_DEVICE uint4 load_128(const void* from, bool exists) {
-  uint4 bits{};
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-               : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
-               : "l"(from), "r"(int{exists})
-               : "memory");
-  return bits;
-}
+template <class T, int N, int kCount>
+struct Registers<Pixel<T, N>, kCount> {
+  Registers<T, N * kCount> channels;
 
-LF_DEVICE void store_128(void* to, uint4 bits) {
-  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z),
-               "r"(bits.w)
-               : "memory");
-}
+  LF_DEVICE Pixel<T, N> operator[](int lane) const {
+    return generate_pixel<N>([&](int channel) { return channels[lane * N + channel]; });
+  }
+
+  template <class ValueAt>
+  static LF_DEVICE Registers generate(const ValueAt& value_at) {
+    Pixel<T, N> pixel;
+    return {decltype(channels)::generate([&](int index) {
+      if (index % N == 0) pixel = value_at(index / N);
+      return pixel[index % N];
+    })};
+  }
+};
 
 template <HalfFloat T>
 LF_DEVICE uint32_t round_pair(float low, float high) {
@@ -82,15 +84,17 @@ LF_DEVICE float widen_from_pair(uint32_t pair, bool high) {
   }
 }
 
-/// The primitives on packs that core asks of a backend.
-template <int kLanes>
+/// The primitives on packs that core asks of a backend. kWidestWritten is the size of the largest element
+/// that the kernel stores in packs.
+template <int kLanes, size_t kWidestWritten = 0>
 struct Simd {
   static constexpr int kWidth = kLanes;
+  static constexpr size_t kLargestStore = kWidth * kWidestWritten;
   template <class T>
   using Pack = Registers<T, kWidth>;
 
   static LF_FN bool is_aligned(const void* address) {
-    return kWidth == 1 || reinterpret_cast<uintptr_t>(address) % 16 == 0;
+    return kWidth == 1 || reinterpret_cast<uintptr_t>(address) % kChunkBytes == 0;
   }
 
   template <class T>
@@ -111,9 +115,7 @@ struct Simd {
     if constexpr (kWidth == 1) {
       *to = pack[0];
     } else {
-      const auto chunks = std::bit_cast<Chunks<T>>(pack);
-#pragma unroll
-      for (size_t i = 0; i < chunks.size(); ++i) store_128(reinterpret_cast<uint4*>(to) + i, chunks[i]);
+      store_chunks<kLargestStore / kChunkBytes>(reinterpret_cast<uint4*>(to), std::bit_cast<Chunks<T>>(pack));
     }
   }
 
@@ -137,10 +139,12 @@ struct Simd {
   static LF_DEVICE Pack<To> convert(const Pack<From>& pack) {
     if constexpr (std::same_as<To, From>) {
       return pack;
-    } else if constexpr (HalfFloat<From> && kWidth > 1) {
+    } else if constexpr (AnyPixel<To>) {
+      return {Simd<kWidth * kChannelsOf<To>>::template convert<ChannelOf<To>>(pack.channels)};
+    } else if constexpr (HalfFloat<From> && kWidth % 2 == 0) {
       return convert<To>(generate<float>(
           [&](int lane) { return widen_from_pair<From>(pack.words[lane / 2], lane % 2 != 0); }));
-    } else if constexpr (HalfFloat<To> && kWidth > 1) {
+    } else if constexpr (HalfFloat<To> && kWidth % 2 == 0) {
       const Pack<float> floats = convert<float>(pack);
       Pack<To> halves;
 #pragma unroll
@@ -153,7 +157,7 @@ struct Simd {
 
   template <class Op, class... T>
   static LF_DEVICE auto map(const Op& op, const Pack<T>&... packs) {
-    return generate<ResultOf<Op, T...>>([&](int lane) { return op.exec(packs[lane]...); });
+    return generate<ResultOf<Op, T...>>([&](int lane) { return lanefuse::apply(op, packs[lane]...); });
   }
 
   /// The exclusive prefixes of a pack, given the first.
@@ -168,7 +172,7 @@ struct Simd {
 
  private:
   template <class T>
-  using Chunks = std::array<uint4, sizeof(Pack<T>) / 16>;
+  using Chunks = std::array<uint4, sizeof(Pack<T>) / kChunkBytes>;
 };
 
 }  // namespace lanefuse::detail::cuda

@@ -8,12 +8,15 @@
 
 namespace lanefuse::detail::cuda {
 
-/// A window of a row, in the registers of a team. With kWholePacks its length is a multiple of kLanes.
-template <int kLanes, int kPackCount, TeamSize kTeamSize, bool kWholePacks>
+/// A window of a row, in the registers of a team. With kWholePacks its length is a multiple of the pack
+/// width.
+template <class Primitives, int kPackCount, TeamSize kTeamSize, bool kWholePacks>
 class Tile {
+  static constexpr int kLanes = Primitives::kWidth;
+
  public:
-  using Simd = cuda::Simd<kLanes>;
-  using Short = Tile<1, 1, TeamSize::kOneWarp, true>;
+  using Simd = Primitives;
+  using Short = Tile<cuda::Simd<1>, 1, TeamSize::kOneWarp, true>;
   static constexpr int kPacks = kPackCount;
   static constexpr int kElementsPerThread = kLanes * kPacks;
   static constexpr TeamSize kSize = kTeamSize;
@@ -22,6 +25,7 @@ class Tile {
 
   [[nodiscard]] LF_DEVICE int length() const { return length_; }
   [[nodiscard]] static LF_DEVICE Short shortened(int length) { return Short(length); }
+  [[nodiscard]] static LF_DEVICE Tile cut_to(int length) { return Tile(length); }
   static LF_DEVICE bool is_leader() { return threadIdx.x == 0; }
   static LF_DEVICE void fail(const char* /*message*/) { __trap(); }
 

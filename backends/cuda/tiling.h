@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include <lanefuse/backends/cuda/tile.h>
+#include <lanefuse/core/execution_model/lowering.h>
 #include <lanefuse/core/execution_model/workload.h>
 
 // Chooses a kernel variant and a launch shape. None of it changes any result.
@@ -16,7 +17,10 @@ inline constexpr int kMaxWindow = kMaxTeam * kMaxElementsPerThread;
 /// The fewest elements that make whole 128-bit accesses in every operand.
 template <class... Operands>
 inline constexpr int kPackWidth =
-    std::max({4, static_cast<int>(16 / std::gcd(size_t{16}, packed_element_size<Operands>()))...});
+    std::max(4, static_cast<int>(kChunkBytes / std::gcd(kChunkBytes, kTrafficOf<Operands...>.common_size)));
+
+template <class... Operands>
+using PackingOf = Simd<kPackWidth<Operands...>, kTrafficOf<Operands...>.widest_written>;
 
 /// How rows are cut into windows and dealt to teams.
 struct Grid {
@@ -57,20 +61,22 @@ inline int64_t blocks_for_all_windows(const Grid& grid) {
   return ceil_div(grid.extent.rows(), grid.teams_per_block()) * grid.windows;
 }
 
+inline constexpr int kGeneralElements = 8;
+
 /// Handles any strides, alignment and length.
-template <int kWidth, TeamSize kSize = TeamSize::kAny, int kElements = 8>
-using GeneralTile = Tile<kWidth, std::max(1, kElements / kWidth), kSize, false>;
+template <class Packing, TeamSize kSize = TeamSize::kAny, int kElements = kGeneralElements>
+using GeneralTile = Tile<Packing, std::max(1, kElements / Packing::kWidth), kSize, false>;
 
 /// Calls `launch(std::type_identity<Tile>)` with the tile for lowered operands that has at least `packs`
 /// packs a thread, or else the most that there is.
-template <int kWidth, int kMaxPacks, TeamSize kSize, int kPacks = 1, class Launch>
+template <class Packing, int kMaxPacks, TeamSize kSize, int kPacks = 1, class Launch>
 void with_wide_tile(int packs, const Launch& launch) {
   if constexpr (kPacks < kMaxPacks) {
-    if (packs > kPacks) return with_wide_tile<kWidth, kMaxPacks, kSize, 2 * kPacks>(packs, launch);
+    if (packs > kPacks) return with_wide_tile<Packing, kMaxPacks, kSize, 2 * kPacks>(packs, launch);
   }
   // A row that fills no warp has one pack a thread, so only that kernel needs smaller teams.
   constexpr TeamSize kTeam = kSize == TeamSize::kAny && kPacks > 1 ? TeamSize::kWholeWarps : kSize;
-  launch(std::type_identity<Tile<kWidth, kPacks, kTeam, true>>{});
+  launch(std::type_identity<Tile<Packing, kPacks, kTeam, true>>{});
 }
 
 /// Packs a thread, for rows that one team holds whole: two while 256 threads suffice, then four, and more
@@ -83,9 +89,9 @@ inline int packs_for_whole_rows(int64_t row_packs) {
 }
 
 /// Whether rows are whole packs, and every plain view is aligned.
-template <int kWidth, class... Operands>
+template <class Packing, class... Operands>
 bool can_lower_all(const Extent& extent, const Operands&... operands) {
-  return extent.width % kWidth == 0 && (can_lower<Simd<kWidth>>(operands) && ...);
+  return extent.width % Packing::kWidth == 0 && (can_lower<Packing>(operands) && ...);
 }
 
 }  // namespace lanefuse::detail::cuda

@@ -22,7 +22,10 @@ class ErasedView {
   template <class T>
     requires std::convertible_to<T*, Void*>
   ErasedView(const View<T>& view)
-      : data_(view.data()), dtype_(kDTypeOf<T>), layout_(view.layout()), device_(view.device()) {}
+      : data_(view.data()),
+        dtype_(kDTypeOf<ChannelOf<T>>),
+        layout_(AnyPixel<T> ? view.layout().with_channel_dim() : view.layout()),
+        device_(view.device()) {}
 
   template <class Other>
     requires std::same_as<const Other, Void>
@@ -59,7 +62,8 @@ class ErasedView {
 
 }  // namespace detail
 
-/// Views whose dtype is a run-time value, as the shipped ops take them. Any View converts to one.
+/// Views whose dtype is a run-time value, as the shipped ops take them. Any View converts to one;
+/// the channels of pixels become its last dimension.
 using AnyView = detail::ErasedView<void>;
 using ConstAnyView = detail::ErasedView<const void>;
 

@@ -20,7 +20,7 @@ class Buffer : public View<T> {
   /// Leaves the memory uninitialised.
   template <AnyStream Stream>
   Buffer(Stream stream, const Dims& shape) {
-    const detail::Layout layout(shape);
+    const detail::Layout layout(shape, detail::kChannelsOf<T>);
     const size_t bytes = static_cast<size_t>(layout.extent().elements()) * sizeof(T);
     memory_ = {bytes == 0 ? nullptr : detail::allocate(stream, bytes),
                [stream](void* memory) { detail::release(stream, memory); }};

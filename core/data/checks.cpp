@@ -33,8 +33,8 @@ void check_alone(const char* op, Device device, const Argument& argument) {
 
 void check_pair(const char* op, const Argument& a, const Argument& b) {
   if (!a.written && !b.written) return;
-  const bool may_share =
-      a.written != b.written && a.in_place == InPlace::kAllowed && b.in_place == InPlace::kAllowed;
+  const bool may_share = a.written != b.written && a.name.chain == b.name.chain &&
+                         a.in_place == InPlace::kAllowed && b.in_place == InPlace::kAllowed;
   if (may_share && same_elements(a.footprint, b.footprint)) return;
   if (provably_overlap(a.footprint, b.footprint)) {
     refuse(op, describe(a), " overlaps ", describe(b),
@@ -46,7 +46,8 @@ void check_pair(const char* op, const Argument& a, const Argument& b) {
 
 std::ostream& operator<<(std::ostream& out, const ArgumentName& name) {
   out << name.text;
-  return name.number > 0 ? out << ' ' << name.number : out;
+  if (name.number > 0) out << ' ' << name.number;
+  return name.chain > 0 ? out << " of chain " << name.chain : out;
 }
 
 void check_pointers_and_overlap(const char* op, Device device, std::span<const Argument> arguments) {

@@ -12,10 +12,11 @@
 
 namespace lanefuse::detail {
 
-/// "x", or "operand 2" where a pattern knows only the position.
+/// "x", or "operand 2" or "operand 2 of chain 3" where a pattern knows only the position.
 struct ArgumentName {
   const char* text = "operand";
   int number = 0;
+  int chain = 0;
 };
 
 std::ostream& operator<<(std::ostream& out, const ArgumentName& name);
@@ -30,7 +31,7 @@ struct Argument {
   template <class T>
   Argument(ArgumentName argument, const View<T>& view, InPlace sharing = InPlace::kRefused)
       : name(argument),
-        footprint{view.data(), &view.layout(), sizeof(T)},
+        footprint{view.data(), &view.layout(), sizeof(ChannelOf<T>)},
         alignment(alignof(T)),
         device(view.device()),
         written(!std::is_const_v<T>),

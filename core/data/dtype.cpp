@@ -21,7 +21,8 @@ constexpr auto kDescriptions = std::to_array<Description>({{"f32", 4},
                                                            {"u16", 2},
                                                            {"i32", 4},
                                                            {"u32", 4},
-                                                           {"i64", 8}});
+                                                           {"i64", 8},
+                                                           {"e4m3", 1}});
 
 }  // namespace
 

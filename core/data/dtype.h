@@ -4,29 +4,31 @@
 #include <cstdint>
 #include <iosfwd>
 
-#include <lanefuse/core/math/half_bits.h>
+#include <lanefuse/core/math/float_formats.h>
 
 namespace lanefuse {
 namespace detail {
 
-/// A 16-bit float. It only stores: arithmetic happens in float.
+/// A float of 8 or 16 bits. It only stores: arithmetic happens in float.
 template <class BitFormat>
-struct Half {
+struct StoredFloat {
   using Format = BitFormat;
-  uint16_t bits;
+  typename Format::Bits bits;
 
-  Half() = default;
-  LF_FN explicit Half(float value) : bits(static_cast<uint16_t>(Format::encode(value))) {}
+  StoredFloat() = default;
+  LF_FN explicit StoredFloat(float value) : bits(static_cast<typename Format::Bits>(Format::encode(value))) {}
   LF_FN explicit operator float() const { return Format::decode(uint32_t{bits}); }
 };
 
 }  // namespace detail
 
 /// An element type as a run-time value.
-enum class DType : uint8_t { f32, f16, bf16, i8, u8, i16, u16, i32, u32, i64 };
+enum class DType : uint8_t { f32, f16, bf16, i8, u8, i16, u16, i32, u32, i64, e4m3 };
 
-using bf16 = detail::Half<detail::Bf16Format>;
-using fp16 = detail::Half<detail::Fp16Format>;
+using bf16 = detail::StoredFloat<detail::Bf16Format>;
+using fp16 = detail::StoredFloat<detail::Fp16Format>;
+/// The fp8 of inference, PyTorch's float8_e4m3fn. A conversion to it saturates at 448.
+using e4m3 = detail::StoredFloat<detail::E4m3Format>;
 
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
@@ -39,11 +41,16 @@ template <class T>
 concept HalfFloat = OneOf<T, bf16, fp16>;
 
 template <class T>
+concept NarrowFloat = HalfFloat<T> || std::same_as<T, e4m3>;
+
+template <class T>
 concept SmallInteger = OneOf<T, int8_t, uint8_t, int16_t, uint16_t>;
 
 /// The type in which an exec() sees a stored T. Widening loses nothing, so it is implicit.
 template <class T>
-using Widened = std::conditional_t<HalfFloat<T>, float, std::conditional_t<SmallInteger<T>, int32_t, T>>;
+using Widened =
+    WithChannel<T, std::conditional_t<NarrowFloat<ChannelOf<T>>, float,
+                                      std::conditional_t<SmallInteger<ChannelOf<T>>, int32_t, ChannelOf<T>>>>;
 
 template <class T, class... Listed>
 consteval size_t position_of() {
@@ -58,6 +65,6 @@ consteval size_t position_of() {
 template <class T>
 inline constexpr auto kDTypeOf =
     static_cast<DType>(detail::position_of<std::remove_const_t<T>, float, fp16, bf16, int8_t, uint8_t,
-                                           int16_t, uint16_t, int32_t, uint32_t, int64_t>());
+                                           int16_t, uint16_t, int32_t, uint32_t, int64_t, e4m3>());
 
 }  // namespace lanefuse

@@ -52,10 +52,10 @@ void check_strides(const Dims& shape, const Dims& strides) {
     refuse("View", "shape ", shape, " with strides ", strides, " spans more than 2^56 elements");
 }
 
-Dims dense_strides(const Dims& shape) {
+Dims dense_strides(const Dims& shape, int channels) {
   check_shape(shape);
   Dims strides = shape;
-  int64_t stride = 1;
+  int64_t stride = channels;
   for (int dim = shape.rank() - 1; dim >= 0; --dim) {
     strides[dim] = stride;
     stride *= shape[dim];
@@ -63,11 +63,20 @@ Dims dense_strides(const Dims& shape) {
   return strides;
 }
 
+Dims with_last(const Dims& dims, int64_t last) {
+  std::array<int64_t, kMaxRank + 1> values{};
+  *std::ranges::copy(dims, values.begin()).out = last;
+  return Dims(std::span(values).first(static_cast<size_t>(dims.rank()) + 1));
+}
+
+Dims without_last(const Dims& dims) { return Dims(std::span(dims.begin(), dims.end() - 1)); }
+
 }  // namespace
 
-Layout::Layout(const Dims& shape) : Layout(shape, dense_strides(shape)) {}
+Layout::Layout(const Dims& shape, int channels) : Layout(shape, dense_strides(shape, channels), channels) {}
 
-Layout::Layout(const Dims& shape, const Dims& strides) : shape_(shape), strides_(strides) {
+Layout::Layout(const Dims& shape, const Dims& strides, int channels)
+    : pitches_{channels}, channels_(channels), shape_(shape), strides_(strides) {
   check_shape(shape);
   check_strides(shape, strides);
   const int last = shape.rank() - 1;
@@ -88,8 +97,9 @@ Layout::Layout(const Dims& shape, const Dims& strides) : shape_(shape), strides_
 }
 
 bool Layout::is_dense() const {
-  return has_plane_pitch_ && pitches_.x == 1 && (extent_.height == 1 || pitches_.y == extent_.width) &&
-         (extent_.depth == 1 || pitches_.z == extent_.width * extent_.height);
+  const int64_t row = extent_.width * channels_;
+  return has_plane_pitch_ && pitches_.x == channels_ && (extent_.height == 1 || pitches_.y == row) &&
+         (extent_.depth == 1 || pitches_.z == row * extent_.height);
 }
 
 int Layout::checked_dim(const char* op, int dim) const {
@@ -105,7 +115,7 @@ Layout Layout::transposed(int a, int b) const {
   Dims strides = strides_;
   std::swap(shape[a], shape[b]);
   std::swap(strides[a], strides[b]);
-  return {shape, strides};
+  return {shape, strides, channels_};
 }
 
 Layout Layout::broadcast_to(const Dims& shape) const {
@@ -118,8 +128,19 @@ Layout Layout::broadcast_to(const Dims& shape) const {
     strides[dim] = repeats ? 0 : strides_[dim - added];
   }
   if (!fits) refuse("broadcast_to", "shape ", shape_, " does not broadcast to ", shape);
-  return {shape, strides};
+  return {shape, strides, channels_};
 }
+
+Layout Layout::as_pixels(int channels) const {
+  const int last = shape_.rank() - 1;
+  if (last < 0 || shape_[last] != channels || pitches_.x != 1) {
+    refuse("as_pixels", "the last dimension must be ", channels,
+           " channels with stride 1, but the view has shape ", shape_, " and strides ", strides_);
+  }
+  return {without_last(shape_), without_last(strides_), channels};
+}
+
+Layout Layout::with_channel_dim() const { return {with_last(shape_, channels_), with_last(strides_, 1)}; }
 
 int64_t Layout::slice(int dim, int64_t begin, int64_t end) {
   dim = checked_dim("slice", dim);
@@ -128,7 +149,7 @@ int64_t Layout::slice(int dim, int64_t begin, int64_t end) {
   }
   Dims shape = shape_;
   shape[dim] = end - begin;
-  *this = Layout(shape, strides_);
+  *this = Layout(shape, strides_, channels_);
   return extent_.elements() == 0 ? 0 : begin * strides_[dim];
 }
 
@@ -136,7 +157,7 @@ int64_t Layout::flip(int dim) {
   dim = checked_dim("flip", dim);
   Dims strides = strides_;
   strides[dim] = -strides[dim];
-  *this = Layout(shape_, strides);
+  *this = Layout(shape_, strides, channels_);
   return extent_.elements() == 0 ? 0 : (1 - shape_[dim]) * strides[dim];
 }
 

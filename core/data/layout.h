@@ -64,15 +64,16 @@ struct Pitches {
   int64_t z = 0;
 };
 
-/// A shape and its strides, in elements.
+/// A shape and its strides. Each element is `channels` neighbouring units, and strides count those units.
 class Layout {
  public:
   Layout() = default;
-  explicit Layout(const Dims& shape);
-  Layout(const Dims& shape, const Dims& strides);
+  explicit Layout(const Dims& shape, int channels = 1);
+  Layout(const Dims& shape, const Dims& strides, int channels = 1);
 
   [[nodiscard]] const Dims& shape() const { return shape_; }
   [[nodiscard]] const Dims& strides() const { return strides_; }
+  [[nodiscard]] int channels() const { return channels_; }
   [[nodiscard]] LF_FN Extent extent() const { return extent_; }
   [[nodiscard]] LF_FN Pitches pitches() const { return pitches_; }
   /// Whether one pitch steps through all planes, as it does up to rank 3.
@@ -88,6 +89,9 @@ class Layout {
   [[nodiscard]] int checked_dim(const char* op, int dim) const;
   [[nodiscard]] Layout transposed(int a, int b) const;
   [[nodiscard]] Layout broadcast_to(const Dims& shape) const;
+  /// The last dimension as the channels of pixels, and the reverse.
+  [[nodiscard]] Layout as_pixels(int channels) const;
+  [[nodiscard]] Layout with_channel_dim() const;
   /// These two return the offset of the new first element.
   int64_t slice(int dim, int64_t begin, int64_t end);
   int64_t flip(int dim);
@@ -105,6 +109,7 @@ class Layout {
   Extent extent_;
   Pitches pitches_;
   bool has_plane_pitch_ = true;
+  int channels_ = 1;
   Dims shape_;
   Dims strides_;
 };

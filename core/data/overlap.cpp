@@ -52,12 +52,14 @@ class StrideSum {
   int steps_left_ = 4096;
 };
 
+int64_t element_size(const Footprint& view) { return view.unit_size * view.layout->channels(); }
+
 /// The addresses of the lowest and the highest byte.
 std::pair<int64_t, int64_t> bounds(const Footprint& view) {
   auto low = static_cast<int64_t>(reinterpret_cast<intptr_t>(view.data));
-  int64_t high = low + view.element_size - 1;
+  int64_t high = low + element_size(view) - 1;
   for (int dim = 0; dim < view.layout->shape().rank(); ++dim) {
-    const int64_t span = (view.layout->shape()[dim] - 1) * view.layout->strides()[dim] * view.element_size;
+    const int64_t span = (view.layout->shape()[dim] - 1) * view.layout->strides()[dim] * view.unit_size;
     (span < 0 ? low : high) += span;
   }
   return {low, high};
@@ -66,7 +68,8 @@ std::pair<int64_t, int64_t> bounds(const Footprint& view) {
 }  // namespace
 
 bool same_elements(const Footprint& a, const Footprint& b) {
-  if (a.data != b.data || a.element_size != b.element_size || a.layout->shape() != b.layout->shape())
+  if (a.data != b.data || a.unit_size != b.unit_size || a.layout->channels() != b.layout->channels() ||
+      a.layout->shape() != b.layout->shape())
     return false;
   for (int dim = 0; dim < a.layout->shape().rank(); ++dim) {
     if (a.layout->shape()[dim] > 1 && a.layout->strides()[dim] != b.layout->strides()[dim]) return false;
@@ -82,10 +85,10 @@ bool provably_overlap(const Footprint& a, const Footprint& b) {
   // A shared byte is some steps up from a's lowest and some steps down from b's highest.
   StrideSum steps;
   for (const Footprint* view : {&a, &b}) {
-    steps.add(1, view->element_size - 1);
+    steps.add(1, element_size(*view) - 1);
     for (int dim = 0; dim < view->layout->shape().rank(); ++dim) {
       const int64_t limit = view->layout->shape()[dim] - 1;
-      if (limit > 0) steps.add(std::abs(view->layout->strides()[dim]) * view->element_size, limit);
+      if (limit > 0) steps.add(std::abs(view->layout->strides()[dim]) * view->unit_size, limit);
     }
   }
   return steps.provably_reaches(b_high - a_low);
@@ -99,7 +102,8 @@ bool provably_overlaps_itself(const Layout& layout) {
     if (shape[first] == 1) continue;
     StrideSum steps;
     steps.add(std::abs(layout.strides()[first]), shape[first] - 2);
-    int64_t target = -std::abs(layout.strides()[first]);
+    steps.add(1, 2 * (layout.channels() - 1));
+    int64_t target = layout.channels() - 1 - std::abs(layout.strides()[first]);
     for (int dim = first + 1; dim < shape.rank(); ++dim) {
       steps.add(std::abs(layout.strides()[dim]), 2 * (shape[dim] - 1));
       target += std::abs(layout.strides()[dim]) * (shape[dim] - 1);

@@ -8,7 +8,7 @@ namespace lanefuse::detail {
 struct Footprint {
   const void* data = nullptr;
   const Layout* layout = nullptr;
-  int64_t element_size = 0;
+  int64_t unit_size = 0;  ///< Of what the strides count.
 };
 
 /// Whether both put each position at the same address.

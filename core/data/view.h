@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include <lanefuse/core/data/layout.h>
+#include <lanefuse/core/data/pixel.h>
 #include <lanefuse/core/data/stream.h>
 
 namespace lanefuse {
@@ -11,6 +12,7 @@ template <class T>
 class Buffer;
 
 /// Up to 8 dimensions of memory that someone else owns. Strides count elements and may be zero or negative.
+/// In a view of pixels they count channels, so that a row pitch need not be a whole number of pixels.
 template <class T>
 class View {
  public:
@@ -18,9 +20,9 @@ class View {
 
   View() = default;
   View(T* data, const Dims& shape, Device device = Device::cpu())
-      : View(data, detail::Layout(shape), device) {}
+      : View(data, detail::Layout(shape, detail::kChannelsOf<T>), device) {}
   View(T* data, const Dims& shape, const Dims& strides, Device device = Device::cpu())
-      : View(data, detail::Layout(shape, strides), device) {}
+      : View(data, detail::Layout(shape, strides, detail::kChannelsOf<T>), device) {}
 
   template <class U>
     requires std::same_as<const U, T>
@@ -39,7 +41,7 @@ class View {
   [[nodiscard]] Device device() const { return device_; }
 
   /// Unchecked, and usable only where the memory lives.
-  LF_FN T& operator[](Position at) const { return data_[layout_.offset(at)]; }
+  LF_FN T& operator[](Position at) const { return *detail::advanced(data_, layout_.offset(at)); }
 
   // None of these copies. A negative dim counts from the end.
   [[nodiscard]] View transpose(int a, int b) const { return {data_, layout_.transposed(a, b), device_}; }
@@ -48,12 +50,12 @@ class View {
   }
   [[nodiscard]] View slice(int dim, int64_t begin, int64_t end) const {
     View result = *this;
-    result.data_ += result.layout_.slice(dim, begin, end);
+    result.data_ = detail::advanced(data_, result.layout_.slice(dim, begin, end));
     return result;
   }
   [[nodiscard]] View flip(int dim) const {
     View result = *this;
-    result.data_ += result.layout_.flip(dim);
+    result.data_ = detail::advanced(data_, result.layout_.flip(dim));
     return result;
   }
 
@@ -70,5 +72,12 @@ class View {
   detail::Layout layout_;
   Device device_;
 };
+
+/// A view of shape [..., N] as one of pixels, without that last dimension.
+template <int N, detail::NoPixel T>
+auto as_pixels(const View<T>& view) {
+  using Element = std::conditional_t<std::is_const_v<T>, const Pixel<std::remove_const_t<T>, N>, Pixel<T, N>>;
+  return View<Element>(reinterpret_cast<Element*>(view.data()), view.layout().as_pixels(N), view.device());
+}
 
 }  // namespace lanefuse

@@ -1,128 +1,170 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/row.h>
+#include <functional>
 
-// A chain is a list of steps. A Read adds a value, an Operation takes all the values so far and leaves one,
-// and the Write at the end takes that.
+#include <lanefuse/core/execution_model/transform.h>
+#include <lanefuse/core/execution_model/workload.h>
+
+// Steps put together on the host, so that they can be named, passed and batched as one Operation.
 
 namespace lanefuse {
 
-/// The step of execute_scan's chain that combines each element with all those before it in its row.
-template <AssociativeOperation Op>
-struct Scan {
-  Op op;
-  /// Leaves the element itself out, so that a row starts with the identity.
-  bool exclusive = false;
-};
-template <class Op>
-Scan(Op) -> Scan<Op>;
-template <class Op>
-Scan(Op, bool) -> Scan<Op>;
+/// The steps as one value. In a list of steps it stands for them. Elsewhere it is a Read if it begins with
+/// one and writes nothing; a Write of floats if it is Operations and then a Write; and else a plain
+/// Operation.
+template <class... Steps>
+auto chain(const Steps&... steps);
 
 namespace detail {
 
-template <class Step>
-inline constexpr bool kIsScan = false;
-template <class Op>
-inline constexpr bool kIsScan<Scan<Op>> = true;
+template <class... Steps>
+struct ChainSteps {
+  static constexpr bool kHasSteps = true;
+  std::tuple<Steps...> steps;
 
-template <class... Types>
-struct TypeList {};
-
-template <class... Values>
-consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<> /*steps*/) {
-  static_assert(kNever<Values...>, "lanefuse: a chain must end with a Write, such as PerThreadWrite{view}");
-  return false;
-}
-
-/// Follows the types through a chain. The first fault gives one static_assert, and ends the walk.
-template <class... Values, class Step, class... Rest>
-consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<Step, Rest...> /*steps*/) {
-  constexpr bool kOneValue = sizeof...(Values) == 1;
-  if constexpr (ReadOperation<Step>) {
-    return check_chain(TypeList<Values..., ValueOf<Step>>{}, TypeList<Rest...>{});
-  } else if constexpr (sizeof...(Values) == 0) {
-    static_assert(kNever<Step>, "lanefuse: a chain must begin with a Read, such as PerThreadRead{view}");
-    return false;
-  } else if constexpr (WriteOperation<Step>) {
-    constexpr bool kLast = sizeof...(Rest) == 0;
-    constexpr bool kSameType = (OneOf<ValueOf<Step>, Values, Widened<Values>> && ...);
-    static_assert(kLast, "lanefuse: the Write must be the last step of a chain");
-    static_assert(!kLast || kOneValue,
-                  "lanefuse: several Reads need an Operation that combines them before the Write");
-    static_assert(!kLast || !kOneValue || kSameType,
-                  "lanefuse: the chain's value is not of the type that the Write takes; put a Cast<T> before "
-                  "the Write");
-    return kLast && kOneValue && kSameType;
-  } else if constexpr (kIsScan<Step>) {
-    using T = CombinedBy<decltype(Step::op)>;
-    if constexpr (!kOneValue || !(std::same_as<Widened<Values>, T> && ...)) {
-      static_assert(kNever<Step>,
-                    "lanefuse: a Scan takes one value, of the type of its Operation's identity()");
-      return false;
-    } else if constexpr (check_compute<decltype(Step::op), T, T>()) {
-      return check_chain(TypeList<T>{}, TypeList<Rest...>{});
-    } else {
-      return false;
-    }
-  } else if constexpr (check_compute<Step, Widened<Values>...>()) {
-    return check_chain(TypeList<ResultOf<Step, Widened<Values>...>>{}, TypeList<Rest...>{});
-  } else {
-    return false;
+  [[nodiscard]] auto then(const auto&... next) const {
+    return std::apply([&](const auto&... own) { return lanefuse::chain(own..., next...); }, steps);
   }
-}
-
-/// A scan's results. Only the prefix at the start of each pack is held; the rest follow from the kept
-/// elements.
-template <class Op, class Node, class Firsts>
-struct Scanned : OnChip {
-  using Value = CombinedBy<Op>;
-  Scan<Op> scan;
-  Node elements;
-  const Firsts* firsts;
-
-  template <class Slot>
-  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
-    const auto pack = elements.at(slot);
-    const auto before = Slot::Simd::prefixes(scan.op, (*firsts)[slot.index], pack);
-    return scan.exclusive ? before : Slot::Simd::map(scan.op, before, pack);
+  void for_each_part(const auto& visit) const {
+    std::apply([&](const auto&... step) { (visit(step), ...); }, steps);
   }
 };
 
-/// The transform pattern: a chain, as a row program whose operands are the steps.
-struct TransformDPP {
-  static constexpr RowKind kKind = RowKind::kColumnwise;
+template <class... Steps>
+using Last = std::tuple_element_t<sizeof...(Steps) - 1, std::tuple<Steps...>>;
 
-  template <class Row, class... Steps>
-  LF_FN void exec(Row& row, const Steps&... steps) const {
-    run(row, std::tuple<>(), std::index_sequence<>{}, steps...);
+template <class... Steps>
+struct ReadChain : ChainSteps<Steps...> {
+  using Value = OutputOf<TypeList<>, Steps...>;
+  static constexpr bool kBroadcasts = ((!Accesses<Steps> || Broadcasts<Steps>) && ...);
+
+  explicit ReadChain(const std::tuple<Steps...>& all)
+      : ChainSteps<Steps...>{all},
+        extent_(std::apply(
+            [](const auto&... step) {
+              return check_extents({"chain"}, std::array{summarize(step)...}).extent;
+            },
+            all)) {}
+
+  [[nodiscard]] LF_FN Extent extent() const { return extent_; }
+  [[nodiscard]] LF_FN Value exec(Position at) const {
+    return fold_steps<sizeof...(Steps)>(
+        this->steps, [&](const auto& read) { return read.exec(at); }, ComputeNow{});
+  }
+  /// With a plain Read among them, every plane has that one's full size.
+  [[nodiscard]] Extent plane_extent(int64_t z) const
+    requires((!Accesses<Steps> || HasPlaneExtents<Steps>) && ...)
+  {
+    return std::get<0>(this->steps).plane_extent(z);
   }
 
  private:
-  template <class Row, class Values, size_t... kIndex, class Step, class... Rest>
-  static LF_FN void run(Row& row, Values values, std::index_sequence<kIndex...> /*indices*/, const Step& step,
-                        const Rest&... rest) {
-    if constexpr (sizeof...(Rest) == 0) {
-      row.store(step, std::get<0>(std::move(values)));
-    } else if constexpr (requires { Step::kReads; }) {
-      resume(row, std::tuple(std::get<kIndex>(values)..., row.load(step)), rest...);
-    } else if constexpr (kIsScan<Step>) {
-      using Op = decltype(step.op);
-      const auto kept = row.keep(std::get<0>(std::move(values)));
-      const auto elements = Row::template combinable<Op>(kept);
-      const auto firsts = row.tile_.pack_prefixes(step.op, elements, row.link_);
-      using Results = Scanned<Op, std::remove_const_t<decltype(elements)>, decltype(firsts)>;
-      resume(row, std::tuple(Results{{}, step, elements, &firsts}), rest...);
-    } else {
-      resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);
+  Extent extent_;
+};
+
+template <class... Steps>
+struct WriteChain : ChainSteps<Steps...> {
+  using Stored = ValueOf<Last<Steps...>>;
+  using Value = WithChannel<Stored, float>;
+
+  [[nodiscard]] LF_FN Extent extent() const { return extent_of(write()); }
+  LF_FN void exec(Position at, Value value) const {
+    if constexpr (check_chain(TypeList<Value>{}, TypeList<Steps...>{})) {
+      write().exec(at, lanefuse::cast<Stored>(
+                           fold_steps<sizeof...(Steps) - 1>(this->steps, NoReads{}, ComputeNow{}, value)));
     }
   }
+  [[nodiscard]] Extent plane_extent(int64_t z) const
+    requires HasPlaneExtents<Last<Steps...>>
+  {
+    return write().plane_extent(z);
+  }
 
-  template <class Row, class... Values, class... Steps>
-  static LF_FN void resume(Row& row, const std::tuple<Values...>& values, const Steps&... steps) {
-    run(row, values, std::index_sequence_for<Values...>{}, steps...);
+ private:
+  [[nodiscard]] LF_FN const auto& write() const { return std::get<sizeof...(Steps) - 1>(this->steps); }
+};
+
+template <class... Steps>
+struct ComputeChain : ChainSteps<Steps...> {
+  template <class... Values>
+    requires(!Accesses<Steps> && ...) && requires { typename OutputOf<TypeList<Lane<Values>...>, Steps...>; }
+  [[nodiscard]] LF_FN auto exec(Values... values) const {
+    return fold_steps<sizeof...(Steps)>(this->steps, NoReads{}, ComputeNow{}, values...);
   }
 };
 
+template <class... Steps>
+auto as_one(const std::tuple<Steps...>& steps) {
+  if constexpr (requires { typename OutputOf<TypeList<>, Steps...>; }) {
+    return ReadChain<Steps...>(steps);
+  } else if constexpr (WriteOperation<Last<Steps...>> && (int{Accesses<Steps>} + ...) == 1) {
+    return WriteChain<Steps...>{{steps}};
+  } else {
+    return ComputeChain<Steps...>{{steps}};
+  }
+}
+
+template <class Read>
+concept MapsPlanes = requires(const Read& read) { read.map_planes(std::identity{}); };
+
+/// A ReadBack Operation applies to each plane of a batch, which then needs no one size.
+template <class Op, class Read>
+auto read_back(const Op& op, const Read& read) {
+  if constexpr (MapsPlanes<Read>) {
+    return read.map_planes([&](const auto& plane) { return read_back(op, plane); });
+  } else {
+    check_planes_alike(summarize(read));
+    return op.over(read);
+  }
+}
+
+template <class Steps, size_t... kKept, class Step>
+auto with_last(const Steps& steps, std::index_sequence<kKept...> /*kept*/, const Step& last) {
+  return std::make_tuple(std::get<kKept>(steps)..., last);
+}
+
+template <class... Steps>
+auto spliced(const std::tuple<Steps...>& done) {
+  return done;
+}
+
+/// Opens up the chains among the steps, and joins each ReadBack Operation to the Read before it.
+template <class... Steps, class Step, class... Rest>
+auto spliced(const std::tuple<Steps...>& done, const Step& step, const Rest&... rest) {
+  constexpr size_t kDone = sizeof...(Steps);
+  // Opened, a later chain that is a Read would take the values before it too.
+  if constexpr (requires {
+                  requires HasSteps<Step> && (kDone == 0 || !ReadOperation<Step> ||
+                                              std::tuple_size_v<decltype(step.steps)> == 1);
+                }) {
+    return std::apply([&](const auto&... inner) { return spliced(done, inner..., rest...); }, step.steps);
+  } else if constexpr (ReadBackOperation<Step> && ReadOperation<Last<NoReads, Steps...>>) {
+    return spliced(
+        with_last(done, std::make_index_sequence<kDone - 1>{}, read_back(step, std::get<kDone - 1>(done))),
+        rest...);
+  } else if constexpr (ReadBackOperation<Step> && requires { typename OutputOf<TypeList<>, Steps...>; }) {
+    return spliced(std::make_tuple(read_back(step, as_one(done))), rest...);
+  } else {
+    return spliced(std::tuple_cat(done, std::make_tuple(step)), rest...);
+  }
+}
+
+/// Calls `run` with the spliced steps.
+template <class Run, class... Steps>
+void with_spliced(const Run& run, const Steps&... steps) {
+  if constexpr (((HasSteps<Steps> || ReadBackOperation<Steps>) || ...)) {
+    std::apply(run, spliced(std::tuple<>(), steps...));
+  } else {
+    run(steps...);
+  }
+}
+
 }  // namespace detail
+
+template <class... Steps>
+auto chain(const Steps&... steps) {
+  static_assert(sizeof...(Steps) > 0, "lanefuse: a chain needs at least one step");
+  return detail::as_one(detail::spliced(std::tuple<>(), steps...));
+}
+
 }  // namespace lanefuse

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/chain.h>
-#include <lanefuse/core/execution_model/workload.h>
 
 namespace lanefuse {
 namespace detail {
@@ -12,8 +11,24 @@ bool is_dense_over(const Extent& extent, const Step& step) {
   if constexpr (Direct<Step>) {
     const auto& view = step.contiguous_data();
     return view.layout().is_dense() && view.extent() == extent;
+  } else if constexpr (HasSteps<Step>) {
+    return std::apply([&](const auto&... inner) { return (is_dense_over(extent, inner) && ...); },
+                      step.steps);
   } else {
     return !Accesses<Step>;
+  }
+}
+
+template <TF kFusion, AnyStream Stream, class... Steps>
+void run_transform(Stream stream, const Steps&... steps) {
+  if constexpr (check_transform<Steps...>()) {
+    TouchedViews views("execute_operations");
+    Workload work = checked_workload(views, stream, steps...);
+    if (work.extent.elements() == 0) return;
+    // One long row has one remainder, however narrow or odd the real rows are.
+    if (kFusion == TF::ENABLED && (is_dense_over(work.extent, steps) && ...))
+      work.extent = {work.extent.elements()};
+    Backend<Stream>::template rows<kFusion>(stream, work, TransformDPP{}, steps...);
   }
 }
 
@@ -22,16 +37,8 @@ bool is_dense_over(const Extent& extent, const Step& step) {
 /// Runs a chain, read → operations → write, on every element in one pass.
 template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Steps>
 void execute_operations(Stream stream, const Steps&... steps) {
-  if constexpr ((detail::kIsScan<Steps> || ...)) {
-    static_assert(detail::kNever<Steps...>, "lanefuse: a chain with a Scan is run by execute_scan");
-  } else if constexpr (detail::check_chain(detail::TypeList<>{}, detail::TypeList<Steps...>{})) {
-    detail::Workload work = detail::checked_workload("execute_operations", stream, {}, steps...);
-    if (work.extent.elements() == 0) return;
-    // One long row has one remainder, however narrow or odd the real rows are.
-    if (kFusion == TF::ENABLED && (detail::is_dense_over(work.extent, steps) && ...))
-      work.extent = {work.extent.elements()};
-    detail::Backend<Stream>::template rows<kFusion>(stream, work, detail::TransformDPP{}, steps...);
-  }
+  detail::with_spliced([&](const auto&... step) { detail::run_transform<kFusion>(stream, step...); },
+                       steps...);
 }
 
 }  // namespace lanefuse

@@ -49,20 +49,19 @@ struct Partition {
 template <AnyStream Stream, ReadOperation Keys, WriteOperation Destinations, WriteOperation Groups>
 void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys,
                        const Destinations& destinations, const Groups& groups) {
-  static_assert(std::integral<detail::ValueOf<Keys>>, "lanefuse: a partition's keys must be integers");
-  static_assert(std::same_as<detail::ValueOf<Destinations>, int32_t>,
+  static_assert(std::integral<ValueOf<Keys>>, "lanefuse: a partition's keys must be integers");
+  static_assert(std::same_as<ValueOf<Destinations>, int32_t>,
                 "lanefuse: a partition's destinations are int32_t");
-  static_assert(std::same_as<detail::ValueOf<Groups>, Group>,
-                "lanefuse: a partition's groups are written as Group");
+  static_assert(std::same_as<ValueOf<Groups>, Group>, "lanefuse: a partition's groups are written as Group");
   constexpr const char* kName = "execute_partition";
-  const Extent items = detail::extent_of(keys);
-  const Extent group_extent = detail::extent_of(groups);
+  const Extent items = extent_of(keys);
+  const Extent group_extent = extent_of(groups);
   if (items.depth != 1 || items.elements() > std::numeric_limits<int32_t>::max()) {
     detail::refuse(kName, "keys must be one plane of fewer than 2^31 items, but has extent ", items);
   }
-  if (detail::extent_of(destinations) != items) {
+  if (extent_of(destinations) != items) {
     detail::refuse(kName, "destinations must have the keys' extent ", items, ", but has ",
-                   detail::extent_of(destinations));
+                   extent_of(destinations));
   }
   if (group_extent.rows() != 1 || group_extent.width < 1 || group_extent.width > kMaxGroups) {
     detail::refuse(kName, "groups must be one row of 1 to ", kMaxGroups, " entries, but has extent ",
@@ -71,8 +70,11 @@ void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys,
   const detail::Partition<Keys, Destinations, Groups> partition{
       keys, destinations, groups, static_cast<int>(items.elements()), static_cast<int>(group_extent.width)};
   detail::check_scratch(kName, scratch, partition_scratch_bytes(partition.items, partition.group_count));
+  detail::TouchedViews views(kName, scratch);
   // Keys are read twice, so they can't be overwritten: marking them PerRow says so.
-  detail::inspect(kName, stream, scratch, [](auto /*summaries*/) {}, PerRow{keys}, destinations, groups);
+  const PerRow<Keys> marked_keys{keys};
+  views.add_operands(0, marked_keys, destinations, groups);
+  views.check(stream);
   detail::Backend<Stream>::partition(stream, scratch, partition);
 }
 

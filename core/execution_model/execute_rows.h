@@ -18,7 +18,12 @@ void execute_rows(Stream stream, const Program& program, const Operands&... oper
   static_assert(!kAllAccess || kHasRows,
                 "lanefuse: execute_rows needs one operand that is neither PerRow nor Table");
   if constexpr (kAllAccess && kHasRows) {
-    const detail::Workload work = detail::checked_workload("execute_rows", stream, {}, operands...);
+    detail::TouchedViews views("execute_rows");
+    const detail::Workload work = detail::checked_workload(views, stream, operands...);
+    if constexpr (detail::kind_of<Program>() != RowKind::kColumnwise &&
+                  (detail::HasPlaneExtents<Operands> || ...))
+      detail::check_full_widths("execute_rows", std::array{detail::summarize(operands)...},
+                                work.extent.width);
     if (detail::kind_of<Program>() == RowKind::kSelecting && work.extent.width > kMaxSelectionLength) {
       detail::refuse("execute_rows", "a kSelecting program takes rows of at most ", kMaxSelectionLength,
                      " elements, but these have ", work.extent.width);

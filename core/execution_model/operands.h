@@ -63,13 +63,45 @@ struct RowEntries {
   [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, size); }
 };
 
-/// A Table operand in exec(). A row outside it reads as zeros and drops what is stored.
+/// One row of a Table. If it is absent, it reads as zeros and drops what is stored.
+template <class Op, TF kFusion>
+class TableRow : public AdapterTypes<Op> {
+  using Adapter = ThreadFusionAdapter<Op, kFusion>;
+
+ public:
+  // For a Pitched, the arithmetic is cheaper than a branch.
+  LF_FN TableRow(const Op& op, Position start, bool present)
+      : adapter_(kIsPitched<Op> || present ? std::optional(Adapter(op, start)) : std::nullopt),
+        present_(present) {}
+
+  template <class Simd>
+  [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
+    return !present_ || adapter_->template is_wide<Simd>(x, count);
+  }
+
+  template <class Slot>
+  [[nodiscard]] LF_FN auto load(Slot slot) const {
+    if (!adapter_) return Slot::Simd::broadcast(ValueOf<Op>{});
+    if (!present_) slot.count = 0;
+    return adapter_->load(slot);
+  }
+
+  LF_FN void store(const auto& slot, const auto& pack) const {
+    if (present_) adapter_->store(slot, pack);
+  }
+
+ private:
+  std::optional<Adapter> adapter_;
+  bool present_;
+};
+
+/// A Table operand in exec().
 template <class Op, TF kFusion>
 struct TableRows {
   const Op* op;
   int64_t window_start;
 
-  LF_FN ThreadFusionAdapter<Op, kFusion, true> operator[](int64_t index) const {
+  LF_FN TableRow<Op, kFusion> operator[](int64_t index) const {
     return {*op, {window_start, index, 0}, contains(index)};
   }
   [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, extent_of(*op).height); }
@@ -84,48 +116,15 @@ LF_FN decltype(auto) bind_to_window(const Operand& operand, Position start) {
                                                         extent_of(operand.op).width};
   } else if constexpr (kIsTable<Operand>) {
     return TableRows<Op, kFusion>{&operand.op, start.x};
-  } else if constexpr (Accesses<Op>) {
-    return ThreadFusionAdapter<Op, kFusion>(operand, start);
   } else {
-    return operand;
+    return adapted<kFusion>(operand, start);
   }
 }
 
-/// Whether lowered() may be used, given that rows are whole packs long.
-template <class Simd, class Operand>
-bool can_lower(const Operand& operand) {
-  if constexpr (!Direct<Unmarked<Operand>>) {
-    return true;
-  } else if constexpr (kIsPerRow<Operand>) {
-    return has_small_pitches(operand.op);
-  } else {
-    return has_small_pitches(unmarked(operand)) && is_wide_throughout<Simd>(unmarked(operand));
-  }
-}
-
-/// The operand with its view replaced by a Pitched.
-template <class Operand>
-auto lowered(const Operand& operand) {
-  if constexpr (!Direct<Unmarked<Operand>>) {
-    return operand;
-  } else if constexpr (kIsPerRow<Operand>) {
-    return PerRow{pitched(operand.op)};
-  } else if constexpr (kIsTable<Operand>) {
-    return Table{pitched(operand.op)};
-  } else {
-    return pitched(operand);
-  }
-}
-
-/// The size of the elements that an operand moves in packs, or 0 if it moves none.
-template <class Operand>
-consteval size_t packed_element_size() {
-  if constexpr (Accesses<Unmarked<Operand>> && !kIsPerRow<Operand>) {
-    return sizeof(ValueOf<Unmarked<Operand>>);
-  } else {
-    return 0;
-  }
-}
+/// What the operands move in packs. A PerRow moves single values.
+template <class... Operands>
+inline constexpr Traffic kTrafficOf =
+    ((kIsPerRow<Operands> ? Traffic{} : traffic_of<Unmarked<Operands>>()) | ...);
 
 }  // namespace detail
 }  // namespace lanefuse

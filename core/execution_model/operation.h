@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <limits>
 #include <type_traits>
 
 #include <lanefuse/core/data/view.h>
@@ -9,13 +10,20 @@
 
 namespace lanefuse {
 
-/// What a wrapper's `forwarded_access(position)` returns: the wrapped Operation and the position in it.
-/// A null `op` says that nothing is there, and leaves the access to the wrapper's own exec().
+/// What a wrapper's `forwarded_access(position)` returns: the wrapped Operation and the position in it. A
+/// wrapper of planar pixels returns a std::array of these, one for each channel.
 template <class Op>
 struct ForwardedAccess {
+  /// Null says that nothing is there, and leaves the access to the wrapper's own exec().
   const Op* op;
   Position position;
+  /// An optional promise, which saves asking for each column: this many go on to neighbouring columns of
+  /// `op`. With a null `op`, they all read as the same value, and writes to them are dropped.
+  int64_t columns = 0;
 };
+
+/// The promise of a wrapper that never parts neighbours.
+inline constexpr int64_t kAllColumns = std::numeric_limits<int64_t>::max();
 
 namespace detail {
 
@@ -24,6 +32,9 @@ concept HasContiguousData = requires(const Op& op) { op.contiguous_data().layout
 
 template <class Op>
 concept HasForwardedAccess = requires(const Op& op) { op.forwarded_access(Position{}).op; };
+
+template <class Op>
+concept ForwardsChannels = requires(const Op& op) { op.forwarded_access(Position{})[0].op; };
 
 template <class Op>
 concept HasExtent = requires(const Op& op) {
@@ -52,6 +63,11 @@ template <class Op, class... Values>
 concept ComputeOperation = !detail::MemoryOperation<Op> && requires(const Op& op, Values... values) {
   requires !std::is_void_v<decltype(op.exec(values...))>;
 };
+
+/// `static constexpr bool kReadsBack = true`, and an `over(read)` that returns a Read. In a chain, that takes
+/// the place of the Read before it.
+template <class Op>
+concept ReadBackOperation = Op::kReadsBack;
 
 /// `T identity() const`, and an `exec()` that combines two T.
 template <class Op>
@@ -82,12 +98,29 @@ struct MemoryTraits<Op> {
 template <class Op>
 concept Accesses = MemoryTraits<Op>::kReads || MemoryTraits<Op>::kWrites;
 
+}  // namespace detail
+
 /// The type that a Read gives or a Write takes.
 template <class Op>
-using ValueOf = typename MemoryTraits<Op>::Value;
+using ValueOf = typename detail::MemoryTraits<Op>::Value;
+
+template <detail::MemoryOperation Op>
+LF_FN Extent extent_of(const Op& op) {
+  if constexpr (detail::HasExtent<Op>) {
+    return op.extent();
+  } else {
+    return op.contiguous_data().extent();
+  }
+}
+
+namespace detail {
 
 template <class Op, class... Values>
-using ResultOf = std::remove_cvref_t<decltype(std::declval<const Op&>().exec(std::declval<Values>()...))>;
+concept Applicable = ComputeOperation<Op, Values...> || (!MemoryOperation<Op> && PerChannel<Op, Values...> &&
+                                                         ComputeOperation<Op, ChannelOf<Values>...>);
+
+template <class Op, class... Values>
+using ResultOf = decltype(lanefuse::apply(std::declval<const Op&>(), std::declval<Values>()...));
 
 template <AssociativeOperation Op>
 using CombinedBy = decltype(std::declval<const Op&>().identity());
@@ -103,24 +136,17 @@ struct Exactly {
   operator U() const;
 };
 
-template <class Op>
-LF_FN Extent extent_of(const Op& op) {
-  if constexpr (HasExtent<Op>) {
-    return op.extent();
-  } else {
-    return op.contiguous_data().extent();
-  }
-}
-
 /// Whether `Op` can be applied to these values on every backend. If not, one static_assert says why.
 template <class Op, class... Values>
 consteval bool check_compute() {
-  if constexpr (!ComputeOperation<Op, Values...>) {
+  if constexpr (PerChannel<Op, Values...>) {
+    return check_compute<Op, ChannelOf<Values>...>();
+  } else if constexpr (!ComputeOperation<Op, Values...>) {
     static_assert(
         ComputeOperation<Op, Values...>,
         "lanefuse: this Operation has no const exec() that takes the values given to it and returns one");
     return false;
-  } else if constexpr (std::same_as<ResultOf<Op, Values...>, double>) {
+  } else if constexpr (std::same_as<ChannelOf<ResultOf<Op, Values...>>, double>) {
     static_assert(kNever<Op>, "lanefuse: arithmetic is in float; write constants as 0.5f");
     return false;
   } else if constexpr (HasPlainExec<Op>) {

@@ -107,11 +107,12 @@ class Row {
   /// The sum of a comparison is a count.
   template <class Value>
   [[nodiscard]] LF_FN auto sum(Value&& value) {
-    using T = std::conditional_t<std::same_as<WidenedOf<Value>, bool>, int32_t, WidenedOf<Value>>;
+    using Term = WidenedOf<Value>;
+    using T = std::conditional_t<std::same_as<ChannelOf<Term>, bool>, WithChannel<Term, int32_t>, Term>;
     return reduce(Sum<T>{}, lanefuse::cast<T>(std::forward<Value>(value)));
   }
   template <class Value>
-  [[nodiscard]] LF_FN float mean(Value&& value) {
+  [[nodiscard]] LF_FN auto mean(Value&& value) {
     return lanefuse::cast<float>(sum(std::forward<Value>(value))) / static_cast<float>(length());
   }
   template <class Value>
@@ -170,7 +171,8 @@ class Row {
         requires { requires !Operand::kReads; },
         "lanefuse: store() takes a Write operand, or one row of a Table");
     using To = typename Operand::Value;
-    static_assert(OneOf<To, From, Widened<From>> || (HalfFloat<To> && std::same_as<Widened<From>, float>),
+    static_assert(OneOf<To, From, Widened<From>> ||
+                      (HalfFloat<ChannelOf<To>> && std::same_as<Widened<From>, Widened<To>>),
                   "lanefuse: the value's type is not the one that this operand holds; cast it");
   }
 
@@ -207,6 +209,8 @@ class Row {
   Place place_;
 
   friend struct TransformDPP;
+  template <TF>
+  friend struct PerPlaneDPP;
 };
 
 /// What top_k() returns: a row of k elements that stores into PerRow operands.

@@ -5,6 +5,7 @@
 #include <lanefuse/core/error.h>
 #include <lanefuse/core/execution_model/operation.h>
 #include <lanefuse/core/math/cast.h>
+#include <lanefuse/core/math/operators.h>
 
 // A row value stands for one element in each column, and is computed only when the row stores, keeps or
 // reduces it. Each kind has a Value type, is_wide() as the adapter has it, and at(slot), which gives a pack.
@@ -29,6 +30,18 @@ struct Constant : OnChip {
   template <class Slot>
   [[nodiscard]] LF_FN auto at(const Slot& /*slot*/) const {
     return Slot::Simd::broadcast(value);
+  }
+};
+
+/// A pack that is at hand already.
+template <class T, class Pack>
+struct Given : OnChip {
+  using Value = T;
+  Pack pack;
+
+  template <class Slot>
+  [[nodiscard]] LF_FN Pack at(const Slot& /*slot*/) const {
+    return pack;
   }
 };
 
@@ -131,9 +144,10 @@ template <class Argument>
 LF_FN auto as_node(Argument&& argument) {
   using Plain = std::remove_cvref_t<Argument>;
   if constexpr (!RowValue<Plain>) {
-    static_assert(!std::same_as<Plain, double>, "lanefuse: arithmetic is in float; write constants as 0.5f");
+    static_assert(!std::same_as<ChannelOf<Plain>, double>,
+                  "lanefuse: arithmetic is in float; write constants as 0.5f");
     return Constant<Plain>{{}, argument};
-  } else if constexpr (requires { typename Plain::Reference; }) {
+  } else if constexpr (requires { argument.packs; }) {
     static_assert(std::is_lvalue_reference_v<Argument>, "lanefuse: give a kept value a name before using it");
     return typename Plain::Reference{{}, &argument};
   } else {
@@ -153,55 +167,18 @@ LF_FN auto applied(const Op& op, const Nodes&... nodes) {
   }
 }
 
+/// The `compute` of fold_steps() for row values.
+struct ComputeLater {
+  template <class Op, class... Nodes>
+  LF_FN auto operator()(const Op& op, const Nodes&... nodes) const {
+    return applied(op, nodes...);
+  }
+};
+
 /// Found by apply().
 template <class Op, class... Arguments>
 LF_FN auto defer(const Op& op, Arguments&&... arguments) {
   return applied(op, as_node(std::forward<Arguments>(arguments))...);
 }
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define LF_BINARY_OPERATOR(Name, symbol)                                            \
-  struct Name {                                                                     \
-    template <class A, class B>                                                     \
-    [[nodiscard]] LF_FN auto exec(A a, B b) const {                                 \
-      return a symbol b;                                                            \
-    }                                                                               \
-  };                                                                                \
-  LF_DETAIL_EITHER_LAST(LF_DETAIL_OVERLOAD_2, operator symbol, Name, LF_DETAIL_ROW) \
-  LF_DETAIL_OVERLOAD_2(operator symbol, Name, LF_DETAIL_EAGER, LF_DETAIL_ROW)
-#define LF_UNARY_OPERATOR(Name, symbol)        \
-  struct Name {                                \
-    template <class A>                         \
-    [[nodiscard]] LF_FN auto exec(A a) const { \
-      return symbol a;                         \
-    }                                          \
-  };                                           \
-  LF_DETAIL_OVERLOAD_1(operator symbol, Name, LF_DETAIL_ROW)
-// NOLINTEND(bugprone-macro-parentheses)
-
-LF_BINARY_OPERATOR(Plus, +)
-LF_BINARY_OPERATOR(Minus, -)
-LF_BINARY_OPERATOR(Times, *)
-LF_BINARY_OPERATOR(Over, /)
-LF_BINARY_OPERATOR(Remainder, %)
-LF_BINARY_OPERATOR(BitAnd, &)
-LF_BINARY_OPERATOR(BitOr, |)
-LF_BINARY_OPERATOR(BitXor, ^)
-LF_BINARY_OPERATOR(ShiftLeft, <<)
-LF_BINARY_OPERATOR(ShiftRight, >>)
-LF_BINARY_OPERATOR(IsEqual, ==)
-LF_BINARY_OPERATOR(IsUnequal, !=)
-LF_BINARY_OPERATOR(IsBelow, <)
-LF_BINARY_OPERATOR(IsAtMost, <=)
-LF_BINARY_OPERATOR(IsAbove, >)
-LF_BINARY_OPERATOR(IsAtLeast, >=)
-LF_BINARY_OPERATOR(Both, &&)
-LF_BINARY_OPERATOR(Either, ||)
-LF_UNARY_OPERATOR(Negated, -)
-LF_UNARY_OPERATOR(Inverted, ~)
-LF_UNARY_OPERATOR(Not, !)
-
-#undef LF_BINARY_OPERATOR
-#undef LF_UNARY_OPERATOR
 
 }  // namespace lanefuse::detail

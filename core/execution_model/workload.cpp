@@ -1,15 +1,35 @@
+#include <algorithm>
+
 #include <lanefuse/core/execution_model/workload.h>
 
 namespace lanefuse::detail {
 namespace {
 
+using Operands = std::span<const OperandSummary>;
+
 // How often a program picks from a table is unknown; this is the usual number of experts for a token.
 constexpr int64_t kAssumedPicksPerRow = 8;
 
-/// The first output with full rows, or else the first such input.
-const OperandSummary& leading_operand(std::span<const OperandSummary> operands) {
+bool is_batch(const OperandSummary& operand) { return operand.batch != nullptr; }
+
+Extent plane_of(const OperandSummary& batch, int64_t z) { return batch.plane_extent(batch.batch, z); }
+
+/// The first plane in use for which `test(z, extent)` holds.
+template <class Test>
+std::optional<int64_t> find_plane(const OperandSummary& operand, const Test& test) {
+  for (int64_t z = 0; is_batch(operand) && z < operand.extent.depth; ++z) {
+    const Extent plane = plane_of(operand, z);
+    if (plane.depth > 0 && test(z, plane)) return z;
+  }
+  return std::nullopt;
+}
+
+/// The operand that sets the extent: an output if one can, and a batch only if nothing else can.
+const OperandSummary& leading_operand(Operands operands) {
   return *std::ranges::max_element(operands, {}, [](const OperandSummary& operand) {
-    return operand.role != Role::kFullRows ? 0 : operand.writes ? 2 : 1;
+    return std::tuple(operand.role == Role::kFullRows, !is_batch(operand), operand.writes,
+                      !operand.broadcasts || operand.extent.depth != 1,
+                      !operand.broadcasts || operand.extent.height != 1);
   });
 }
 
@@ -22,53 +42,133 @@ bool same_planes(const Dims& a, const Dims& b) {
   return true;
 }
 
-bool fits(const OperandSummary& operand, const OperandSummary& leader) {
+bool fits(const OperandSummary& operand, const OperandSummary& leader, const Extent& extent) {
   const Extent& own = operand.extent;
-  if (operand.role != Role::kPerRow && own.width != leader.extent.width) return false;
+  // Batches are compared plane by plane, and one that uses no plane has no size.
+  if (is_batch(operand) && operand.role == Role::kFullRows &&
+      (is_batch(leader) || !find_plane(operand, [](auto...) { return true; })))
+    return own.depth == extent.depth;
+  if (operand.role != Role::kPerRow && own.width != extent.width) return false;
   if (operand.role == Role::kTable) return own.depth == 1;
-  const bool broadcasts = !operand.writes && operand.view != nullptr;
-  if (own.height != leader.extent.height && (!broadcasts || own.height != 1)) return false;
-  if (own.depth != leader.extent.depth) return broadcasts && own.depth == 1;
-  return operand.view == nullptr || leader.view == nullptr ||
-         same_planes(operand.view->footprint.layout->shape(), leader.view->footprint.layout->shape());
+  if (own.height != extent.height && (!operand.broadcasts || own.height != 1)) return false;
+  if (own.depth != extent.depth) return operand.broadcasts && own.depth == 1;
+  return operand.layout == nullptr || leader.layout == nullptr ||
+         same_planes(operand.layout->shape(), leader.layout->shape());
 }
 
-std::string describe(const OperandSummary& operand, std::span<const OperandSummary> operands) {
-  const std::string name = join("operand ", &operand - operands.data() + 1);
-  return operand.view != nullptr ? join(name, " of shape ", operand.view->footprint.layout->shape())
-                                 : join(name, " of extent ", operand.extent);
+ArgumentName name_of(const OperandSummary& operand, Operands operands, int chain = 0) {
+  return {"operand", static_cast<int>(&operand - operands.data() + 1), chain};
 }
 
-bool is_read_too(const OperandSummary& output, std::span<const OperandSummary> operands) {
-  return output.view != nullptr && std::ranges::any_of(operands, [&](const OperandSummary& input) {
-           return !input.writes && input.view != nullptr &&
-                  input.view->footprint.data == output.view->footprint.data;
-         });
+std::string describe(const OperandSummary& operand, Operands operands, int chain) {
+  const ArgumentName name = name_of(operand, operands, chain);
+  return operand.layout != nullptr ? join(name, " of shape ", operand.layout->shape())
+                                   : join(name, " of extent ", operand.extent);
+}
+
+void check_same_planes(Caller caller, const OperandSummary& a, const OperandSummary& b, Operands operands) {
+  const auto z = find_plane(a, [&](int64_t at, const Extent& own) {
+    const Extent other = plane_of(b, at);
+    return other.depth > 0 && other != own;
+  });
+  if (!z) return;
+  refuse(caller.pattern, "plane ", *z, " has extent ", plane_of(a, *z), " in ",
+         name_of(a, operands, caller.chain), ", but ", plane_of(b, *z), " in ",
+         name_of(b, operands, caller.chain));
+}
+
+/// Calls `visit(output, input)` for each view that is written and read.
+template <class Visit>
+void for_each_shared(std::span<const Argument> arguments, const Visit& visit) {
+  for (const Argument& output : arguments) {
+    if (!output.written || output.is_empty()) continue;
+    for (const Argument& input : arguments) {
+      if (!input.written && input.footprint.data == output.footprint.data) visit(output, input);
+    }
+  }
 }
 
 }  // namespace
 
-Workload check_extents(const char* pattern, std::span<const OperandSummary> operands) {
+Workload check_extents(Caller caller, Operands operands) {
   const OperandSummary& leader = leading_operand(operands);
   Workload work{leader.extent};
+  for (const OperandSummary& other : operands) {
+    if (!is_batch(leader) || other.role != Role::kFullRows) continue;
+    work.extent.width = std::max(work.extent.width, other.extent.width);
+    work.extent.height = std::max(work.extent.height, other.extent.height);
+  }
   if (std::min({work.extent.width, work.extent.height, work.extent.depth}) < 0) {
-    refuse(pattern, describe(leader, operands), " has a negative size");
+    refuse(caller.pattern, describe(leader, operands, caller.chain), " has a negative size");
   }
   for (const OperandSummary& operand : operands) {
     if (operand.role == Role::kNone) continue;
-    if (!fits(operand, leader))
-      refuse(pattern, describe(operand, operands), " does not fit ", describe(leader, operands));
-    if (operand.view != nullptr && operand.view->is_empty() && operand.extent.elements() > 0) {
-      refuse(pattern, describe(operand, operands), " has a null pointer");
+    if (!fits(operand, leader, work.extent)) {
+      refuse(caller.pattern, describe(operand, operands, caller.chain), " does not fit ",
+             describe(leader, operands, caller.chain));
+    }
+    if (is_batch(operand) && operand.role == Role::kFullRows) {
+      for (const OperandSummary& earlier : std::span(operands.data(), &operand)) {
+        if (is_batch(earlier) && earlier.role == Role::kFullRows)
+          check_same_planes(caller, earlier, operand, operands);
+      }
     }
     const int64_t rows = operand.role == Role::kTable
                              ? std::min(operand.extent.height, kAssumedPicksPerRow * work.extent.rows())
                              : work.extent.rows();
     (operand.writes ? work.bytes_written : work.bytes_read) +=
         rows * operand.extent.width * operand.element_size;
-    work.in_place = work.in_place || (operand.writes && is_read_too(operand, operands));
   }
   return work;
+}
+
+void check_full_widths(const char* pattern, Operands operands, int64_t width) {
+  for (const OperandSummary& operand : operands) {
+    if (operand.role != Role::kFullRows) continue;
+    if (const auto z =
+            find_plane(operand, [&](int64_t, const Extent& plane) { return plane.width != width; })) {
+      refuse(pattern, "a program that reduces its rows needs planes of one width, but plane ", *z, " of ",
+             name_of(operand, operands), " has width ", plane_of(operand, *z).width, " and not ", width);
+    }
+  }
+}
+
+void check_planes_alike(const OperandSummary& source) {
+  const Extent largest{source.extent.width, source.extent.height};
+  if (const auto z = find_plane(source, [&](int64_t, const Extent& plane) { return plane != largest; })) {
+    refuse("chain", "plane ", *z, " has extent ", plane_of(source, *z), " and not ", largest,
+           "; in a batch of mixed sizes, a Crop, Resize or Border must come directly after the BatchRead, or "
+           "be part of its planes");
+  }
+}
+
+TouchedViews::TouchedViews(const char* pattern) : pattern_(pattern) {
+  arguments_.reserve(sizeof(room_) / sizeof(Argument) - 1);
+}
+
+TouchedViews::TouchedViews(const char* pattern, const Scratch& scratch) : TouchedViews(pattern) {
+  arguments_.emplace_back(ArgumentName{"scratch"}, scratch);
+}
+
+void TouchedViews::add_view(Argument argument, bool writes) {
+  const Layout& layout = *argument.footprint.layout;
+  if (argument.footprint.data == nullptr && layout.extent().elements() > 0)
+    refuse(pattern_, argument.name, " of shape ", layout.shape(), " has a null pointer");
+  argument.written = argument.written && writes;
+  arguments_.push_back(argument);
+}
+
+bool TouchedViews::work_in_place() const {
+  bool shared = false;
+  for_each_shared(arguments_, [&](const Argument&, const Argument&) { shared = true; });
+  return shared;
+}
+
+void TouchedViews::check_nothing_is_read_back() const {
+  for_each_shared(arguments_, [&](const Argument& output, const Argument& input) {
+    if (input.name.number > output.name.number)
+      refuse(pattern_, input.name, " reads what ", output.name, " writes before it");
+  });
 }
 
 }  // namespace lanefuse::detail

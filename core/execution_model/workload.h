@@ -1,30 +1,15 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
-#include <tuple>
+#include <memory_resource>
+#include <vector>
 
 #include <lanefuse/core/data/checks.h>
 #include <lanefuse/core/execution_model/operands.h>
 
 // What a pattern learns from its operands on the host, and checks, before it hands them to a backend.
 
-namespace lanefuse {
-
-/// The views that a Read or Write touches, as a tuple, so that patterns can check their device and overlap.
-/// An Operation without `contiguous_data` lists them in an optional `views()`.
-template <class Op>
-auto views_of(const Op& op) {
-  if constexpr (requires { op.views(); }) {
-    return op.views();
-  } else if constexpr (detail::HasContiguousData<Op>) {
-    return std::make_tuple(op.contiguous_data());
-  } else {
-    return std::tuple<>();
-  }
-}
-
-namespace detail {
+namespace lanefuse::detail {
 
 /// Each backend specialises this for its stream, with the static functions rows, scan and partition.
 template <class Stream>
@@ -44,63 +29,129 @@ struct Workload {
 
 enum class Role : uint8_t { kNone, kFullRows, kPerRow, kTable };
 
+/// A batch: its planes have their own sizes, and depth 0 if they are not used.
+template <class Op>
+concept HasPlaneExtents = requires(const Op& op) { op.plane_extent(int64_t{0}); };
+
+/// Its one row or plane can serve for all.
+template <class Op>
+concept Broadcasts = ReadOperation<Op> && (Direct<Op> || Op::kBroadcasts);
+
 /// An operand without its type.
 struct OperandSummary {
   Role role = Role::kNone;
   bool writes = false;
-  Extent extent;
+  bool broadcasts = false;
+  Extent extent{};
   int64_t element_size = 0;
-  const Argument* view = nullptr;  // Set for a Direct Operation.
+  const Layout* layout = nullptr;  // Set for a Direct Operation.
+  const void* batch = nullptr;     // Set with the function below, for an Operation with plane extents.
+  Extent (*plane_extent)(const void* batch, int64_t z) = nullptr;
+};
+
+template <class Operand>
+OperandSummary summarize(const Operand& operand) {
+  using Op = Unmarked<Operand>;
+  OperandSummary summary;
+  if constexpr (Accesses<Op>) {
+    const Op& op = unmarked(operand);
+    summary = {kIsPerRow<Operand>  ? Role::kPerRow
+               : kIsTable<Operand> ? Role::kTable
+                                   : Role::kFullRows,
+               MemoryTraits<Op>::kWrites, Broadcasts<Op>, extent_of(op), sizeof(ValueOf<Op>)};
+    if constexpr (Direct<Op>) summary.layout = &op.contiguous_data().layout();
+    if constexpr (HasPlaneExtents<Op>) {
+      summary.batch = &op;
+      summary.plane_extent = [](const void* batch, int64_t z) {
+        return static_cast<const Op*>(batch)->plane_extent(z);
+      };
+    }
+  }
+  return summary;
+}
+
+/// Whom errors name: a pattern, and one of its chains if it has several.
+struct Caller {
+  const char* pattern;
+  int chain = 0;
 };
 
 /// Finds the extent to run over, and refuses operands that don't fit it.
-Workload check_extents(const char* pattern, std::span<const OperandSummary> operands);
+Workload check_extents(Caller caller, std::span<const OperandSummary> operands);
 
-template <class Operand, class Views>
-OperandSummary summarize(const Operand& operand, const Views& views, int number, Argument*& next_argument) {
-  using Op = Unmarked<Operand>;
-  if constexpr (Accesses<Op>) {
-    const Role role = kIsPerRow<Operand> ? Role::kPerRow : kIsTable<Operand> ? Role::kTable : Role::kFullRows;
-    // Only a plain access is sure to read and write an element from the same thread.
-    const InPlace in_place = Direct<Op> && role == Role::kFullRows ? InPlace::kAllowed : InPlace::kRefused;
-    const Argument* const first = next_argument;
-    const auto add = [&](const auto& view) {
-      *next_argument = Argument({"operand", number}, view, in_place);
-      next_argument->written = next_argument->written && MemoryTraits<Op>::kWrites;
-      ++next_argument;
-    };
-    std::apply([&](const auto&... view) { (add(view), ...); }, views);
-    return {role, MemoryTraits<Op>::kWrites, extent_of(unmarked(operand)), sizeof(ValueOf<Op>),
-            Direct<Op> ? first : nullptr};
-  } else {
-    return {};
-  }
-}
+/// Refuses a batch whose padding would count as part of its rows.
+void check_full_widths(const char* pattern, std::span<const OperandSummary> operands, int64_t width);
 
-/// Checks the operands' memory and that of `scratch`, and passes their summaries to `finish`.
-template <AnyStream Stream, class Finish, class... Operands>
-auto inspect(const char* pattern, Stream stream, const Scratch& scratch, const Finish& finish,
-             const Operands&... operands) {
-  const auto with_views = [&](const auto&... views) {
-    std::array<Argument, (std::tuple_size_v<std::remove_cvref_t<decltype(views)>> + ... + 1)> arguments;
-    arguments.back() = Argument({"scratch"}, scratch);
-    Argument* next_argument = arguments.data();
+/// Refuses a batch whose padding a ReadBack Operation would sample.
+void check_planes_alike(const OperandSummary& source);
+
+/// The views that one launch touches.
+class TouchedViews {
+ public:
+  explicit TouchedViews(const char* pattern);
+  TouchedViews(const char* pattern, const Scratch& scratch);
+
+  template <class... Operands>
+  void add_operands(int chain, const Operands&... operands) {
     int number = 0;
-    const std::array summaries{summarize(operands, views, ++number, next_argument)...};
-    check_memory(pattern, stream, std::span<const Argument>(arguments));
-    return finish(std::span<const OperandSummary>(summaries));
+    // Only a plain access to full rows is sure to read and write an element from the same thread.
+    (add_part(unmarked(operands), {"operand", ++number, chain}, MemoryTraits<Unmarked<Operands>>::kWrites,
+              Accesses<Operands> ? InPlace::kAllowed : InPlace::kRefused),
+     ...);
+  }
+
+  [[nodiscard]] const char* pattern() const { return pattern_; }
+  void check(AnyStream auto stream) const { check_memory(pattern_, stream, std::span(arguments_)); }
+  /// Whether an output is an input too.
+  [[nodiscard]] bool work_in_place() const;
+  /// Refuses a Read of what an earlier step writes.
+  void check_nothing_is_read_back() const;
+
+ private:
+  struct AnyVisitor {
+    void operator()(const auto& part) const;
   };
-  return with_views(views_of(unmarked(operands))...);
+
+  template <class Part>
+  void add_part(const Part& part, ArgumentName name, bool writes, InPlace in_place) {
+    if constexpr (requires { Argument(name, part); }) {
+      add_view(Argument(name, part, in_place), writes);
+    } else if constexpr (requires { part.for_each_part(AnyVisitor{}); }) {
+      part.for_each_part(
+          [&](auto& inner) { add_part(inner, name, writes, HasSteps<Part> ? in_place : InPlace::kRefused); });
+    } else if constexpr (HasContiguousData<Part>) {
+      static_assert(std::is_lvalue_reference_v<decltype(part.contiguous_data())>,
+                    "lanefuse: contiguous_data() must return a reference to the view");
+      add_part(part.contiguous_data(), name, writes, Direct<Part> ? in_place : InPlace::kRefused);
+    }
+  }
+
+  void add_view(Argument argument, bool writes);
+
+  const char* pattern_;
+  std::array<std::byte, 1024> room_;  // Only batches have views enough to need the heap.
+  std::pmr::monotonic_buffer_resource resource_{room_.data(), room_.size()};
+  std::pmr::vector<Argument> arguments_{&resource_};
+};
+
+/// What a CUDA kernel's parameters hold, less the backend's own. The CPU has the limit too, so that what
+/// compiles on a laptop deploys.
+inline constexpr size_t kMaxOperandBytes = 32'500;
+
+template <class... Operands>
+consteval void check_operand_bytes() {
+  static_assert((sizeof(Operands) + ...) <= kMaxOperandBytes,
+                "lanefuse: a launch's Operations must fit in 32 KB; give its batches fewer planes");
 }
 
 template <AnyStream Stream, class... Operands>
-Workload checked_workload(const char* pattern, Stream stream, const Scratch& scratch,
-                          const Operands&... operands) {
-  const auto finish = [&](std::span<const OperandSummary> summaries) {
-    return check_extents(pattern, summaries);
-  };
-  return inspect(pattern, stream, scratch, finish, operands...);
+Workload checked_workload(TouchedViews& views, Stream stream, const Operands&... operands) {
+  check_operand_bytes<Operands...>();
+  views.add_operands(0, operands...);
+  views.check(stream);
+  Workload work = check_extents({views.pattern()}, std::array{summarize(operands)...});
+  work.in_place = views.work_in_place();
+  return work;
 }
 
-}  // namespace detail
-}  // namespace lanefuse
+}  // namespace lanefuse::detail

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <type_traits>
 #include <utility>
 
-#include <lanefuse/core/annotation.h>
+#include <lanefuse/core/data/pixel.h>
 
 // An exec() sees one of three kinds of value: a plain scalar, a backend's vector of lanes, or a lazy row
 // value. The last two are known here only by a tag and reached by argument-dependent lookup, so that the
-// vocabulary needs neither Highway nor the row pattern.
+// vocabulary needs neither Highway nor the row pattern. A Pixel holds scalars or vectors.
 
 namespace lanefuse {
 namespace detail {
@@ -33,11 +34,28 @@ template <Vector V>
 struct LaneOf<V> {
   using Type = typename V::Lane;
 };
+template <Vector V, int N>
+struct LaneOf<Pixel<V, N>> {
+  using Type = Pixel<typename V::Lane, N>;
+};
 template <class V>
 using Lane = typename LaneOf<V>::Type;
 
 template <class T, class... Choices>
 concept OneOf = (std::same_as<T, Choices> || ...);
+
+template <class Op, class... Values>
+concept Takes = requires(const Op& op, Values... values) { op.exec(values...); };
+
+/// An Operation that can't take whole pixels is applied to each channel.
+template <class Op, class... Values>
+concept PerChannel = (AnyPixel<Values> || ...) && !Takes<Op, Lane<std::remove_cvref_t<Values>>...>;
+
+template <class... Values>
+inline constexpr int kMostChannels = std::max({kChannelsOf<Values>...});
+
+template <class... Values>
+concept SameChannels = ((NoPixel<Values> || kChannelsOf<Values> == kMostChannels<Values...>) && ...);
 
 }  // namespace detail
 
@@ -46,7 +64,12 @@ template <class Op, class... Values>
 LF_FN auto apply(const Op& op, Values&&... values) {
   if constexpr ((detail::RowValue<Values> || ...)) {
     return defer(op, std::forward<Values>(values)...);
-  } else if constexpr (detail::LaneByLane<Op> && (detail::Vector<Values> || ...)) {
+  } else if constexpr (detail::PerChannel<Op, Values...>) {
+    static_assert(detail::SameChannels<Values...>,
+                  "lanefuse: these pixels differ in their number of channels");
+    return detail::generate_pixel<detail::kMostChannels<Values...>>(
+        [&](int channel) { return lanefuse::apply(op, detail::channel_of(values, channel)...); });
+  } else if constexpr (detail::LaneByLane<Op> && (detail::Vector<detail::ChannelOf<Values>> || ...)) {
     return lanewise_exec(op, values...);
   } else {
     return op.exec(values...);

@@ -18,8 +18,8 @@ struct Sum {
 
   template <class V>
   [[nodiscard]] LF_FN V exec(V a, V b) const {
-    if constexpr (std::signed_integral<T>) {
-      using Unsigned = std::make_unsigned_t<T>;
+    if constexpr (std::signed_integral<detail::ChannelOf<T>>) {
+      using Unsigned = std::make_unsigned_t<detail::ChannelOf<T>>;
       return lanefuse::cast<T>(lanefuse::cast<Unsigned>(a) + lanefuse::cast<Unsigned>(b));
     } else {
       return a + b;
@@ -28,18 +28,28 @@ struct Sum {
 };
 
 template <class T>
-struct Max : detail::Greater {
+struct Max {
   [[nodiscard]] LF_FN T identity() const {
-    using Limits = std::numeric_limits<T>;
+    using Limits = std::numeric_limits<detail::ChannelOf<T>>;
     return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  }
+
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V a, V b) const {
+    return lanefuse::max(a, b);
   }
 };
 
 template <class T>
-struct Min : detail::Lesser {
+struct Min {
   [[nodiscard]] LF_FN T identity() const {
-    using Limits = std::numeric_limits<T>;
+    using Limits = std::numeric_limits<detail::ChannelOf<T>>;
     return Limits::has_infinity ? Limits::infinity() : Limits::max();
+  }
+
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V a, V b) const {
+    return lanefuse::min(a, b);
   }
 };
 

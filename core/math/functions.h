@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include <lanefuse/core/math/cast.h>
+#include <lanefuse/core/math/operators.h>
 #include <lanefuse/core/math/primitives.h>
 
 // Each function is defined once, from the primitives, so that every backend gives the same bits. The
@@ -24,28 +25,28 @@ LF_FN V polynomial(V x, float highest, Floats... rest) {
 }
 
 struct IsNan {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN auto exec(V x) const {
     return x != x;  // NOLINT(misc-redundant-expression)
   }
 };
 
 struct Greater {
-  template <class A, class B>
+  template <NoPixel A, NoPixel B>
   [[nodiscard]] LF_FN auto exec(A a, B b) const {
     return lanefuse::select(a >= b || IsNan{}.exec(a), a, b);
   }
 };
 
 struct Lesser {
-  template <class A, class B>
+  template <NoPixel A, NoPixel B>
   [[nodiscard]] LF_FN auto exec(A a, B b) const {
     return lanefuse::select(a <= b || IsNan{}.exec(a), a, b);
   }
 };
 
 struct Abs {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     if constexpr (std::same_as<Lane<V>, float>) {
       return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(x) & 0x7fffffffU);
@@ -62,14 +63,14 @@ LF_FN V with_sign_of(V x, V magnitude) {
 }
 
 struct Rsqrt {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     return 1.0F / lanefuse::sqrt(x);
   }
 };
 
 struct Exp {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     // Past these the result is 0 or infinite anyway. NaN passes through.
     x = lanefuse::select(x < -105.0F, -105.0F, lanefuse::select(x > 89.0F, 89.0F, x));
@@ -88,7 +89,7 @@ struct Exp {
 };
 
 struct Sigmoid {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     const V decay = Exp{}.exec(-Abs{}.exec(x));
     return lanefuse::select(x < 0.0F, decay, 1.0F) / (1.0F + decay);
@@ -96,7 +97,7 @@ struct Sigmoid {
 };
 
 struct Tanh {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     const V size = Abs{}.exec(x);
     const V square = x * x;
@@ -109,7 +110,7 @@ struct Tanh {
 };
 
 struct Erf {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     const V size = Lesser{}.exec(Abs{}.exec(x), 4.0F);  // From 4 on, erf rounds to 1.
     const V series = polynomial(size * size, 7.88912294e-05F, -0.000802084222F, 0.00518953567F,

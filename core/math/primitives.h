@@ -13,7 +13,7 @@ namespace lanefuse {
 namespace detail {
 
 struct Select {
-  template <class C, class A, class B>
+  template <NoPixel C, NoPixel A, NoPixel B>
   [[nodiscard]] LF_FN auto exec(C condition, A a, B b) const {
     if constexpr (Vector<C> || Vector<A> || Vector<B>) {
       return lanewise_select(condition, a, b);
@@ -24,7 +24,7 @@ struct Select {
 };
 
 struct Fma {
-  template <class A, class B, class C>
+  template <NoPixel A, NoPixel B, NoPixel C>
   [[nodiscard]] LF_FN auto exec(A a, B b, C c) const {
     static_assert(
         std::same_as<Lane<A>, float> && std::same_as<Lane<B>, float> && std::same_as<Lane<C>, float>,
@@ -38,7 +38,7 @@ struct Fma {
 };
 
 struct Sqrt {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     static_assert(std::same_as<Lane<V>, float>, "lanefuse: sqrt takes a float; write constants as 0.5f");
     if constexpr (Vector<V>) {
@@ -51,7 +51,7 @@ struct Sqrt {
 
 template <class To>
 struct BitCast {
-  template <class V>
+  template <NoPixel V>
   [[nodiscard]] LF_FN auto exec(V x) const {
     if constexpr (Vector<V>) {
       return lanewise_bit_cast(std::type_identity<To>{}, x);

@@ -16,10 +16,12 @@ double to_double(T value) {
   return static_cast<double>(static_cast<detail::Widened<T>>(value));
 }
 
+/// Pixels give one value for each channel.
 template <class T>
 std::vector<double> to_doubles(const std::vector<T>& values) {
-  std::vector<double> doubles(values.size());
-  std::ranges::transform(values, doubles.begin(), to_double<T>);
+  const std::span channels(detail::first_channel(values.data()), values.size() * detail::kChannelsOf<T>);
+  std::vector<double> doubles(channels.size());
+  std::ranges::transform(channels, doubles.begin(), to_double<detail::ChannelOf<T>>);
   return doubles;
 }
 
@@ -28,9 +30,11 @@ template <class T>
 std::vector<T> random_values(int64_t count, unsigned seed = 1, float scale = 2.0F) {
   std::mt19937 engine(seed);
   std::vector<T> values(static_cast<size_t>(count));
-  for (T& value : values) {
+  using Channel = detail::ChannelOf<T>;
+  for (Channel& value :
+       std::span(detail::first_channel(values.data()), values.size() * detail::kChannelsOf<T>)) {
     const float real = (static_cast<float>(engine()) * 0x1p-31F - 1.0F) * scale;
-    value = static_cast<T>(static_cast<detail::Widened<T>>(real));
+    value = static_cast<Channel>(static_cast<detail::Widened<Channel>>(real));
   }
   return values;
 }
@@ -41,9 +45,13 @@ double error_bound(double exact, double scale) {
   if constexpr (std::integral<T>) {
     return 0;
   } else {
-    constexpr double kRelative = std::same_as<T, bf16> ? 0x1p-7 : std::same_as<T, fp16> ? 0x1p-10 : 0;
+    constexpr double kRelative = std::same_as<T, bf16>   ? 0x1p-7
+                                 : std::same_as<T, fp16> ? 0x1p-10
+                                 : std::same_as<T, e4m3> ? 0x1p-4
+                                                         : 0;
     constexpr double kSmallest = std::same_as<T, bf16>   ? 0x1p-133
                                  : std::same_as<T, fp16> ? 0x1p-24
+                                 : std::same_as<T, e4m3> ? 0x1p-9
                                                          : 0x1p-149;
     return kRelative * std::abs(exact) + 2e-5 * scale + kSmallest;
   }

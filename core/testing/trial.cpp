@@ -14,17 +14,17 @@ constexpr size_t kGuardBytes = 256;
 /// Repeated, 0xffa5 is NaN in every float type and an unlikely integer.
 std::byte guard_byte(size_t offset) { return offset % 2 == 0 ? std::byte{0xa5} : std::byte{0xff}; }
 
-Layout placed(const Dims& shape, Placement placement) {
+Layout placed(const Dims& shape, int channels, Placement placement) {
   Dims strides = shape;
-  int64_t stride = placement.column_stride;
+  int64_t stride = placement.column_stride * channels;
   for (int dim = shape.rank() - 1; dim >= 0; --dim) {
     strides[dim] = stride;
     stride = stride * shape[dim] + (dim == shape.rank() - 1 ? placement.row_padding : 0);
   }
-  return {shape, strides};
+  return {shape, strides, channels};
 }
 
-/// Calls `visit(index, byte offset)` for each element, in row-major order.
+/// Calls `visit(index, byte offset)` for each channel of each element, in row-major order.
 template <class Visit>
 void for_each_element(const Layout& layout, size_t first_byte, size_t element_size, const Visit& visit) {
   const Extent extent = layout.extent();
@@ -32,7 +32,8 @@ void for_each_element(const Layout& layout, size_t first_byte, size_t element_si
   for (int64_t row = 0; row < extent.rows(); ++row) {
     for (int64_t x = 0; x < extent.width; ++x) {
       const int64_t offset = layout.offset({x, row % extent.height, row / extent.height});
-      visit(index++, first_byte + static_cast<size_t>(offset) * element_size);
+      for (int channel = 0; channel < layout.channels(); ++channel)
+        visit(index++, first_byte + static_cast<size_t>(offset + channel) * element_size);
     }
   }
 }
@@ -87,9 +88,10 @@ Trial Trial::with_and_without_fusion(Backend backend, const std::function<void(T
 
 const Trial::Array& Trial::add(Array array, const Dims& shape, const void* values, Placement placement) {
   const size_t size = array.element_size;
-  array.layout = placed(shape, placement);
+  array.layout = placed(shape, array.channels, placement);
   array.first_byte = kGuardBytes + static_cast<size_t>(placement.misalignment) * size;
-  const auto span = static_cast<size_t>(shape.rank() == 0 ? 1 : shape[0] * array.layout.strides()[0]);
+  const auto span =
+      static_cast<size_t>(shape.rank() == 0 ? array.channels : shape[0] * array.layout.strides()[0]);
   array.initial.resize(array.first_byte + span * size + kGuardBytes);
   for (size_t offset = 0; offset < array.initial.size(); ++offset) array.initial[offset] = guard_byte(offset);
   if (values != nullptr) {

@@ -40,6 +40,7 @@ class Mismatch : public std::runtime_error {
 std::optional<std::string> reason_to_skip(Backend backend);
 
 /// How to lay out an array, in elements. The default is dense and 256-byte aligned on a GPU.
+/// With pixels, the misalignment and the padding count channels.
 struct Placement {
   int64_t misalignment = 0;
   int64_t row_padding = 0;
@@ -99,16 +100,17 @@ class Trial {
   template <class T>
   [[nodiscard]] std::vector<std::remove_const_t<T>> values(const View<T>& view) const {
     std::vector<std::remove_const_t<T>> result(static_cast<size_t>(view.extent().elements()));
-    gather(view.data(), view.layout(), sizeof(T), result.data());
+    gather(view.data(), view.layout(), sizeof(detail::ChannelOf<T>), result.data());
     return result;
   }
 
-  /// Holds an output to the accuracy contract, against float64 values in row-major order.
+  /// Holds an output to the accuracy contract, against float64 values in row-major order, one for each
+  /// channel.
   template <class T>
   void expect_close(const View<T>& view, const std::vector<double>& exact) const {
     const std::vector<double> got = checked_doubles(view, exact);
-    const WorstError worst =
-        worst_error<std::remove_const_t<T>>(got, exact, static_cast<size_t>(view.extent().width));
+    const WorstError worst = worst_error<detail::ChannelOf<T>>(
+        got, exact, static_cast<size_t>(view.extent().width) * detail::kChannelsOf<T>);
     if (worst.over_bound > 1) fail_at(view.layout(), worst.index, got[worst.index], exact[worst.index]);
   }
 
@@ -130,7 +132,8 @@ class Trial {
 
   struct Array {
     Use use;
-    size_t element_size;
+    size_t element_size;  // Of one channel, as below.
+    int channels;
     bool (*is_nan)(const std::byte* element);
     detail::Layout layout{};
     size_t first_byte = 0;
@@ -145,8 +148,9 @@ class Trial {
   template <class T>
   View<T> make(Use use, const Dims& shape, const std::vector<T>* values, Placement placement) {
     if (values != nullptr) check_count(detail::Layout(shape), values->size());
-    const Array& array =
-        add({use, sizeof(T), holds_nan<T>}, shape, values != nullptr ? values->data() : nullptr, placement);
+    using Channel = detail::ChannelOf<T>;
+    const Array& array = add({use, sizeof(Channel), detail::kChannelsOf<T>, holds_nan<Channel>}, shape,
+                             values != nullptr ? values->data() : nullptr, placement);
     return {reinterpret_cast<T*>(array.memory->data() + array.first_byte), array.layout,
             array.memory->device()};
   }
@@ -165,7 +169,7 @@ class Trial {
   template <class T>
   [[nodiscard]] std::vector<double> checked_doubles(const View<T>& view,
                                                     const std::vector<double>& exact) const {
-    check_count(view.layout(), exact.size());
+    check_count(detail::AnyPixel<T> ? view.layout().with_channel_dim() : view.layout(), exact.size());
     return to_doubles(values(view));
   }
 

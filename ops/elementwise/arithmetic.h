@@ -1,8 +1,9 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/row_value.h>
+#include <lanefuse/core/math/functions.h>
 
-// Arithmetic steps for chains. `Add{2.0F}` adds a constant; `Add{}` adds the two values before it.
+// Arithmetic steps for chains. `Add{2.0F}` adds a constant, which may be a Pixel; `Add{}` adds the two values
+// before it. Types mix as in C++, so integers divide as integers.
 
 namespace lanefuse {
 namespace detail {
@@ -15,7 +16,7 @@ struct Arithmetic {
 
   template <class V>
   [[nodiscard]] LF_FN auto exec(V x) const {
-    return Binary{}.exec(x, constant);
+    return lanefuse::apply(Binary{}, x, constant);
   }
 };
 

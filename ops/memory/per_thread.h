@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/data/view.h>
+#include <lanefuse/core/execution_model/chain.h>
 
 namespace lanefuse {
 
@@ -11,6 +11,7 @@ struct PerThreadRead {
 
   [[nodiscard]] LF_FN T exec(Position at) const { return view[at]; }
   [[nodiscard]] LF_FN const View<const T>& contiguous_data() const { return view; }
+  [[nodiscard]] auto then(const auto&... steps) const { return chain(*this, steps...); }
 };
 template <class T>
 PerThreadRead(View<T>) -> PerThreadRead<std::remove_const_t<T>>;

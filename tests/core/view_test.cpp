@@ -66,12 +66,13 @@ TEST(Buffer, CopiesInAndOut) {
 std::multiset<const std::byte*> bytes_of(const Footprint& view) {
   std::multiset<const std::byte*> bytes;
   const lf::Extent extent = view.layout->extent();
-  for (int64_t i = 0; i < extent.elements() * view.element_size; ++i) {
-    const int64_t element = i / view.element_size;
+  const int64_t size = view.unit_size * view.layout->channels();
+  for (int64_t i = 0; i < extent.elements() * size; ++i) {
+    const int64_t element = i / size;
     const lf::Position at{element % extent.width, element / extent.width % extent.height,
                           element / extent.width / extent.height};
-    bytes.insert(static_cast<const std::byte*>(view.data) + view.layout->offset(at) * view.element_size +
-                 i % view.element_size);
+    bytes.insert(static_cast<const std::byte*>(view.data) + view.layout->offset(at) * view.unit_size +
+                 i % size);
   }
   return bytes;
 }
@@ -82,7 +83,8 @@ TEST(Overlap, AgreesWithListingEveryByte) {
     return low + static_cast<int64_t>(engine() % (high - low + 1));
   };
   const auto random_layout = [&] {
-    return Layout({draw(1, 3), draw(1, 4), draw(1, 4)}, {draw(-40, 40), draw(-12, 12), draw(-3, 3)});
+    return Layout({draw(1, 3), draw(1, 4), draw(1, 4)}, {draw(-40, 40), draw(-12, 12), draw(-3, 3)},
+                  static_cast<int>(draw(1, 3)));
   };
   const std::vector<std::byte> memory(2048);
   for (int attempt = 0; attempt < 5000; ++attempt) {

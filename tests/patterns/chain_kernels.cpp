@@ -44,7 +44,7 @@ struct Remapped {
   int64_t rows;
 
   [[nodiscard]] LF_FN lf::Extent extent() const { return size; }
-  [[nodiscard]] auto views() const { return lf::views_of(inner); }
+  void for_each_part(const auto& visit) const { visit(inner); }
   [[nodiscard]] LF_FN lf::ForwardedAccess<Op> forwarded_access(lf::Position at) const {
     if (at.y >= rows) return {nullptr, at};
     if (remap == Remap::kRollRows) at.y = (at.y + 1) % size.height;
@@ -57,7 +57,7 @@ struct Remapped {
 template <class Op>
 struct RemappedRead : Remapped<Op> {
   [[nodiscard]] LF_FN float exec(lf::Position at) const {
-    const auto [op, position] = this->forwarded_access(at);
+    const auto [op, position, columns] = this->forwarded_access(at);
     return op != nullptr ? op->exec(position) : -1.0F;
   }
 };
@@ -65,7 +65,7 @@ struct RemappedRead : Remapped<Op> {
 template <class Op>
 struct RemappedWrite : Remapped<Op> {
   LF_FN void exec(lf::Position at, float value) const {
-    const auto [op, position] = this->forwarded_access(at);
+    const auto [op, position, columns] = this->forwarded_access(at);
     if (op != nullptr) op->exec(position, value);
   }
 };
@@ -92,11 +92,6 @@ static_assert(lf::ThreadFusionCapable<RemappedWrite<PerThreadWrite<float>>>);
 static_assert(!lf::ThreadFusionCapable<PositionRead>);
 static_assert(!lf::ThreadFusionCapable<RemappedRead<PositionRead>>);
 static_assert(!lf::ThreadFusionCapable<LeakyRelu>);
-
-template <class... Steps>
-void execute(lf::Stream stream, lf::TF fusion, const Steps&... steps) {
-  with_fusion(fusion, [&](auto constant) { lf::execute_operations<constant.value>(stream, steps...); });
-}
 
 }  // namespace
 

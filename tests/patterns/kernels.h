@@ -3,23 +3,7 @@
 #include <lanefuse/core/data/scratch.h>
 #include <lanefuse/core/execution_model/execute_partition.h>
 
-// Kernels written as a user would, for the tests of the patterns. Each struct's file instantiates it for the
-// backend that it is being compiled for.
-
-namespace lf = lanefuse;
-
-template <class T>
-using In = lf::View<const T>;
-template <class T>
-using Out = lf::View<T>;
-
-/// Calls `launch(fusion)` with the run-time value as a constant.
-template <class Launch>
-void with_fusion(lf::TF fusion, const Launch& launch) {
-  using lf::TF;
-  fusion == TF::ENABLED ? launch(std::integral_constant<TF, TF::ENABLED>{})
-                        : launch(std::integral_constant<TF, TF::DISABLED>{});
-}
+#include "../kernel_support.h"
 
 enum class Function : uint8_t { kExp, kSigmoid, kTanh, kErf, kRsqrt, kSqrt };
 enum class Remap : uint8_t { kRollRows, kMirror, kSwapColumns2And3 };

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/team.h>
+
+// The 128-bit accesses to global memory.
+
+namespace lanefuse::detail::cuda {
+
+inline constexpr size_t kChunkBytes = sizeof(uint4);
+
+/// Predicated, not branched around, so that a thread's loads are all in flight before it uses the first.
+LF_DEVICE uint4 load_128(const void* from, bool exists) {
+  uint4 bits{};
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+               : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
+               : "l"(from), "r"(int{exists})
+               : "memory");
+  return bits;
+}
+
+LF_DEVICE void store_128(void* to, uint4 bits) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z),
+               "r"(bits.w)
+               : "memory");
+}
+
+/// The dynamic shared memory for store_chunks(), in a block whose largest store is `pack_bytes` a thread. It
+/// is 0 if that would not fit beside the kernel's own.
+inline size_t staging_bytes(size_t pack_bytes, dim3 block) {
+  constexpr size_t kMost = 40 * 1024;
+  const size_t bytes = pack_bytes * block.x * block.y;
+  return pack_bytes > kChunkBytes && bytes <= kMost ? bytes : 0;
+}
+
+/// Stores one thread's neighbouring chunks. If each thread stored its own, every instruction would write half
+/// sectors all over, which measured up to five times slower. So threads whose addresses follow each other
+/// first trade chunks in shared memory. kRoom is the number of chunks that each has there.
+template <size_t kRoom, size_t kCount>
+LF_DEVICE void store_chunks(uint4* to, const std::array<uint4, kCount>& chunks) {
+  if constexpr (kCount > 1) {
+    extern __shared__ uint4 staging[];
+    unsigned staging_size = 0;
+    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(staging_size));
+    const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+    const unsigned lane = thread % kWarpSize;
+    uint4* const first = to - lane * kCount;
+    const unsigned active = __activemask();
+    int same_first = 0;
+    __match_all_sync(active, reinterpret_cast<unsigned long long>(first), &same_first);
+    const bool from_lane_0 = (active & (active + 1)) == 0;
+    if (staging_size > 0 && from_lane_0 && same_first != 0) {
+      // An even count would put a quarter warp's chunks in the same banks.
+      const auto place = [&](unsigned chunk) {
+        return &staging[(thread - lane) * kRoom + (kCount % 2 == 0 ? chunk ^ (chunk >> 3 & 7) : chunk)];
+      };
+#pragma unroll
+      for (unsigned i = 0; i < kCount; ++i) *place(lane * kCount + i) = chunks[i];
+      __syncwarp(active);
+      const unsigned lanes = __popc(active);
+#pragma unroll
+      for (unsigned i = 0; i < kCount; ++i) store_128(first + i * lanes + lane, *place(i * lanes + lane));
+      __syncwarp(active);
+      return;
+    }
+  }
+#pragma unroll
+  for (size_t i = 0; i < kCount; ++i) store_128(to + i, chunks[i]);
+}
+
+}  // namespace lanefuse::detail::cuda

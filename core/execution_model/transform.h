@@ -1,0 +1,145 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/row.h>
+
+// Runs a list of steps as a row program. A Write takes the one value that there is, and passes it on as it
+// was stored.
+
+namespace lanefuse {
+
+/// The step of execute_scan's chain that combines each element with all those before it in its row.
+template <AssociativeOperation Op>
+struct Scan {
+  Op op;
+  /// Leaves the element itself out, so that a row starts with the identity.
+  bool exclusive = false;
+};
+template <class Op>
+Scan(Op) -> Scan<Op>;
+template <class Op>
+Scan(Op, bool) -> Scan<Op>;
+
+namespace detail {
+
+template <class Step>
+inline constexpr bool kIsScan = false;
+template <class Op>
+inline constexpr bool kIsScan<Scan<Op>> = true;
+
+template <class... Values>
+consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<> /*steps*/) {
+  static_assert(kNever<Values...>, "lanefuse: a chain must end with a Write, such as PerThreadWrite{view}");
+  return false;
+}
+
+/// Follows the types through a chain. The first fault gives one static_assert, and ends the walk.
+template <class... Values, class Step, class... Rest>
+consteval bool check_chain(TypeList<Values...> /*values*/, TypeList<Step, Rest...> /*steps*/) {
+  constexpr bool kOneValue = sizeof...(Values) == 1;
+  if constexpr (ReadOperation<Step>) {
+    return check_chain(TypeList<Values..., ValueOf<Step>>{}, TypeList<Rest...>{});
+  } else if constexpr (sizeof...(Values) == 0) {
+    static_assert(kNever<Step>, "lanefuse: a chain must begin with a Read, such as PerThreadRead{view}");
+    return false;
+  } else if constexpr (WriteOperation<Step>) {
+    constexpr bool kSameType = (OneOf<ValueOf<Step>, Values, Widened<Values>> && ...);
+    static_assert(kOneValue, "lanefuse: several Reads need an Operation that combines them before the Write");
+    static_assert(!kOneValue || kSameType,
+                  "lanefuse: the chain's value is not of the type that the Write takes; put a Cast<T> before "
+                  "the Write");
+    if constexpr (kOneValue && kSameType && sizeof...(Rest) > 0) {
+      return check_chain(TypeList<ValueOf<Step>>{}, TypeList<Rest...>{});
+    } else {
+      return kOneValue && kSameType;
+    }
+  } else if constexpr (ReadBackOperation<Step>) {
+    static_assert(
+        kNever<Step>,
+        "lanefuse: a Crop, Resize or Border can follow only Reads and the Operations that take their values");
+    return false;
+  } else if constexpr (kIsScan<Step>) {
+    using T = CombinedBy<decltype(Step::op)>;
+    if constexpr (!kOneValue || !(std::same_as<Widened<Values>, T> && ...)) {
+      static_assert(kNever<Step>,
+                    "lanefuse: a Scan takes one value, of the type of its Operation's identity()");
+      return false;
+    } else if constexpr (check_compute<decltype(Step::op), T, T>()) {
+      return check_chain(TypeList<T>{}, TypeList<Rest...>{});
+    } else {
+      return false;
+    }
+  } else if constexpr (check_compute<Step, Widened<Values>...>()) {
+    return check_chain(TypeList<ResultOf<Step, Widened<Values>...>>{}, TypeList<Rest...>{});
+  } else {
+    return false;
+  }
+}
+
+/// Whether execute_operations can run these steps.
+template <class... Steps>
+consteval bool check_transform() {
+  if constexpr ((kIsScan<Steps> || ...)) {
+    static_assert(kNever<Steps...>, "lanefuse: a chain with a Scan is run by execute_scan");
+    return false;
+  } else {
+    return check_chain(TypeList<>{}, TypeList<Steps...>{});
+  }
+}
+
+/// A scan's results. Only the prefix at the start of each pack is held; the rest follow from the kept
+/// elements.
+template <class Op, class Node, class Firsts>
+struct Scanned : OnChip {
+  using Value = CombinedBy<Op>;
+  Scan<Op> scan;
+  Node elements;
+  const Firsts* firsts;
+
+  template <class Slot>
+  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
+    const auto pack = elements.at(slot);
+    const auto before = Slot::Simd::prefixes(scan.op, (*firsts)[slot.index], pack);
+    return scan.exclusive ? before : Slot::Simd::map(scan.op, before, pack);
+  }
+};
+
+/// The transform pattern: a chain, as a row program whose operands are the steps.
+struct TransformDPP {
+  static constexpr RowKind kKind = RowKind::kColumnwise;
+
+  template <class Row, class... Steps>
+  LF_FN void exec(Row& row, const Steps&... steps) const {
+    run(row, std::tuple<>(), std::index_sequence<>{}, steps...);
+  }
+
+ private:
+  template <class Row, class Values, size_t... kIndex, class Step, class... Rest>
+  static LF_FN void run(Row& row, Values values, std::index_sequence<kIndex...> /*indices*/, const Step& step,
+                        const Rest&... rest) {
+    if constexpr (sizeof...(Rest) == 0) {
+      row.store(step, std::get<0>(std::move(values)));
+    } else if constexpr (AddsValue<Step>) {
+      resume(row, std::tuple(std::get<kIndex>(values)..., row.load(step)), rest...);
+    } else if constexpr (requires { Step::kReads; }) {
+      const auto stored = row.store_keep(step, std::get<0>(std::move(values)));
+      resume(row, std::make_tuple(as_node(stored)), rest...);
+    } else if constexpr (kIsScan<Step>) {
+      using Op = decltype(step.op);
+      const auto kept = row.keep(std::get<0>(std::move(values)));
+      const auto elements = Row::template combinable<Op>(kept);
+      const auto firsts = row.tile_.pack_prefixes(step.op, elements, row.link_);
+      using Results = Scanned<Op, std::remove_const_t<decltype(elements)>, decltype(firsts)>;
+      resume(row, std::tuple(Results{{}, step, elements, &firsts}), rest...);
+    } else {
+      resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);
+    }
+  }
+
+  template <class Row, class... Values, class... Steps>
+  static LF_FN void resume(Row& row, const std::tuple<Values...>& values, const Steps&... steps) {
+    run(row, values, std::index_sequence_for<Values...>{}, steps...);
+  }
+};
+
+}  // namespace detail
+}  // namespace lanefuse

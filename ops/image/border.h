@@ -1,0 +1,116 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/chain.h>
+
+namespace lanefuse {
+
+struct Margins {
+  int64_t left = 0;
+  int64_t top = 0;
+  int64_t right = 0;
+  int64_t bottom = 0;
+};
+
+enum class BorderMode : uint8_t {
+  kReplicate,  ///< aaa|abcd|ddd
+  kReflect,    ///< dcb|abcd|cba
+};
+
+namespace detail {
+
+/// A fill as the Read's own type. It may be rounded if both are floats; otherwise it must be kept exactly.
+template <class Value, class Fill>
+Value checked_fill(const char* op, const Fill& fill) {
+  static_assert(NoPixel<Fill> || (AnyPixel<Value> && kChannelsOf<Fill> == kChannelsOf<Value>),
+                "lanefuse: a fill is one value, or a Pixel with the image's number of channels");
+  static_assert(std::integral<ChannelOf<Fill>> || !std::integral<ChannelOf<Value>>,
+                "lanefuse: an image of integers takes a fill of integers");
+  const Value value(lanefuse::cast<Value>(fill));
+  if constexpr (std::integral<ChannelOf<Value>>) {
+    for (int c = 0; c < kChannelsOf<Value>; ++c) {
+      if (std::cmp_not_equal(+channel_of(value, c), +channel_of(fill, c)))
+        refuse(op, "the fill ", +channel_of(fill, c), " is out of range for ", kDTypeOf<ChannelOf<Value>>);
+    }
+  }
+  return value;
+}
+
+template <class Source>
+struct BorderRead {
+  Source source;
+  int64_t left;
+  int64_t top;
+  int64_t width;
+  int64_t height;
+  ValueOf<Source> fill;
+  bool fills;
+  BorderMode mode;
+
+  [[nodiscard]] LF_FN Extent extent() const { return {width, height, extent_of(source).depth}; }
+
+  [[nodiscard]] LF_FN ForwardedAccess<Source> forwarded_access(Position at) const {
+    const Extent size = extent_of(source);
+    const int64_t x = at.x - left;
+    const int64_t y = at.y - top;
+    const bool between_sides = is_below(x, size.width);
+    if (fills && !(between_sides && is_below(y, size.height))) return {nullptr, at, x < 0 ? -x : kAllColumns};
+    return {
+        &source, {folded(x, size.width), folded(y, size.height), at.z}, between_sides ? size.width - x : 1};
+  }
+
+  [[nodiscard]] LF_FN ValueOf<Source> exec(Position at) const {
+    const auto access = forwarded_access(at);
+    return access.op != nullptr ? access.op->exec(access.position) : fill;
+  }
+  void for_each_part(const auto& visit) const { visit(source); }
+
+ private:
+  [[nodiscard]] LF_FN int64_t folded(int64_t index, int64_t size) const {
+    if (is_below(index, size)) return index;
+    if (mode == BorderMode::kReplicate || size == 1) return index < 0 ? 0 : size - 1;
+    return reflected(index, size);
+  }
+
+  static LANEFUSE_DETAIL_RARE_FN int64_t reflected(int64_t index, int64_t size) {
+    const int64_t period = 2 * (size - 1);
+    const int64_t phase = (index < 0 ? -index : index) % period;
+    return phase < size ? phase : period - phase;
+  }
+};
+
+}  // namespace detail
+
+/// Adds margins of any size around each plane of the Read before it. `outside` is a BorderMode, or the
+/// constant to fill them with.
+template <class Outside>
+struct Border {
+  static constexpr bool kReadsBack = true;
+  Margins margins;
+  Outside outside;
+
+  template <ReadOperation Source>
+  [[nodiscard]] detail::BorderRead<Source> over(const Source& source) const {
+    constexpr int64_t kWidest = std::numeric_limits<int32_t>::max();
+    const auto [left, top, right, bottom] = margins;
+    if (std::min({left, top, right, bottom}) < 0 || std::max({left, top, right, bottom}) > kWidest) {
+      detail::refuse("Border", "margins must be from 0 to ", kWidest, ", but are (left ", left, ", top ", top,
+                     ", right ", right, ", bottom ", bottom, ')');
+    }
+    const Extent size = extent_of(source);
+    detail::BorderRead<Source> read{source, left,  top, left + size.width + right, top + size.height + bottom,
+                                    {},     false, {}};
+    if constexpr (std::same_as<Outside, BorderMode>) {
+      if (size.width == 0 || size.height == 0)
+        detail::refuse("Border", "an image of extent ", size, " has no pixel to repeat");
+      read.mode = outside;
+    } else {
+      read.fill = detail::checked_fill<ValueOf<Source>>("Border", outside);
+      read.fills = true;
+    }
+    return read;
+  }
+};
+template <class Outside>
+Border(Margins, Outside) -> Border<Outside>;
+
+}  // namespace lanefuse

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <optional>
+#include <ranges>
+
+#include <lanefuse/core/execution_model/chain.h>
+
+namespace lanefuse {
+namespace detail {
+
+/// How many planes a batch has room for, if it is made from a range whose size is not in its type.
+template <class Range>
+inline constexpr size_t kBatchCapacity = 64;
+template <class Op, size_t kSize>
+inline constexpr size_t kBatchCapacity<std::array<Op, kSize>> = kSize;
+
+template <class Range, class Op>
+concept RangeOf =
+    std::ranges::random_access_range<Range> && std::same_as<std::ranges::range_value_t<Range>, Op>;
+
+/// What BatchRead and BatchWrite share.
+template <class Op, size_t kCapacity>
+class Batch {
+ public:
+  /// The largest width and height in use, and all the planes.
+  [[nodiscard]] LF_FN Extent extent() const { return extent_; }
+
+  [[nodiscard]] LF_FN ForwardedAccess<Op> forwarded_access(Position at) const {
+    if (at.z < used_) {
+      const Op& plane = *planes_[static_cast<size_t>(at.z)];
+      const Extent size = extent_of(plane);
+      if (at.x < size.width && at.y < size.height) return {&plane, {at.x, at.y, 0}, size.width - at.x};
+    }
+    return {nullptr, at, kAllColumns};
+  }
+
+  void for_each_part(const auto& visit) const {
+    for (int64_t z = 0; z < used_; ++z) visit(plane(z));
+  }
+
+  // For the library's own use.
+  [[nodiscard]] Extent plane_extent(int64_t z) const {
+    return z < used_ ? extent_of(plane(z)) : Extent{0, 0, 0};
+  }
+
+ protected:
+  template <class PlaneAt>
+  Batch(const char* op, int64_t size, std::optional<int64_t> used, const PlaneAt& plane_at)
+      : extent_{0, 0, size}, used_(used.value_or(size)) {
+    if (size > int64_t{kCapacity})
+      refuse(op, "there is room for ", kCapacity, " planes, but ", size, " were given");
+    if (used_ < 0 || used_ > size)
+      refuse(op, "used must be from 0 to the batch size ", size, ", but is ", used_);
+    for (int64_t z = 0; z < used_; ++z) {
+      const Extent own = extent_of(planes_[static_cast<size_t>(z)].emplace(plane_at(z)));
+      if (own.depth != 1) refuse(op, "each Operation must be one plane, but number ", z, " has extent ", own);
+      extent_.width = std::max(extent_.width, own.width);
+      extent_.height = std::max(extent_.height, own.height);
+    }
+  }
+
+  Batch(const char* op, const RangeOf<Op> auto& planes, std::optional<int64_t> used)
+      : Batch(op, std::ssize(planes), used, [&](int64_t z) { return std::ranges::begin(planes)[z]; }) {}
+
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the planes in use are set.
+  [[nodiscard]] const Op& plane(int64_t z) const { return *planes_[static_cast<size_t>(z)]; }
+  [[nodiscard]] int64_t used() const { return used_; }
+
+ private:
+  std::array<std::optional<Op>, kCapacity> planes_;
+  Extent extent_;
+  int64_t used_;
+};
+
+}  // namespace detail
+
+/// Plane z is read by the z-th of several Reads, which may differ in size. Outside a plane's own extent, and
+/// in the planes from `used` on, it reads `fallback`.
+template <ReadOperation Op, size_t kCapacity>
+class BatchRead : public detail::Batch<Op, kCapacity> {
+ public:
+  explicit BatchRead(const detail::RangeOf<Op> auto& planes, std::optional<int64_t> used = {},
+                     ValueOf<Op> fallback = {})
+      : BatchRead::Batch("BatchRead", planes, used), fallback_(fallback) {}
+
+  /// `plane_at(z)` gives each plane in use.
+  BatchRead(int64_t size, const std::invocable<int64_t> auto& plane_at, std::optional<int64_t> used = {},
+            ValueOf<Op> fallback = {})
+      : BatchRead::Batch("BatchRead", size, used, plane_at), fallback_(fallback) {}
+
+  [[nodiscard]] LF_FN ValueOf<Op> exec(Position at) const {
+    const auto access = this->forwarded_access(at);
+    return access.op != nullptr ? access.op->exec(access.position) : fallback_;
+  }
+  [[nodiscard]] auto then(const auto&... steps) const { return chain(*this, steps...); }
+
+  // For the library's own use.
+  template <class Function>
+  [[nodiscard]] auto map_planes(const Function& function) const {
+    using Mapped = std::remove_cvref_t<std::invoke_result_t<Function, const Op&>>;
+    return BatchRead<Mapped, kCapacity>(
+        this->extent().depth, [&](int64_t z) { return function(this->plane(z)); }, this->used(),
+        lanefuse::cast<ValueOf<Mapped>>(fallback_));
+  }
+
+ private:
+  ValueOf<Op> fallback_;
+};
+template <std::ranges::range Planes, class... Rest>
+BatchRead(Planes, Rest...) -> BatchRead<std::ranges::range_value_t<Planes>, detail::kBatchCapacity<Planes>>;
+
+/// Plane z is written by the z-th of several Writes, which may differ in size. Nothing is written outside a
+/// plane's own extent, or to the planes from `used` on.
+template <WriteOperation Op, size_t kCapacity>
+class BatchWrite : public detail::Batch<Op, kCapacity> {
+ public:
+  explicit BatchWrite(const detail::RangeOf<Op> auto& planes, std::optional<int64_t> used = {})
+      : BatchWrite::Batch("BatchWrite", planes, used) {}
+
+  LF_FN void exec(Position at, ValueOf<Op> value) const {
+    const auto access = this->forwarded_access(at);
+    if (access.op != nullptr) access.op->exec(access.position, value);
+  }
+};
+template <std::ranges::range Planes, class... Rest>
+BatchWrite(Planes, Rest...) -> BatchWrite<std::ranges::range_value_t<Planes>, detail::kBatchCapacity<Planes>>;
+
+}  // namespace lanefuse

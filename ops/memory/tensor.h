@@ -1,0 +1,87 @@
+#pragma once
+
+#include <lanefuse/ops/memory/per_thread.h>
+
+namespace lanefuse {
+namespace detail {
+
+template <class T>
+const View<T>& checked_dense(const char* op, const View<T>& view) {
+  if (!view.layout().is_dense() && view.extent().elements() > 0)
+    refuse(op, "the view must be dense, but has shape ", view.shape(), " and strides ", view.strides());
+  return view;
+}
+
+/// What TensorSplit and TensorPack share: channel c of plane z is plane z * C + c of `Op`.
+template <class Op, int kChannels>
+class ChannelPlanes {
+ public:
+  ChannelPlanes(const char* op, const Op& planes)
+      : planes_(planes), images_(extent_of(planes).depth / kChannels) {
+    const Dims& shape = planes.view.shape();
+    if (shape.rank() < 3 || shape[shape.rank() - 3] != kChannels)
+      refuse(op, "the view must have shape [..., ", kChannels, ", height, width], but has ", shape);
+  }
+
+  [[nodiscard]] LF_FN Extent extent() const {
+    return {extent_of(planes_).width, extent_of(planes_).height, images_};
+  }
+  [[nodiscard]] LF_FN auto forwarded_access(Position at) const {
+    return with_indices<kChannels>([&](auto... channel) {
+      return std::array{
+          ForwardedAccess<Op>{&planes_, {at.x, at.y, at.z * kChannels + channel}, kAllColumns}...};
+    });
+  }
+  void for_each_part(const auto& visit) const { visit(planes_); }
+
+ private:
+  Op planes_;
+  int64_t images_;
+};
+
+}  // namespace detail
+
+/// These two insist on dense memory. A chain of nothing else runs as one long row, in wide accesses whatever
+/// the width is.
+template <class T>
+struct TensorRead : PerThreadRead<T> {
+  explicit TensorRead(const View<const T>& dense)
+      : PerThreadRead<T>{detail::checked_dense("TensorRead", dense)} {}
+};
+template <class T>
+TensorRead(View<T>) -> TensorRead<std::remove_const_t<T>>;
+
+template <class T>
+struct TensorWrite : PerThreadWrite<T> {
+  explicit TensorWrite(const View<T>& dense)
+      : PerThreadWrite<T>{detail::checked_dense("TensorWrite", dense)} {}
+};
+
+/// Writes pixels of type P to a planar view of shape [..., channels, height, width].
+template <detail::AnyPixel P>
+struct TensorSplit : detail::ChannelPlanes<PerThreadWrite<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
+  explicit TensorSplit(const View<detail::ChannelOf<P>>& planar)
+      : TensorSplit::ChannelPlanes("TensorSplit", {planar}) {}
+
+  LF_FN void exec(Position at, P pixel) const {
+    int channel = 0;
+    for (const auto& access : this->forwarded_access(at)) access.op->exec(access.position, pixel[channel++]);
+  }
+};
+
+/// Reads pixels of type P from such a view.
+template <detail::AnyPixel P>
+struct TensorPack : detail::ChannelPlanes<PerThreadRead<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
+  explicit TensorPack(const View<const detail::ChannelOf<P>>& planar)
+      : TensorPack::ChannelPlanes("TensorPack", {planar}) {}
+
+  [[nodiscard]] LF_FN P exec(Position at) const {
+    P pixel;
+    int channel = 0;
+    for (const auto& access : this->forwarded_access(at)) pixel[channel++] = access.op->exec(access.position);
+    return pixel;
+  }
+  [[nodiscard]] auto then(const auto&... steps) const { return chain(*this, steps...); }
+};
+
+}  // namespace lanefuse
