@@ -7,13 +7,12 @@ namespace {
 
 std::vector<Case> all_cases() {
   using enum lf::DType;
-  std::vector<Case> cases;
+  std::vector<Case> cases = pipeline_cases();
   for (const lf::DType dtype : {bf16, f32}) {
     for (const int64_t rows : {1, 2048}) {
       for (const int64_t width : {4096, 8192, 16384})
         cases.push_back(fused_add_rms_norm_case(rows, width, dtype));
     }
-    cases.push_back(chain_case(4096, 4096, dtype));
     cases.push_back(cumsum_case(2048, 4096, dtype));
     cases.push_back(cumsum_case(64, 32768, dtype));
   }
@@ -34,7 +33,13 @@ Race& race_for(const std::string& name, const Case& one, BuiltStream stream) {
     current.second.reset();  // Two at once might not fit.
     const Problem problem = one.make_problem();
     current.second = std::make_unique<Race>(problem, one.bytes, stream);
-    if (problem.error(current.second->output()) > 1) throw std::runtime_error(name + " gives wrong results");
+    const std::vector<double> output = current.second->output();
+    if (problem.error(output) > 1) throw std::runtime_error(name + " gives wrong results");
+    for (const auto& make_twin : problem.twins) {
+      const Call twin = make_twin(stream);
+      twin.run();
+      if (twin.output() != output) throw std::runtime_error(name + " disagrees with another variant");
+    }
     current.first = name;
   }
   return *current.second;

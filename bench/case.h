@@ -24,6 +24,8 @@ struct Problem {
   std::function<Call(BuiltStream)> make_call;
   /// An output's error against float64, as a multiple of the accuracy contract's bound.
   std::function<double(const std::vector<double>&)> error;
+  /// Other ways to make the call, which must give the same output.
+  std::vector<std::function<Call(BuiltStream)>> twins{};
 };
 
 struct Case {
@@ -38,9 +40,10 @@ Case cumsum_case(int64_t rows, int64_t width, lf::DType dtype);
 Case fused_topk_case(int64_t tokens);
 Case permute_case(int64_t tokens, int64_t width, lf::DType dtype);
 Case unpermute_case(int64_t tokens, int64_t width, lf::DType dtype);
-/// A user's chain of multiply, add, multiply, add.
-Case chain_case(int64_t rows, int64_t width, lf::DType dtype);
 /// top-k, permute and unpermute in a row.
 Case routing_case(int64_t tokens, int64_t width, lf::DType dtype);
+
+/// Users' chains and crop_resize_normalize: with thread fusion, without, and as separate passes.
+std::vector<Case> pipeline_cases();
 
 }  // namespace bench

@@ -22,8 +22,8 @@ Shared<T> share(std::vector<T> values) {
 /// Repeats after a prime number of values, as drawing hundreds of megabytes would take longer than timing
 /// them.
 template <class T>
-Shared<T> random(int64_t count, unsigned seed) {
-  std::vector<T> values = random_values<T>(std::min<int64_t>(count, 1'048'573), seed);
+Shared<T> random(int64_t count, unsigned seed, float scale = 2.0F) {
+  std::vector<T> values = random_values<T>(std::min<int64_t>(count, 1'048'573), seed, scale);
   const size_t period = values.size();
   values.resize(static_cast<size_t>(count));
   for (size_t i = period; i < values.size(); ++i) values[i] = values[i - period];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cpu/lane_math.h>
+#include <lanefuse/core/execution_model/thread_fusion.h>
 
 // Elements at a vector of columns, fetched as 32-bit words and taken apart in registers.
 
@@ -9,15 +10,16 @@ namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 /// The four bytes from `kOffset` on in each element. Where they would reach past the row, the load starts
 /// earlier and is shifted down.
 template <int kOffset, class T>
-LF_FN Lanes<uint32_t> gather_words(const T* first, Lanes<int32_t> x, int columns) {
+LF_FN Lanes<uint32_t> gather_words(const T* first, int32_t stride, int columns, Lanes<int32_t> x) {
   constexpr int kSize = sizeof(T);
   const Tag<uint32_t> words;
   const auto* const base = reinterpret_cast<const uint32_t*>(first);
-  const Lanes<int32_t> offsets = (kSize == 3 ? x + x + x : x * kSize) + kOffset;
+  const int32_t step = stride * int32_t{sizeof(ChannelOf<T>)};
+  const Lanes<int32_t> offsets = x * step + kOffset;
   if constexpr (kOffset + 4 <= kSize) {
     return Lanes<uint32_t>(hn::GatherOffset(words, base, offsets.raw));
   } else {
-    const Lanes<int32_t> inside(hn::Min(offsets.raw, hn::Set(Tag<int32_t>{}, columns * kSize - 4)));
+    const Lanes<int32_t> inside = lanefuse::min(offsets, (columns - 1) * step + kSize - 4);
     const auto early_bits = lanefuse::bit_cast<uint32_t>((offsets - inside) << 3);
     return Lanes<uint32_t>(hn::Shr(hn::GatherOffset(words, base, inside.raw), early_bits.raw));
   }
@@ -41,17 +43,17 @@ LF_FN Lanes<Widened<T>> channel_in_words(Lanes<uint32_t> words) {
   }
 }
 
-/// Whether lanewise_gather() works on a row of this many bytes.
-LF_FN bool lanewise_can_gather(Lanes<int32_t> /*x*/, int64_t row_bytes) {
-  return row_bytes >= 4 && std::in_range<int32_t>(row_bytes);
+template <class T>
+LF_FN void prefetch_sample(const T* first, int32_t stride, Hint<Lanes<int32_t>> x) {
+  __builtin_prefetch(advanced(first, hn::GetLane(x.upcoming.raw) * stride));
 }
 
 template <class T>
   requires Native<ChannelOf<T>>
-LF_FN auto lanewise_gather(const T* first, Lanes<int32_t> x, int columns) {
+LF_FN auto lanewise_gather(const T* first, int32_t stride, int columns, Lanes<int32_t> x) {
   using Channel = ChannelOf<T>;
   const auto words = with_indices<(sizeof(T) + 3) / 4>(
-      [&](auto... word) { return std::array{gather_words<4 * word.value>(first, x, columns)...}; });
+      [&](auto... word) { return std::array{gather_words<4 * word.value>(first, stride, columns, x)...}; });
   const auto channel_at = [&](auto channel) {
     constexpr int kByte = channel.value * sizeof(Channel);
     return channel_in_words<Channel, 8 * (kByte % 4)>(words[kByte / 4]);

@@ -154,6 +154,20 @@ LF_FN auto lanewise_select(const C& condition, const A& a, const B& b) {
   }
 }
 
+// Only for integers: the instructions for floats treat NaN and zeros in their own ways.
+template <class A, class B>
+concept IntLanes = LaneOperands<A, B> && std::same_as<Lane<A>, int32_t> && std::same_as<Lane<B>, int32_t>;
+
+template <class A, IntLanes<A> B>
+LF_FN Lanes<int32_t> lanewise_min(const A& a, const B& b) {
+  return Lanes<int32_t>(hn::Min(as_lanes<int32_t>(a).raw, as_lanes<int32_t>(b).raw));
+}
+
+template <class A, IntLanes<A> B>
+LF_FN Lanes<int32_t> lanewise_max(const A& a, const B& b) {
+  return Lanes<int32_t>(hn::Max(as_lanes<int32_t>(a).raw, as_lanes<int32_t>(b).raw));
+}
+
 LF_FN Lanes<float> lanewise_fma(Lanes<float> a, Lanes<float> b, Lanes<float> c) {
   if constexpr (kIsSse4) {
     return lane_by_lane([](float x, float y, float z) { return std::fma(x, y, z); }, a, b, c);

@@ -9,14 +9,20 @@ namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 /// Past this much traffic the output would leave the caches before anyone reads it.
 inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 
+inline bool should_stream(const Workload& work, const Traffic& traffic) {
+  // Gathered packs come so slowly that half a line is flushed before the other half is there.
+  if (traffic.gathers && kLanes * traffic.widest_written < 64) return false;
+  // In place, the lines are in the cache already.
+  return !work.in_place && work.bytes_read + work.bytes_written >= kMinStreamedBytes;
+}
+
 /// The threads and the kind of stores for one call.
 template <TF kFusion>
 class Schedule {
  public:
-  Schedule(CpuStream stream, const Workload& work)
+  Schedule(CpuStream stream, const Workload& work, const Traffic& traffic)
       : threads_(team_size(stream, work.bytes_read + work.bytes_written)),
-        // In place, the lines are in the cache already.
-        simd_{!work.in_place && work.bytes_read + work.bytes_written >= kMinStreamedBytes},
+        simd_{should_stream(work, traffic)},
         extent_(work.extent) {}
 
   [[nodiscard]] int threads() const { return threads_; }
@@ -69,7 +75,7 @@ void run_rows(CpuStream stream, const Workload& work, const Program& program, co
   constexpr int kWindow = kKind == RowKind::kReducing     ? 32768
                           : kKind == RowKind::kColumnwise ? 2048
                                                           : kMaxSelectionLength;
-  const Schedule<kFusion> schedule(stream, work);
+  const Schedule<kFusion> schedule(stream, work, kTrafficOf<Operands...>);
   const int64_t windows = ceil_div(work.extent.width, kWindow);
   if constexpr (kKind == RowKind::kReducing) {
     schedule.for_each(work.extent.rows(), [&](int64_t row) {

@@ -62,7 +62,7 @@ void scan_together(const Op& op, const Schedule& schedule, int64_t windows, cons
 template <TF kFusion, class Op, class... Steps>
 void run_scan(CpuStream stream, const Workload& work, const Op& op, const Steps&... steps) {
   using Link = RunningPrefix<CombinedBy<Op>>;
-  const Schedule<kFusion> schedule(stream, work);
+  const Schedule<kFusion> schedule(stream, work, kTrafficOf<Steps...>);
   const int64_t windows = ceil_div(work.extent.width, kScanWindow);
   // Not inlined, so that the chain is compiled once for both uses.
   const auto scan_windows = [&](int64_t row, int64_t begin, int64_t end,

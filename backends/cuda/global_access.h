@@ -24,6 +24,10 @@ LF_DEVICE void store_128(void* to, uint4 bits) {
                : "memory");
 }
 
+LF_DEVICE void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 /// The dynamic shared memory for store_chunks(), in a block whose largest store is `pack_bytes` a thread. It
 /// is 0 if that would not fit beside the kernel's own.
 inline size_t staging_bytes(size_t pack_bytes, dim3 block) {

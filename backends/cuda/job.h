@@ -52,8 +52,11 @@ struct Job {
 #pragma unroll
       for (int pack = 0; pack < Tile::kPacks; ++pack) {
         const auto slot = tile.template slot<true>(pack);
-        if (slot.count > 0) asm volatile("prefetch.global.L2 [%0];" ::"l"(operand.address(start) + slot.x));
+        if (slot.count > 0) prefetch_to_l2(operand.address(start) + slot.x);
       }
+    } else if constexpr (MemoryTraits<Operand>::kReads && traffic_of<Operand>().fixed_geometry &&
+                         PrefetchesReads<Tile>) {
+      Tile::prefetch_read(bind_to_window<kFusion>(operand, start));
     }
   }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/job.h>
+#include <lanefuse/backends/cuda/loop_tile.h>
 
 namespace lanefuse::detail::cuda {
 
@@ -79,9 +80,8 @@ void run_rows(CudaStream stream, const Extent& extent, const Program& program, c
     using WarpTile = GeneralTile<Packing, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
     launch_windows<kFusion, WarpTile>(stream, extent, program, operands...);
   } else {
-    constexpr int kElements = kTrafficOf<Operands...>.gathers ? 4 : kGeneralElements;
-    launch_windows<kFusion, GeneralTile<Packing, TeamSize::kAny, kElements>>(stream, extent, program,
-                                                                             operands...);
+    using Tile = std::conditional_t<kTrafficOf<Operands...>.gathers, LoopTile<Packing>, GeneralTile<Packing>>;
+    launch_windows<kFusion, Tile>(stream, extent, program, operands...);
   }
 }
 

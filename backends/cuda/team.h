@@ -106,6 +106,12 @@ class Team {
     return (warp_index() * kPacks + pack) * warp_.size + warp_.lane();
   }
 
+  /// Whether it holds for all of the team's threads in this warp. That also brings them back together, or
+  /// those that took different branches to find out would each run all that follows.
+  [[nodiscard]] LF_DEVICE bool all_in_warp(bool condition) const {
+    return __all_sync(warp_.mask, condition) != 0;
+  }
+
   template <class Op, class T>
   [[nodiscard]] LF_DEVICE T root(const Op& op, const std::array<T, kPacks>& nodes) {
     const T own = node_of<kPacks>(op, [&](int pack) { return warp_.root(op, nodes[pack]); });

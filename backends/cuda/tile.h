@@ -39,6 +39,7 @@ class Tile {
       wide = wide && node.template is_wide<Simd>(at.x, at.count) &&
              (targets.template is_wide<Simd>(at.x, at.count) && ...);
     }
+    if constexpr (!kWholePacks) wide = team_.all_in_warp(wide);
     wide ? evaluate_as<true>(node, sink) : evaluate_as<false>(node, sink);
   }
 

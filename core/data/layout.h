@@ -82,7 +82,7 @@ class Layout {
 
   [[nodiscard]] LF_FN int64_t offset(Position at) const {
     return at.x * pitches_.x + at.y * pitches_.y +
-           (has_plane_pitch_ ? at.z * pitches_.z : plane_offset(at.z));
+           (at.z == 0 || has_plane_pitch_ ? at.z * pitches_.z : plane_offset(at.z));
   }
 
   /// Resolves a negative `dim`, and refuses one out of range in the name of `op`.
@@ -97,11 +97,13 @@ class Layout {
   int64_t flip(int dim);
 
  private:
+  // nvcc would unroll a counted loop, and the registers for that would be taken from every kernel.
   [[nodiscard, gnu::pure]] LANEFUSE_DETAIL_RARE_FN int64_t plane_offset(int64_t z) const {
     int64_t offset = 0;
-    for (int dim = shape_.rank() - 3; dim >= 0; --dim) {
-      offset += z % shape_[dim] * strides_[dim];
-      z /= shape_[dim];
+    for (int dim = shape_.rank() - 3; z > 0 && dim >= 0; --dim) {
+      const int64_t outer = z / shape_[dim];
+      offset += (z - outer * shape_[dim]) * strides_[dim];
+      z = outer;
     }
     return offset;
   }

@@ -12,20 +12,29 @@ namespace lanefuse {
 /// each element goes through the Operation's scalar exec(). The results are the same bits.
 enum class TF : bool { DISABLED, ENABLED };
 
+/// The greatest width and height of a SampledRead and of its source. Within it, a float is never half a
+/// column off.
+inline constexpr int64_t kMaxSampledSize = 1 << 20;
+
 namespace detail {
 
-/// `channel` chooses among the accesses of a wrapper that has one for each.
+// Only declared.
 template <class Op>
-LF_FN auto forwarded(const Op& op, Position at, [[maybe_unused]] int channel) {
-  if constexpr (ForwardsChannels<Op>) {
-    return op.forwarded_access(at)[static_cast<size_t>(channel)];
-  } else {
-    return op.forwarded_access(at);
-  }
-}
+Op wrapped_by(ForwardedAccess<Op> access);
+template <class Op, size_t kChannels>
+Op wrapped_by(std::array<ForwardedAccess<Op>, kChannels> accesses);
 
 template <class Op>
-using Wrapped = std::remove_cvref_t<decltype(*forwarded(std::declval<const Op&>(), Position{}, 0).op)>;
+using Wrapped = decltype(wrapped_by(std::declval<const Op&>().forwarded_access(Position{})));
+
+/// A wrapper's promise that its access is never null, and that a row's columns all go to neighbouring ones.
+template <class Op>
+concept KeepsColumns = Op::kKeepsColumns;
+
+/// A wrapper's or sampler's promise that its positions depend on nothing in memory. A GPU can then follow it,
+/// to prefetch, before earlier kernels have finished.
+template <class Op>
+concept FixedGeometry = Op::kFixedGeometry;
 
 template <class Op>
 using ElementOf =
@@ -76,8 +85,9 @@ concept Samples = requires { typename Op::SampledSource; };
 enum class Route : uint8_t {
   kScalar,     ///< Through exec(), element by element.
   kDirect,     ///< Straight into a view.
-  kForwarded,  ///< Through a wrapper.
-  kPlanar,     ///< Through a wrapper, each channel on its own.
+  kMoved,      ///< Through a wrapper that keeps columns.
+  kPlanar,     ///< The same, each channel on its own.
+  kForwarded,  ///< Through any other wrapper.
   kChained,    ///< Through the steps of a Chain.
   kSampled,    ///< Gathered from another Read.
 };
@@ -88,11 +98,13 @@ struct Traffic {
   size_t widest = 0;
   size_t widest_written = 0;
   bool gathers = false;
+  bool fixed_geometry = true;
 
   [[nodiscard]] constexpr bool reaches_a_view() const { return widest > 0 || gathers; }
   constexpr Traffic operator|(const Traffic& other) const {
     return {std::gcd(common_size, other.common_size), std::max(widest, other.widest),
-            std::max(widest_written, other.widest_written), gathers || other.gathers};
+            std::max(widest_written, other.widest_written), gathers || other.gathers,
+            fixed_geometry && other.fixed_geometry};
   }
 };
 
@@ -116,9 +128,10 @@ consteval Route named_route() {
   } else if constexpr (ForwardsChannels<Op>) {
     using Accessed = decltype(std::declval<const Op&>().forwarded_access(Position{}));
     using Whole = Pixel<ValueOf<Wrapped<Op>>, static_cast<int>(std::tuple_size_v<Accessed>)>;
-    return std::same_as<ValueOf<Op>, Whole> ? Route::kPlanar : Route::kScalar;
+    return std::same_as<ValueOf<Op>, Whole> && KeepsColumns<Op> ? Route::kPlanar : Route::kScalar;
   } else if constexpr (HasForwardedAccess<Op>) {
-    return std::same_as<ValueOf<Op>, ValueOf<Wrapped<Op>>> ? Route::kForwarded : Route::kScalar;
+    if (!std::same_as<ValueOf<Op>, ValueOf<Wrapped<Op>>>) return Route::kScalar;
+    return KeepsColumns<Op> ? Route::kMoved : Route::kForwarded;
   } else {
     return Direct<Op> || kIsPitched<Op> ? Route::kDirect : Route::kScalar;
   }
@@ -130,14 +143,16 @@ consteval Traffic traffic_of() {
   if constexpr (kRoute == Route::kDirect) {
     constexpr size_t kSize = sizeof(ValueOf<Op>);
     return {kSize, kSize, MemoryTraits<Op>::kWrites ? kSize : 0};
-  } else if constexpr (kRoute == Route::kForwarded || kRoute == Route::kPlanar) {
-    return traffic_of<Wrapped<Op>>();
+  } else if constexpr (kRoute == Route::kMoved || kRoute == Route::kForwarded || kRoute == Route::kPlanar) {
+    return traffic_of<Wrapped<Op>>() | Traffic{.fixed_geometry = FixedGeometry<Op>};
   } else if constexpr (kRoute == Route::kChained) {
     return traffic_of_all(std::type_identity<decltype(Op::steps)>{});
   } else if constexpr (kRoute == Route::kSampled) {
-    return {.gathers = traffic_of<typename Op::SampledSource>().reaches_a_view()};
+    constexpr Traffic kSource = traffic_of<typename Op::SampledSource>();
+    return {.gathers = kSource.reaches_a_view(),
+            .fixed_geometry = kSource.fixed_geometry && FixedGeometry<Op>};
   } else {
-    return {};
+    return {.fixed_geometry = !Accesses<Op>};
   }
 }
 

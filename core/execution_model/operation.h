@@ -22,7 +22,7 @@ struct ForwardedAccess {
   int64_t columns = 0;
 };
 
-/// The promise of a wrapper that never parts neighbours.
+/// A promise that holds to the end of the row.
 inline constexpr int64_t kAllColumns = std::numeric_limits<int64_t>::max();
 
 namespace detail {

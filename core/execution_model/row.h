@@ -247,12 +247,27 @@ consteval RowKind kind_of() {
   }
 }
 
+template <class Tile>
+concept PrefetchesReads = Tile::kPrefetchesReads;
+
+/// A tile may start on a Read's memory while the later operands are still being bound.
+template <TF kFusion, class Tile, class Operand>
+LF_FN decltype(auto) bind_and_prefetch(const Operand& operand, Position start) {
+  if constexpr (MemoryTraits<Operand>::kReads && PrefetchesReads<Tile>) {
+    auto adapter = bind_to_window<kFusion>(operand, start);
+    Tile::prefetch_read(adapter);
+    return adapter;
+  } else {
+    return bind_to_window<kFusion>(operand, start);
+  }
+}
+
 /// Runs a program on one window.
 template <TF kFusion, class Link, class Tile, class Program, class... Operands>
 LF_FN void run_window(const Tile& tile, Link link, const Place& place, const Program& program,
                       const Operands&... operands) {
   Row<Tile, Link, kind_of<Program>()> row(tile, link, place);
-  program.exec(row, bind_to_window<kFusion>(operands, place.start)...);
+  program.exec(row, bind_and_prefetch<kFusion, Tile>(operands, place.start)...);
 }
 
 }  // namespace detail

@@ -55,9 +55,10 @@ struct WindowColumn : OnChip {
   }
 };
 
+/// `Adapter` may be a reference, to one that outlives the value.
 template <class Adapter>
 struct Loaded {
-  using Value = typename Adapter::Value;
+  using Value = typename std::remove_cvref_t<Adapter>::Value;
   static constexpr bool kReadsMemory = true;
   Adapter adapter;
 

@@ -4,6 +4,7 @@
 
 #include <lanefuse/core/execution_model/hooks.h>
 #include <lanefuse/core/execution_model/row_value.h>
+#include <lanefuse/core/math/functions.h>
 
 namespace lanefuse::detail {
 
@@ -25,9 +26,11 @@ struct Slot {
 ///   is_wide<Simd>(x, count)         whether whole packs may be used for these elements
 ///   load(slot), store(slot, pack)   one pack
 ///   get(x), put(x, value)           one element
-///   sample(x, columns)              widened elements at one x or at a vector of them, all below `columns`
-/// A backend supplies Simd: kWidth, is_aligned, load, store, generate and for_each_lane; and, if it has
-/// vectors, lanewise_can_gather and lanewise_gather.
+///   can_sample(columns)             whether sample() may be used on the first `columns`
+///   sample(x, columns)              widened elements at a column or a vector of them; or zeros, given a Hint
+///   prefetch(x)                     starts fetching what a sampled column is made from
+/// A backend supplies Simd: kWidth, is_aligned, load, store, generate and for_each_lane; prefetch_sample for
+/// its kind of Hint; and lanewise_gather if it has vectors.
 template <class Op, TF kFusion,
           Route kRoute =
               kFusion == TF::ENABLED && ThreadFusionCapable<Op> ? named_route<Op>() : Route::kScalar>
@@ -37,6 +40,8 @@ template <class Op>
 struct AdapterTypes {
   using Value = ValueOf<Op>;
   static constexpr bool kReads = MemoryTraits<Op>::kReads;
+
+  LF_FN void prefetch(int /*x*/) const {}
 };
 
 /// Lanes past the end repeat the last element, so that a pack holds only values that are in the data.
@@ -55,6 +60,22 @@ LF_FN void store_each(const Adapter& adapter, const Slot& slot, const Pack& pack
   });
 }
 
+/// Calls a function without inlining it. A fallback for a whole pack would otherwise be most of what is
+/// compiled. Captures are by value, so that the adapter on the fast path can stay in registers.
+template <class Function>
+LANEFUSE_DETAIL_RARE_FN auto out_of_line(Function function) {
+  return function();
+}
+
+/// A column, or a vector of them, that will soon be sampled.
+template <class X>
+struct Hint {
+  X upcoming;
+};
+
+template <class X>
+concept AnyHint = requires(X x) { x.upcoming; };
+
 template <class Adapter>
 struct ElementAt {
   static constexpr bool kLaneByLane = true;
@@ -63,19 +84,12 @@ struct ElementAt {
   [[nodiscard]] LF_FN auto exec(int32_t x) const { return adapter->get(x); }
 };
 
-/// Calls a function without inlining it. A fallback for a whole pack would otherwise be most of what is
-/// compiled. It captures by value, so that the adapter on the fast path can stay in registers.
-template <class Function>
-LANEFUSE_DETAIL_RARE_FN auto out_of_line(Function function) {
-  return function();
-}
-
 template <class Adapter, class X>
 LF_FN auto sample_each(const Adapter& adapter, X x) {
-  if constexpr (Vector<X>) {
-    return out_of_line([adapter, x] { return widened(lanefuse::apply(ElementAt<Adapter>{&adapter}, x)); });
+  if constexpr (AnyHint<X>) {
+    return Widened<typename Adapter::Value>{};
   } else {
-    return widened(adapter.get(x));
+    return widened(lanefuse::apply(ElementAt<Adapter>{&adapter}, x));
   }
 }
 
@@ -93,17 +107,12 @@ class ThreadFusionAdapter<Op, kFusion, Route::kScalar> : public AdapterTypes<Op>
   LF_FN void store(const auto& slot, const auto& pack) const { store_each(*this, slot, pack); }
   [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return op_->exec(position(x)); }
   LF_FN void put(int64_t x, const ValueOf<Op>& value) const { op_->exec(position(x), value); }
+  [[nodiscard]] static LF_FN bool can_sample(int /*columns*/) { return true; }
   [[nodiscard]] LF_FN auto sample(auto x, int /*columns*/) const { return sample_each(*this, x); }
 
  protected:
+  [[nodiscard]] LF_FN ThreadFusionAdapter<Op, TF::DISABLED> scalar() const { return {*op_, start_}; }
   [[nodiscard]] LF_FN const Op& op() const { return *op_; }
-  // For a wrapper's packs that its hook can't make wide.
-  [[nodiscard]] LF_FN auto load_rarely(const auto& slot) const {
-    return out_of_line([self = *this, slot] { return load_each(self, slot); });
-  }
-  LF_FN void store_rarely(const auto& slot, const auto& pack) const {
-    out_of_line([self = *this, slot, pack] { store_each(self, slot, pack); });
-  }
   [[nodiscard]] LF_FN Position position(int64_t x) const { return {start_.x + x, start_.y, start_.z}; }
 
  private:
@@ -117,6 +126,7 @@ using ScalarAdapter = ThreadFusionAdapter<Op, TF::DISABLED>;
 template <class Op, TF kFusion>
 class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op> {
   static constexpr int kNeighbours = kChannelsOf<ValueOf<Op>>;  // The stride of elements without gaps.
+  static constexpr int64_t kMaxSampledStride = INT32_MAX / kMaxSampledSize / sizeof(ChannelOf<ValueOf<Op>>);
 
  public:
   LF_FN ThreadFusionAdapter(const Op& op, Position start) {
@@ -148,13 +158,24 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
   [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return *advanced(first_, x * stride_); }
   LF_FN void put(int64_t x, const ValueOf<Op>& value) const { *advanced(first_, x * stride_) = value; }
 
+  /// Gathers take 32-bit offsets, and load four bytes at a time.
+  [[nodiscard]] LF_FN bool can_sample(int columns) const {
+    return stride_ >= kNeighbours && stride_ <= kMaxSampledStride && columns * sizeof(ValueOf<Op>) >= 4;
+  }
+
   template <class X>
   [[nodiscard]] LF_FN auto sample(X x, [[maybe_unused]] int columns) const {
-    if constexpr (requires { lanewise_gather(first_, x, columns); }) {
-      if (stride_ == kNeighbours && lanewise_can_gather(x, columns * int64_t{sizeof(*first_)}))
-        return lanewise_gather(first_, x, columns);
+    const auto stride = static_cast<int32_t>(stride_);
+    if constexpr (AnyHint<X>) {
+      prefetch_sample(first_, stride, x);
+      return sample_each(*this, x);
+    } else if constexpr (!Vector<X>) {
+      return widened(*advanced(first_, static_cast<uint32_t>(x * stride)));
+    } else if constexpr (requires { lanewise_gather(first_, stride, columns, x); }) {
+      return lanewise_gather(first_, stride, columns, x);
+    } else {
+      return sample_each(*this, x);
     }
-    return sample_each(*this, x);
   }
 
  private:
@@ -168,82 +189,86 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
   int64_t stride_ = kNeighbours;
 };
 
-/// Follows a wrapper from one position, for as long as neighbouring columns stay neighbours.
-template <class Op>
-class ForwardedRun : public ScalarAdapter<Op> {
+/// A wrapper that keeps columns together is out of the way once the row has been found.
+template <class Op, TF kFusion>
+class ThreadFusionAdapter<Op, kFusion, Route::kMoved> : public ThreadFusionAdapter<Wrapped<Op>, kFusion> {
  public:
-  using Inner = ThreadFusionAdapter<Wrapped<Op>, TF::ENABLED>;
+  LF_FN ThreadFusionAdapter(const Op& op, Position start) : ThreadFusionAdapter(op.forwarded_access(start)) {}
 
-  LF_FN ForwardedRun(const Op& op, Position start, int channel = 0)
+ private:
+  LF_FN explicit ThreadFusionAdapter(const ForwardedAccess<Wrapped<Op>>& access)
+      : ThreadFusionAdapter<Wrapped<Op>, kFusion>(*access.op, access.position) {}
+};
+
+/// Follows any other wrapper for as long as neighbouring columns stay neighbours. Where the window is not one
+/// such run, each pack is tried as a run of its own.
+template <class Op, TF kFusion>
+class ThreadFusionAdapter<Op, kFusion, Route::kForwarded> : public ScalarAdapter<Op> {
+  using Inner = ThreadFusionAdapter<Wrapped<Op>, kFusion>;
+
+ public:
+  LF_FN ThreadFusionAdapter(const Op& op, Position start)
       : ScalarAdapter<Op>(op, start),
-        channel_(channel),
-        first_(forwarded(op, start, channel)),
+        first_(op.forwarded_access(start)),
         inner_(first_.op != nullptr ? std::optional(Inner(*first_.op, first_.position)) : std::nullopt) {}
 
   template <class Simd>
   [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
-    return inner_ && (count == 0 || covers(x, count)) && inner_->template is_wide<Simd>(x, count);
+    return inner_ && (count == 0 || follows(x, count)) && inner_->template is_wide<Simd>(x, count);
   }
-  [[nodiscard]] LF_FN bool promises(int64_t columns) const { return columns <= first_.columns; }
-  /// Null where nothing is wrapped.
-  [[nodiscard]] LF_FN const std::optional<Inner>& inner() const { return inner_; }
-
-  [[nodiscard]] LF_FN bool covers(int x, int count) const {
-    if (first_.columns > 0) return promises(x + count);
-    // A wrapper may mirror or skip columns. For one that leaves x alone, this loop folds away.
-    for (int i = x; i < x + count; ++i) {
-      const auto [other, at, columns] = forwarded(this->op(), this->position(i), channel_);
-      const Position& first = first_.position;
-      if (other != first_.op || at.x != first.x + i || at.y != first.y || at.z != first.z) return false;
-    }
-    return true;
-  }
-
-  /// The run that begins at a later column.
-  [[nodiscard]] LF_FN ForwardedRun from(int x) const { return {this->op(), this->position(x), channel_}; }
-
- private:
-  int channel_;
-  ForwardedAccess<Wrapped<Op>> first_;
-  std::optional<Inner> inner_;
-};
-
-/// Where the window is not one run, each pack is tried as a run of its own.
-template <class Op, TF kFusion>
-class ThreadFusionAdapter<Op, kFusion, Route::kForwarded> : public ForwardedRun<Op> {
- public:
-  LF_FN ThreadFusionAdapter(const Op& op, Position start) : ForwardedRun<Op>(op, start) {}
 
   template <class Slot>
   [[nodiscard]] LF_FN auto load(const Slot& slot) const {
     if constexpr (Slot::kWhole) {
-      return this->inner()->load(slot);
+      return inner_->load(slot);
     } else {
       if (slot.count <= 0) return Slot::Simd::broadcast(ValueOf<Op>{});
-      const ForwardedRun<Op> run = this->from(slot.x);
-      if (run.inner() && run.covers(0, slot.count))
-        return run.inner()->load(Slot{slot.simd, slot.index, 0, slot.count});
-      if (run.promises(slot.count)) return Slot::Simd::broadcast(run.get(0));
-      return this->load_rarely(slot);
+      const ThreadFusionAdapter run(this->op(), this->position(slot.x));
+      if (run.inner_ && run.follows(0, slot.count))
+        return run.inner_->load(Slot{slot.simd, slot.index, 0, slot.count});
+      return out_of_line([scalar = this->scalar(), slot, alike = run.promises(slot.count)] {
+        return alike ? Slot::Simd::broadcast(scalar.get(slot.x)) : load_each(scalar, slot);
+      });
     }
   }
 
   template <class Slot>
   LF_FN void store(const Slot& slot, const auto& pack) const {
     if constexpr (Slot::kWhole) {
-      this->inner()->store(slot, pack);
+      inner_->store(slot, pack);
     } else if (slot.count > 0) {
-      const ForwardedRun<Op> run = this->from(slot.x);
-      if (run.inner() && run.covers(0, slot.count))
-        return run.inner()->store(Slot{slot.simd, slot.index, 0, slot.count}, pack);
-      if (!run.promises(slot.count)) this->store_rarely(slot, pack);
+      const ThreadFusionAdapter run(this->op(), this->position(slot.x));
+      if (run.inner_ && run.follows(0, slot.count))
+        return run.inner_->store(Slot{slot.simd, slot.index, 0, slot.count}, pack);
+      if (!run.promises(slot.count))
+        out_of_line([scalar = this->scalar(), slot, pack] { store_each(scalar, slot, pack); });
     }
   }
 
-  [[nodiscard]] LF_FN auto sample(auto x, int columns) const {
-    if (this->inner() && this->promises(columns)) return this->inner()->sample(x, columns);
-    return ScalarAdapter<Op>::sample(x, columns);
+  [[nodiscard]] LF_FN bool can_sample(int columns) const {
+    return inner_ && promises(columns) && inner_->can_sample(columns);
   }
+  [[nodiscard]] LF_FN auto sample(auto x, int columns) const { return inner_->sample(x, columns); }
+  LF_FN void prefetch(int x) const {
+    if (inner_) inner_->prefetch(x);
+  }
+
+ private:
+  [[nodiscard]] LF_FN bool promises(int64_t columns) const { return columns <= first_.columns; }
+
+  [[nodiscard]] LF_FN bool follows(int x, int count) const {
+    if (first_.columns != 0) return promises(x + count);
+    // A wrapper may mirror or skip columns. For one that leaves x alone, this loop folds away.
+    for (int i = x; i < x + count; ++i) {
+      const auto [other, at, columns] = this->op().forwarded_access(this->position(i));
+      const Position& first = first_.position;
+      if (other != first_.op || at.x != first.x + i || at.y != first.y || at.z != first.z) return false;
+    }
+    return true;
+  }
+
+  ForwardedAccess<Wrapped<Op>> first_;
+  std::optional<Inner> inner_;
 };
 
 /// Channels into a pixel, and one channel out of it.
@@ -264,55 +289,43 @@ struct PickChannel {
 
 template <class Op, TF kFusion>
 class ThreadFusionAdapter<Op, kFusion, Route::kPlanar> : public ScalarAdapter<Op> {
+  using Plane = ThreadFusionAdapter<Wrapped<Op>, kFusion>;
   static constexpr int kChannels = kChannelsOf<ValueOf<Op>>;
 
  public:
   LF_FN ThreadFusionAdapter(const Op& op, Position start)
-      : ScalarAdapter<Op>(op, start), runs_(with_channels([&](auto... channel) {
-          return std::array{ForwardedRun<Op>(op, start, channel)...};
+      : ScalarAdapter<Op>(op, start), planes_(with_indices<kChannels>([&](auto... c) {
+          const auto accesses = op.forwarded_access(start);
+          return std::array<Plane, kChannels>{Plane(*accesses[c].op, accesses[c].position)...};
         })) {}
 
   template <class Simd>
   [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
-    return with_channels(
-        [&](auto... channel) { return (runs_[channel].template is_wide<Simd>(x, count) && ...); });
+    return with_indices<kChannels>(
+        [&](auto... c) { return (planes_[c].template is_wide<Simd>(x, count) && ...); });
   }
 
   template <class Slot>
   [[nodiscard]] LF_FN auto load(const Slot& slot) const {
-    if (!is_covered(slot)) return this->load_rarely(slot);
-    return with_channels([&](auto... channel) {
-      return Slot::Simd::map(JoinChannels{}, runs_[channel].inner()->load(slot)...);
-    });
+    return with_indices<kChannels>(
+        [&](auto... c) { return Slot::Simd::map(JoinChannels{}, planes_[c].load(slot)...); });
   }
 
   template <class Slot>
   LF_FN void store(const Slot& slot, const auto& pack) const {
-    if (!is_covered(slot)) return this->store_rarely(slot, pack);
-    with_channels([&](auto... channel) {
-      (runs_[channel].inner()->store(slot, Slot::Simd::map(PickChannel{channel}, pack)), ...);
-    });
+    with_indices<kChannels>(
+        [&](auto... c) { (planes_[c].store(slot, Slot::Simd::map(PickChannel{c}, pack)), ...); });
   }
 
+  [[nodiscard]] LF_FN bool can_sample(int columns) const {
+    return with_indices<kChannels>([&](auto... c) { return (planes_[c].can_sample(columns) && ...); });
+  }
   [[nodiscard]] LF_FN auto sample(auto x, int columns) const {
-    return with_channels([&](auto... channel) {
-      if (((runs_[channel].inner() && runs_[channel].promises(columns)) && ...))
-        return Pixel{runs_[channel].inner()->sample(x, columns)...};
-      return ScalarAdapter<Op>::sample(x, columns);
-    });
+    return generate_pixel<kChannels>([&](int c) { return planes_[c].sample(x, columns); });
   }
 
  private:
-  static LF_FN auto with_channels(const auto& body) { return with_indices<kChannels>(body); }
-
-  template <class Slot>
-  [[nodiscard]] LF_FN bool is_covered(const Slot& slot) const {
-    return Slot::kWhole || with_channels([&](auto... channel) {
-             return ((runs_[channel].inner() && runs_[channel].covers(slot.x, slot.count)) && ...);
-           });
-  }
-
-  std::array<ForwardedRun<Op>, kChannels> runs_;
+  std::array<Plane, kChannels> planes_;
 };
 
 /// A Read or Write as its adapter. Any other step passes through.
@@ -330,9 +343,8 @@ class ThreadFusionAdapter<Op, kFusion, Route::kChained> : public ScalarAdapter<O
   static constexpr size_t kSteps = std::tuple_size_v<decltype(Op::steps)>;
 
   static LF_FN auto adapt(const decltype(Op::steps)& steps, Position start) {
-    return with_indices<kSteps>([&](auto... index) {
-      return std::make_tuple(adapted<kFusion>(std::get<index.value>(steps), start)...);
-    });
+    return with_indices<kSteps>(
+        [&](auto... index) { return std::tuple(adapted<kFusion>(std::get<index.value>(steps), start)...); });
   }
 
  public:
@@ -358,15 +370,38 @@ class ThreadFusionAdapter<Op, kFusion, Route::kChained> : public ScalarAdapter<O
     write.store(slot, applied(Cast<typename std::remove_cvref_t<decltype(write)>::Value>{}, result).at(slot));
   }
 
-  [[nodiscard]] LF_FN auto sample(auto x, int columns) const {
-    return widened(
-        fold_steps<kSteps>(steps_, [&](const auto& read) { return read.sample(x, columns); }, ComputeNow{}));
+  [[nodiscard]] LF_FN bool can_sample(int columns) const {
+    bool all_can = true;
+    for_each_read([&](const auto& read) { all_can = all_can && read.can_sample(columns); });
+    return all_can;
+  }
+
+  template <class X>
+  [[nodiscard]] LF_FN auto sample(X x, int columns) const {
+    const auto read = [&](const auto& step) { return step.sample(x, columns); };
+    if constexpr (AnyHint<X>) {  // The Operations must not see the zeros.
+      for_each_read(read);
+      return sample_each(*this, x);
+    } else {
+      return widened(fold_steps<kSteps>(steps_, read, ComputeNow{}));
+    }
+  }
+
+  LF_FN void prefetch(int x) const {
+    for_each_read([&](const auto& read) { read.prefetch(x); });
   }
 
  private:
+  LF_FN void for_each_read(const auto& visit) const {
+    const auto visit_if_read = [&]<class Step>(const Step& step) {
+      if constexpr (AddsValue<Step>) (void)visit(step);
+    };
+    with_indices<kSteps>([&](auto... index) { (visit_if_read(std::get<index.value>(steps_)), ...); });
+  }
+
   [[nodiscard]] LF_FN auto node() const {
     return fold_steps<kSteps>(
-        steps_, []<class Read>(const Read& read) { return Loaded<Read>{read}; }, ComputeLater{});
+        steps_, []<class Read>(const Read& read) { return Loaded<const Read&>{read}; }, ComputeLater{});
   }
 
   decltype(adapt(std::declval<const Op&>().steps, Position{})) steps_;
@@ -374,43 +409,69 @@ class ThreadFusionAdapter<Op, kFusion, Route::kChained> : public ScalarAdapter<O
 
 /// Gives the row's function a whole pack of columns at a time.
 template <class Op, TF kFusion>
-class ThreadFusionAdapter<Op, kFusion, Route::kSampled> : public AdapterTypes<Op> {
-  using Row = decltype(std::declval<const Op&>().template row<kFusion>(Position{}));
+class ThreadFusionAdapter<Op, kFusion, Route::kSampled> : public ScalarAdapter<Op> {
+  template <bool kHints>
+  using Row = decltype(std::declval<const Op&>().template row<kFusion, kHints>(Position{}));
 
   struct Columns {
-    const Row* row;
-    int32_t first;
-    int32_t last;
+    const ThreadFusionAdapter* adapter;
+    int x;
 
-    [[nodiscard]] LF_FN auto exec(auto lane) const {
-      return (*row)(lanefuse::select(first + lane < last, first + lane, last));
+    template <class X>
+    [[nodiscard]] LF_FN auto exec(X lane) const {
+      const X column = adapter->column(x + lane);
+      if constexpr (Vector<X>) {  // A CPU's own prefetcher finds short rows too late.
+        if (adapter->next_hints_.can_sample) (void)adapter->next_hints_.at(column);
+      }
+      return adapter->row_.at(column);
     }
   };
 
  public:
   LF_FN ThreadFusionAdapter(const Op& op, Position start)
-      : row_(op.template row<kFusion>(start)),
+      : ScalarAdapter<Op>(op, start),
+        row_(op.template row<kFusion, false>(start)),
+        hints_(op.template row<kFusion, true>(start)),
+        next_hints_(
+            op.template row<kFusion, true>({0, lanefuse::min(start.y + 1, op.extent().height - 1), start.z})),
         start_(static_cast<int32_t>(start.x)),
         last_(static_cast<int32_t>(op.extent().width - 1)) {}
 
   template <class Simd>
   [[nodiscard]] LF_FN bool is_wide(int /*x*/, int /*count*/) const {
-    return true;
+    return row_.can_sample;
   }
 
-  /// Columns past the end repeat the last, which costs less than a branch.
   template <class Slot>
   [[nodiscard]] LF_FN auto load(const Slot& slot) const {
     using Simd = typename Slot::Simd;
-    return Simd::map(Columns{&row_, start_ + slot.x, last_},
-                     Simd::template generate<int32_t>([](int lane) { return lane; }));
+    if (!Slot::kWhole && !row_.can_sample)
+      return out_of_line([scalar = this->scalar(), slot] { return load_each(scalar, slot); });
+    return Simd::map(Columns{this, slot.x}, Simd::template generate<int32_t>([](int lane) { return lane; }));
   }
 
-  [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return row_(start_ + static_cast<int32_t>(x)); }
-  [[nodiscard]] LF_FN auto sample(auto x, int /*columns*/) const { return widened(row_(start_ + x)); }
+  [[nodiscard]] LF_FN bool can_sample(int /*columns*/) const { return row_.can_sample; }
+
+  template <class X>
+  [[nodiscard]] LF_FN auto sample(X x, int /*columns*/) const {
+    if constexpr (AnyHint<X>) {
+      return sample_each(*this, x);
+    } else {
+      return widened(row_.at(start_ + x));
+    }
+  }
+
+  LF_FN void prefetch(auto x) const {
+    if (row_.can_sample) (void)hints_.at(column(x));
+  }
 
  private:
-  Row row_;
+  /// Columns past the end repeat the last, which costs less than a branch.
+  [[nodiscard]] LF_FN auto column(auto x) const { return lanefuse::min(start_ + x, last_); }
+
+  Row<false> row_;
+  Row<true> hints_;
+  Row<true> next_hints_;
   int32_t start_;
   int32_t last_;
 };

@@ -119,7 +119,7 @@ struct TransformDPP {
     if constexpr (sizeof...(Rest) == 0) {
       row.store(step, std::get<0>(std::move(values)));
     } else if constexpr (AddsValue<Step>) {
-      resume(row, std::tuple(std::get<kIndex>(values)..., row.load(step)), rest...);
+      resume(row, std::tuple(std::get<kIndex>(values)..., Loaded<const Step&>{step}), rest...);
     } else if constexpr (requires { Step::kReads; }) {
       const auto stored = row.store_keep(step, std::get<0>(std::move(values)));
       resume(row, std::make_tuple(as_node(stored)), rest...);

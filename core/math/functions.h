@@ -34,14 +34,22 @@ struct IsNan {
 struct Greater {
   template <NoPixel A, NoPixel B>
   [[nodiscard]] LF_FN auto exec(A a, B b) const {
-    return lanefuse::select(a >= b || IsNan{}.exec(a), a, b);
+    if constexpr (requires { lanewise_max(a, b); }) {
+      return lanewise_max(a, b);
+    } else {
+      return lanefuse::select(a >= b || IsNan{}.exec(a), a, b);
+    }
   }
 };
 
 struct Lesser {
   template <NoPixel A, NoPixel B>
   [[nodiscard]] LF_FN auto exec(A a, B b) const {
-    return lanefuse::select(a <= b || IsNan{}.exec(a), a, b);
+    if constexpr (requires { lanewise_min(a, b); }) {
+      return lanewise_min(a, b);
+    } else {
+      return lanefuse::select(a <= b || IsNan{}.exec(a), a, b);
+    }
   }
 };
 

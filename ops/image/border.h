@@ -37,6 +37,7 @@ Value checked_fill(const char* op, const Fill& fill) {
 
 template <class Source>
 struct BorderRead {
+  static constexpr bool kFixedGeometry = true;
   Source source;
   int64_t left;
   int64_t top;

@@ -8,12 +8,14 @@ namespace detail {
 
 template <class Source>
 struct CropRead {
+  static constexpr bool kKeepsColumns = true;
+  static constexpr bool kFixedGeometry = true;
   Source source;
   Box box;
 
   [[nodiscard]] LF_FN Extent extent() const { return {box.width, box.height, extent_of(source).depth}; }
   [[nodiscard]] LF_FN ForwardedAccess<Source> forwarded_access(Position at) const {
-    return {&source, {box.x + at.x, box.y + at.y, at.z}, kAllColumns};
+    return {&source, {box.x + at.x, box.y + at.y, at.z}};
   }
   [[nodiscard]] LF_FN ValueOf<Source> exec(Position at) const {
     return source.exec(forwarded_access(at).position);

@@ -53,6 +53,8 @@ class Axis {
 /// Takes the pixel that the centre falls in.
 class Nearest {
  public:
+  static constexpr bool kFixedGeometry = true;
+
   Nearest(const Extent& in, const Extent& out)
       : columns_(in.width, out.width, in.width), rows_(in.height, out.height, in.height) {}
 
@@ -71,6 +73,8 @@ class Nearest {
 /// Mixes the four pixels whose centres are around it, in float.
 class Bilinear {
  public:
+  static constexpr bool kFixedGeometry = true;
+
   Bilinear(const Extent& in, const Extent& out)
       : columns_(in.width, out.width, in.width - out.width),
         rows_(in.height, out.height, in.height - out.height) {}

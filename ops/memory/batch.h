@@ -22,16 +22,16 @@ concept RangeOf =
 template <class Op, size_t kCapacity>
 class Batch {
  public:
+  static constexpr bool kFixedGeometry = true;
+
   /// The largest width and height in use, and all the planes.
   [[nodiscard]] LF_FN Extent extent() const { return extent_; }
 
   [[nodiscard]] LF_FN ForwardedAccess<Op> forwarded_access(Position at) const {
-    if (at.z < used_) {
-      const Op& plane = *planes_[static_cast<size_t>(at.z)];
-      const Extent size = extent_of(plane);
-      if (at.x < size.width && at.y < size.height) return {&plane, {at.x, at.y, 0}, size.width - at.x};
-    }
-    return {nullptr, at, kAllColumns};
+    // Selects, not branches: a compiler then still knows that the plane lies in the kernel's parameters.
+    const auto z = static_cast<size_t>(at.z);
+    const bool inside = at.x < sizes_[z].width && at.y < sizes_[z].height;
+    return {inside ? &*planes_[z] : nullptr, {at.x, at.y, 0}, inside ? sizes_[z].width - at.x : kAllColumns};
   }
 
   void for_each_part(const auto& visit) const {
@@ -54,6 +54,7 @@ class Batch {
     for (int64_t z = 0; z < used_; ++z) {
       const Extent own = extent_of(planes_[static_cast<size_t>(z)].emplace(plane_at(z)));
       if (own.depth != 1) refuse(op, "each Operation must be one plane, but number ", z, " has extent ", own);
+      sizes_[static_cast<size_t>(z)] = {own.width, own.height};
       extent_.width = std::max(extent_.width, own.width);
       extent_.height = std::max(extent_.height, own.height);
     }
@@ -67,7 +68,13 @@ class Batch {
   [[nodiscard]] int64_t used() const { return used_; }
 
  private:
+  struct Size {
+    int64_t width;
+    int64_t height;
+  };
+
   std::array<std::optional<Op>, kCapacity> planes_;
+  std::array<Size, kCapacity> sizes_{};
   Extent extent_;
   int64_t used_;
 };

@@ -14,6 +14,9 @@ namespace detail {
 template <class Op>
 class Circular {
  public:
+  static constexpr bool kKeepsColumns = true;
+  static constexpr bool kFixedGeometry = true;
+
   Circular(const Op& planes, int64_t first, Direction direction) : planes_(planes), direction_(direction) {
     const int64_t depth = std::max<int64_t>(1, extent_of(planes).depth);
     first_ = (first % depth + depth) % depth;
@@ -23,7 +26,7 @@ class Circular {
   [[nodiscard]] LF_FN ForwardedAccess<Op> forwarded_access(Position at) const {
     const int64_t depth = extent().depth;
     const int64_t z = first_ + (direction_ == Direction::kAscending ? at.z : depth - at.z);
-    return {&planes_, {at.x, at.y, z < depth ? z : z - depth}, kAllColumns};
+    return {&planes_, {at.x, at.y, z < depth ? z : z - depth}};
   }
   void for_each_part(const auto& visit) const { visit(planes_); }
 

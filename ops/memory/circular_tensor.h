@@ -13,11 +13,12 @@ namespace detail {
 /// The rows of all planes, as a Table takes them.
 template <class Op>
 struct AllRows {
+  static constexpr bool kKeepsColumns = true;
   Op planes;
 
   [[nodiscard]] LF_FN Extent extent() const { return {extent_of(planes).width, extent_of(planes).rows()}; }
   [[nodiscard]] LF_FN ForwardedAccess<Op> forwarded_access(Position at) const {
-    return {&planes, place_of(extent_of(planes), at.y, at.x).start, kAllColumns};
+    return {&planes, place_of(extent_of(planes), at.y, at.x).start};
   }
 };
 

@@ -36,13 +36,13 @@ class Fp8TokenDequantRead {
   using Product = detail::ReadChain<PerThreadRead<e4m3>, detail::RowScaleRead, Mul<>>;
 
  public:
+  static constexpr bool kKeepsColumns = true;
+
   Fp8TokenDequantRead(const View<const e4m3>& codes, const View<const float>& scales)
       : product_(chain(PerThreadRead{codes}, detail::row_scales(codes, scales), Mul{})) {}
 
   [[nodiscard]] LF_FN Extent extent() const { return product_.extent(); }
-  [[nodiscard]] LF_FN ForwardedAccess<Product> forwarded_access(Position at) const {
-    return {&product_, at, kAllColumns};
-  }
+  [[nodiscard]] LF_FN ForwardedAccess<Product> forwarded_access(Position at) const { return {&product_, at}; }
   [[nodiscard]] LF_FN float exec(Position at) const {
     const auto access = forwarded_access(at);
     return access.op->exec(access.position);

@@ -16,6 +16,9 @@ const View<T>& checked_dense(const char* op, const View<T>& view) {
 template <class Op, int kChannels>
 class ChannelPlanes {
  public:
+  static constexpr bool kKeepsColumns = true;
+  static constexpr bool kFixedGeometry = true;
+
   ChannelPlanes(const char* op, const Op& planes)
       : planes_(planes), images_(extent_of(planes).depth / kChannels) {
     const Dims& shape = planes.view.shape();
@@ -28,8 +31,7 @@ class ChannelPlanes {
   }
   [[nodiscard]] LF_FN auto forwarded_access(Position at) const {
     return with_indices<kChannels>([&](auto... channel) {
-      return std::array{
-          ForwardedAccess<Op>{&planes_, {at.x, at.y, at.z * kChannels + channel}, kAllColumns}...};
+      return std::array{ForwardedAccess<Op>{&planes_, {at.x, at.y, at.z * kChannels + channel}}...};
     });
   }
   void for_each_part(const auto& visit) const { visit(planes_); }

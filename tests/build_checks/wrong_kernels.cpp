@@ -30,27 +30,47 @@ struct Program {
   }
 };
 
-void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf16>& halves) {
+void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf16>& halves,
+         [[maybe_unused]] const lf::View<lf::Pixel<uint8_t, 3>>& rgb) {
   const PerThreadRead read{floats};
   const PerThreadWrite write{floats};
 #if defined(SilentNarrowing)  // put a Cast<T> before the Write
   lf::execute_operations(stream, read, lf::Mul{2.0F}, PerThreadWrite{halves});
-#elif defined(NoRead)             // a chain must begin with a Read
+#elif defined(NoRead)               // a chain must begin with a Read
   lf::execute_operations(stream, floats, write);
-#elif defined(NoWrite)            // a chain must end with a Write
+#elif defined(NoWrite)              // a chain must end with a Write
   lf::execute_operations(stream, read, lf::Mul{2.0F});
-#elif defined(UncombinedReads)    // several Reads need an Operation that combines them
+#elif defined(UncombinedReads)      // several Reads need an Operation that combines them
   lf::execute_operations(stream, read, read, write);
-#elif defined(MissingInput)       // has no const exec() that takes the values given to it
+#elif defined(MissingInput)         // has no const exec() that takes the values given to it
   lf::execute_operations(stream, read, lf::Add{}, write);
-#elif defined(PlainExec)          // an exec() of plain scalars runs lane by lane
+#elif defined(PlainExec)            // an exec() of plain scalars runs lane by lane
   lf::execute_operations(stream, read, PlainRelu{}, write);
-#elif defined(ConvertingExec)     // would convert its input silently
+#elif defined(ConvertingExec)       // would convert its input silently
   lf::execute_operations(stream, read, lf::Cast<int64_t>{}, PlainRelu{}, write);
-#elif defined(DoubleConstant)     // write constants as 0.5f
+#elif defined(DoubleConstant)       // write constants as 0.5f
   lf::execute_operations(stream, read, lf::Mul{2.0}, lf::Cast<float>{}, write);
-#elif defined(ScanOfAnotherType)  // a Scan takes one value, of the type of its Operation's identity()
+#elif defined(ScanOfAnotherType)    // a Scan takes one value, of the type of its Operation's identity()
   lf::execute_scan(stream, {}, read, lf::Scan{lf::Sum<int32_t>{}}, write);
+#elif defined(NarrowingPixels)      // put a Cast<T> before the Write
+  lf::execute_operations(stream, PerThreadRead{rgb}, lf::Resize{2, 2}, PerThreadWrite{rgb});
+#elif defined(NarrowingInMidChain)  // put a Cast<T> before the Write
+  lf::execute_operations(stream, read.then(PerThreadWrite{halves}).then(write));
+#elif defined(NarrowingInABatch)    // put a Cast<T> before the Write
+  lf::execute_operations(stream, read,
+                         lf::BatchWrite{std::array{lf::chain(lf::Relu{}, PerThreadWrite{halves})}});
+#elif defined(NarrowingIntoACircularTensor)  // end it with a Cast<T>
+  lf::CircularTensor<lf::bf16>(stream, {2, 2}).update(stream, read);
+#elif defined(NarrowingFill)                 // an image of integers takes a fill of integers
+  (void)PerThreadRead{rgb}.then(lf::Border{{}, 0.5F});
+#elif defined(MissingChannel)                // has no const exec() that takes the values given to it
+  lf::execute_operations(stream, PerThreadRead{rgb}, lf::Reorder<3, 2, 1>{}, PerThreadWrite{rgb});
+#elif defined(UnequalPixels)                 // these pixels differ in their number of channels
+  (void)(lf::Pixel{1, 2, 3} + lf::Pixel{1, 2});
+#elif defined(CropAfterAWrite)               // a Crop, Resize or Border can follow only Reads
+  lf::execute_operations(stream, read, write, lf::Crop{}, write);
+#elif defined(HugeBatch)                     // a launch's Operations must fit in 32 KB
+  lf::execute_operations(stream, lf::BatchRead{std::array<PerThreadRead<float>, 200>{}}, write);
 #else
   lf::execute_operations(stream, read, lf::Cast<lf::bf16>{}, PerThreadWrite{halves});
   lf::execute_rows(stream, Program{}, read, write);
