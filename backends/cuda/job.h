@@ -9,6 +9,19 @@ namespace lanefuse::detail::cuda {
 /// About as many blocks as an H100 runs at once. Later ones have no earlier kernel to wait for.
 inline constexpr unsigned kFirstWave = 1056;
 
+/// Waits for earlier kernels only once the operands are bound.
+template <class Program>
+struct AfterWaiting {
+  static constexpr RowKind kKind = kind_of<Program>();
+  const Program& program;
+
+  template <class Row, class... Bound>
+  LF_DEVICE void exec(Row& row, const Bound&... bound) const {
+    wait_for_earlier_kernels();
+    program.exec(row, bound...);
+  }
+};
+
 /// All that a kernel is given.
 template <TF kFusion, class Tile, class Program, class... Operands>
 struct Job {
@@ -26,6 +39,19 @@ struct Job {
     with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
       run_window<kFusion, Link>(tile, link, place, program, operand...);
     });
+  }
+
+  /// Waits for earlier kernels and runs a window that stands alone. A tile that prefetches as it binds does
+  /// so first, if that reads no memory.
+  LF_DEVICE void wait_and_run(WindowIndex at) const {
+    if constexpr (PrefetchesReads<Tile> && (traffic_of<Unmarked<Operands>>().fixed_geometry && ...)) {
+      with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
+        run_window<kFusion>(tile, Unlinked{}, place, AfterWaiting<Program>{program}, operand...);
+      });
+    } else {
+      wait_for_earlier_kernels();
+      run(at, Unlinked{});
+    }
   }
 
   /// Starts a window's inputs on their way to L2. That is safe before earlier kernels have finished, since
@@ -54,9 +80,6 @@ struct Job {
         const auto slot = tile.template slot<true>(pack);
         if (slot.count > 0) prefetch_to_l2(operand.address(start) + slot.x);
       }
-    } else if constexpr (MemoryTraits<Operand>::kReads && traffic_of<Operand>().fixed_geometry &&
-                         PrefetchesReads<Tile>) {
-      Tile::prefetch_read(bind_to_window<kFusion>(operand, start));
     }
   }
 };

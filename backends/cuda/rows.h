@@ -12,8 +12,7 @@ __global__ void __launch_bounds__(kMaxThreads, kMaxTeam / kMaxThreads)
   const WindowIndex at = window_of_team(job.grid, blockIdx.x);
   if (at.row >= job.grid.extent.rows()) return;
   if (blockIdx.x < kFirstWave) job.prefetch(at);
-  wait_for_earlier_kernels();
-  job.run(at, Unlinked{});
+  job.wait_and_run(at);
 }
 
 /// Each team runs the program on one row, however many windows that has.

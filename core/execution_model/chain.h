@@ -123,6 +123,16 @@ auto with_last(const Steps& steps, std::index_sequence<kKept...> /*kept*/, const
   return std::make_tuple(std::get<kKept>(steps)..., last);
 }
 
+/// Opened, a later chain that is a Read would have its Operations take the values before it too.
+template <class Step>
+consteval bool opens(bool is_first) {
+  if constexpr (HasSteps<Step>) {
+    return is_first || !ReadOperation<Step> || std::tuple_size_v<decltype(Step::steps)> == 1;
+  } else {
+    return false;
+  }
+}
+
 template <class... Steps>
 auto spliced(const std::tuple<Steps...>& done) {
   return done;
@@ -132,11 +142,7 @@ auto spliced(const std::tuple<Steps...>& done) {
 template <class... Steps, class Step, class... Rest>
 auto spliced(const std::tuple<Steps...>& done, const Step& step, const Rest&... rest) {
   constexpr size_t kDone = sizeof...(Steps);
-  // Opened, a later chain that is a Read would take the values before it too.
-  if constexpr (requires {
-                  requires HasSteps<Step> && (kDone == 0 || !ReadOperation<Step> ||
-                                              std::tuple_size_v<decltype(step.steps)> == 1);
-                }) {
+  if constexpr (opens<Step>(kDone == 0)) {
     return std::apply([&](const auto&... inner) { return spliced(done, inner..., rest...); }, step.steps);
   } else if constexpr (ReadBackOperation<Step> && ReadOperation<Last<NoReads, Steps...>>) {
     return spliced(
