@@ -69,9 +69,9 @@ void Pipelines<Stream>::crop_resize_normalize(Stream stream, Passes passes, View
   const lf::Resize resize{out.extent().width, out.extent().height};
   const lf::TensorSplit<FloatRgb> split{out};
   if (passes == Passes::kOneWithoutThreadFusion)
-    return lf::execute_operations<lf::TF::DISABLED>(stream, lf::BatchRead{crops}, resize, centred(), scaled(),
-                                                    split);
-  lf::execute_operations(stream, lf::BatchRead{crops}, PerThreadWrite{spare_crops});
+    return lf::execute_operations<lf::TF::DISABLED>(stream, lf::BatchRead{lf::at_most<64>(crops)}, resize,
+                                                    centred(), scaled(), split);
+  lf::execute_operations(stream, lf::BatchRead{lf::at_most<64>(crops)}, PerThreadWrite{spare_crops});
   one_by_one(stream, spare_crops, spare_resized, resize, centred(), scaled());
   lf::execute_operations(stream, PerThreadRead{spare_resized}, split);
 }
@@ -83,8 +83,8 @@ void Pipelines<Stream>::circular_batch(Stream stream, Passes passes, View<float>
   reads.reserve(count);
   for (int64_t z = 0; z < count; ++z) reads.push_back({planes.slice(0, z, z + 1)});
   if (passes != Passes::kSeparate)
-    return in_one_pass(stream, passes, lf::CircularBatchRead{lf::BatchRead{reads}, 1}, lf::Mul{2.0F},
-                       lf::TensorWrite{out});
+    return in_one_pass(stream, passes, lf::CircularBatchRead{lf::BatchRead{lf::at_most<64>(reads)}, 1},
+                       lf::Mul{2.0F}, lf::TensorWrite{out});
   for (int64_t z = 0; z < count; ++z)
     one_by_one(stream, reads[(z + 1) % count].view, out.slice(0, z, z + 1), lf::Mul{2.0F});
 }

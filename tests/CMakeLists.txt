@@ -41,7 +41,8 @@ list(TRANSFORM groups REPLACE ".+" "pipelines/\\0_kernels.cpp" OUTPUT_VARIABLE k
 list(TRANSFORM groups REPLACE ".+" "pipelines/\\0_test.cpp" OUTPUT_VARIABLE tests)
 add_library(lanefuse_pipeline_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pipeline_kernels SOURCES ${kernels})
-add_test_program(lanefuse_pipeline_tests lanefuse_pipeline_kernels ${tests})
+add_test_program(lanefuse_pipeline_tests lanefuse_pipeline_kernels ${tests}
+  $<$<BOOL:${lanefuse_HAS_CUDA}>:pipelines/graph_test.cpp>)
 
 add_test_program(lanefuse_core_tests lanefuse
   core/testing_test.cpp
@@ -49,8 +50,9 @@ add_test_program(lanefuse_core_tests lanefuse
   $<$<BOOL:${lanefuse_HAS_CPU}>:core/cpu_threads_test.cpp>
   $<$<BOOL:${lanefuse_HAS_CUDA}>:core/cuda_stream_test.cpp>)
 
-# The example, in the build tree.
+# The examples, in the build tree.
 add_subdirectory(../examples/custom_op custom_op)
+add_subdirectory(../examples/image_preprocessing image_preprocessing)
 
 if(lanefuse_isa_modules AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   find_package(OpenMP REQUIRED COMPONENTS CXX)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cpu/lane_math.h>
-#include <lanefuse/core/execution_model/thread_fusion.h>
+#include <lanefuse/core/execution_model/slot.h>
 
 // Elements at a vector of columns, fetched as 32-bit words and taken apart in registers.
 

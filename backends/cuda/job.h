@@ -29,8 +29,10 @@ struct Job {
   Program program;
   std::tuple<Operands...> operands;
 
+  /// A selection takes most of the shared memory itself.
   [[nodiscard]] Block block() const {
-    return {grid.block(), staging_bytes(Tile::Simd::kLargestStore, grid.block())};
+    const bool selects = kind_of<Program>() == RowKind::kSelecting;
+    return {grid.block(), selects ? 0 : staging_bytes(Tile::Simd::kLargestStore, grid.block())};
   }
 
   /// Runs the program on one window.

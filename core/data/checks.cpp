@@ -34,7 +34,8 @@ void check_alone(const char* op, Device device, const Argument& argument) {
 void check_pair(const char* op, const Argument& a, const Argument& b) {
   if (!a.written && !b.written) return;
   const bool may_share = a.written != b.written && a.name.chain == b.name.chain &&
-                         a.in_place == InPlace::kAllowed && b.in_place == InPlace::kAllowed;
+                         a.name.plane == b.name.plane && a.in_place == InPlace::kAllowed &&
+                         b.in_place == InPlace::kAllowed;
   if (may_share && same_elements(a.footprint, b.footprint)) return;
   if (provably_overlap(a.footprint, b.footprint)) {
     refuse(op, describe(a), " overlaps ", describe(b),
@@ -45,6 +46,7 @@ void check_pair(const char* op, const Argument& a, const Argument& b) {
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const ArgumentName& name) {
+  if (name.plane >= 0) out << "plane " << name.plane << " of ";
   out << name.text;
   if (name.number > 0) out << ' ' << name.number;
   return name.chain > 0 ? out << " of chain " << name.chain : out;

@@ -12,11 +12,12 @@
 
 namespace lanefuse::detail {
 
-/// "x", or "operand 2" or "operand 2 of chain 3" where a pattern knows only the position.
+/// "x", or as much as "plane 0 of operand 2 of chain 3" where a pattern knows only the position.
 struct ArgumentName {
   const char* text = "operand";
   int number = 0;
   int chain = 0;
+  int plane = -1;
 };
 
 std::ostream& operator<<(std::ostream& out, const ArgumentName& name);

@@ -20,6 +20,7 @@ namespace detail {
 template <class... Steps>
 struct ChainSteps {
   static constexpr bool kHasSteps = true;
+  static constexpr bool kPads = ((!Accesses<Steps> || Pads<Steps>) && ...);
   std::tuple<Steps...> steps;
 
   [[nodiscard]] auto then(const auto&... next) const {
@@ -51,11 +52,16 @@ struct ReadChain : ChainSteps<Steps...> {
     return fold_steps<sizeof...(Steps)>(
         this->steps, [&](const auto& read) { return read.exec(at); }, ComputeNow{});
   }
-  /// With a plain Read among them, every plane has that one's full size.
+  /// That of its first batch; any others agree with it.
+  template <size_t kAt = 0>
   [[nodiscard]] Extent plane_extent(int64_t z) const
-    requires((!Accesses<Steps> || HasPlaneExtents<Steps>) && ...)
+    requires(HasPlaneExtents<Steps> || ...)
   {
-    return std::get<0>(this->steps).plane_extent(z);
+    if constexpr (HasPlaneExtents<std::tuple_element_t<kAt, std::tuple<Steps...>>>) {
+      return std::get<kAt>(this->steps).plane_extent(z);
+    } else {
+      return plane_extent<kAt + 1>(z);
+    }
   }
 
  private:
@@ -67,9 +73,12 @@ struct WriteChain : ChainSteps<Steps...> {
   using Stored = ValueOf<Last<Steps...>>;
   using Value = WithChannel<Stored, float>;
 
+  /// Only where it is used as one Write: in a list of steps, it takes whatever comes before.
+  static consteval bool check() { return check_chain(TypeList<Value>{}, TypeList<Steps...>{}); }
+
   [[nodiscard]] LF_FN Extent extent() const { return extent_of(write()); }
   LF_FN void exec(Position at, Value value) const {
-    if constexpr (check_chain(TypeList<Value>{}, TypeList<Steps...>{})) {
+    if constexpr (check()) {
       write().exec(at, lanefuse::cast<Stored>(
                            fold_steps<sizeof...(Steps) - 1>(this->steps, NoReads{}, ComputeNow{}, value)));
     }

@@ -18,18 +18,29 @@ struct SourceRow {
 
 /// What a sampler is given: one plane of the source. With kHints its rows only prefetch, and give zeros.
 template <class Source, TF kFusion, bool kHints>
-struct SourcePlane {
+class SourcePlane {
+ public:
   using Value = ValueOf<Source>;
-  const Source* source;
-  int64_t z;
-  bool* can_sample;  // Cleared by any row that can't be.
+
+  LF_FN SourcePlane(const Source& source, int64_t z) : source_(&source), z_(z) {}
+  // A sampler's function captures rows, and not the plane: they must all be known before it runs.
+  SourcePlane(const SourcePlane&) = delete;
+  SourcePlane& operator=(const SourcePlane&) = delete;
+
+  /// Whether that holds for all the rows that were taken.
+  [[nodiscard]] LF_FN bool can_sample() const { return can_sample_; }
 
   [[nodiscard]] LF_FN auto operator[](int32_t y) const {
-    const ThreadFusionAdapter<Source, kFusion> adapter(*source, {0, y, z});
-    const auto columns = static_cast<int>(extent_of(*source).width);
-    *can_sample = *can_sample && adapter.can_sample(columns);
+    const ThreadFusionAdapter<Source, kFusion> adapter(*source_, {0, y, z_});
+    const auto columns = static_cast<int>(extent_of(*source_).width);
+    can_sample_ = can_sample_ && adapter.can_sample(columns);
     return SourceRow<ThreadFusionAdapter<Source, kFusion>, kHints>{adapter, columns};
   }
+
+ private:
+  const Source* source_;
+  int64_t z_;
+  mutable bool can_sample_ = true;
 };
 
 template <class Function>
@@ -44,9 +55,9 @@ void check_sampled_sizes(const char* op, const Extent& source, int64_t width, in
 
 /// A Read whose elements are computed from those of another Read, at columns that it chooses.
 ///
-/// `sampler.exec(plane, y)` is called once for a row of the output, and returns a generic function of the
-/// column x. That reads `plane[source_y][source_x]`, inside the source's extent. An x is an int32_t or a
-/// vector of them, as the V of any exec() is.
+/// `sampler.exec(plane, y)` is called once for a row of the output. It takes the rows that it needs as
+/// `plane[source_y]`, and returns a generic function of the column x that captures them by value and reads
+/// `row[source_x]`. Both lie inside the source. An x is an int32_t or a vector of them, as any exec()'s V is.
 template <class Sampler, ReadOperation Source>
 class SampledRead {
  public:
@@ -71,10 +82,9 @@ class SampledRead {
   // For the library's own use.
   template <TF kFusion, bool kHints>
   [[nodiscard]] LF_FN auto row(Position start) const {
-    bool can_sample = true;
-    auto at = sampler_.exec(detail::SourcePlane<Source, kFusion, kHints>{&source_, start.z, &can_sample},
-                            static_cast<int32_t>(start.y));
-    return detail::SampledRow<decltype(at)>{at, can_sample};
+    const detail::SourcePlane<Source, kFusion, kHints> plane(source_, start.z);
+    auto at = sampler_.exec(plane, static_cast<int32_t>(start.y));
+    return detail::SampledRow<decltype(at)>{at, plane.can_sample()};
   }
 
  private:

@@ -4,22 +4,11 @@
 
 #include <lanefuse/core/execution_model/hooks.h>
 #include <lanefuse/core/execution_model/row_value.h>
+#include <lanefuse/core/execution_model/slot.h>
+#include <lanefuse/core/math/channels.h>
 #include <lanefuse/core/math/functions.h>
 
 namespace lanefuse::detail {
-
-/// One pack of Simd::kWidth neighbouring elements, in a window of a row.
-/// kWhole promises that `count` is the full width or 0, and that is_wide() held.
-template <class Primitives, bool kWholePacks>
-struct Slot {
-  using Simd = Primitives;
-  static constexpr bool kWhole = kWholePacks;
-
-  Simd simd;
-  int index;  // Among this thread's packs.
-  int x;      // The first element, from the window's start.
-  int count;  // How many of the elements exist.
-};
 
 /// Turns a scalar Read or Write into accesses of whole packs, along one row from a starting position.
 /// This is the only code that deals with remainders, strides and misalignment. Each Route has:
@@ -43,55 +32,6 @@ struct AdapterTypes {
 
   LF_FN void prefetch(int /*x*/) const {}
 };
-
-/// Lanes past the end repeat the last element, so that a pack holds only values that are in the data.
-template <class Adapter, class Slot>
-LF_FN auto load_each(const Adapter& adapter, const Slot& slot) {
-  using Value = typename Adapter::Value;
-  return Slot::Simd::template generate<Value>([&](int lane) {
-    return slot.count > 0 ? adapter.get(slot.x + (lane < slot.count ? lane : slot.count - 1)) : Value{};
-  });
-}
-
-template <class Adapter, class Slot, class Pack>
-LF_FN void store_each(const Adapter& adapter, const Slot& slot, const Pack& pack) {
-  Slot::Simd::for_each_lane(pack, [&](int lane, const typename Adapter::Value& value) {
-    if (lane < slot.count) adapter.put(slot.x + lane, value);
-  });
-}
-
-/// Calls a function without inlining it. A fallback for a whole pack would otherwise be most of what is
-/// compiled. Captures are by value, so that the adapter on the fast path can stay in registers.
-template <class Function>
-LANEFUSE_DETAIL_RARE_FN auto out_of_line(Function function) {
-  return function();
-}
-
-/// A column, or a vector of them, that will soon be sampled.
-template <class X>
-struct Hint {
-  X upcoming;
-};
-
-template <class X>
-concept AnyHint = requires(X x) { x.upcoming; };
-
-template <class Adapter>
-struct ElementAt {
-  static constexpr bool kLaneByLane = true;
-  const Adapter* adapter;
-
-  [[nodiscard]] LF_FN auto exec(int32_t x) const { return adapter->get(x); }
-};
-
-template <class Adapter, class X>
-LF_FN auto sample_each(const Adapter& adapter, X x) {
-  if constexpr (AnyHint<X>) {
-    return Widened<typename Adapter::Value>{};
-  } else {
-    return widened(lanefuse::apply(ElementAt<Adapter>{&adapter}, x));
-  }
-}
 
 /// It has nothing against whole packs: it goes element by element, and leaves the rest of its pipeline wide.
 template <class Op, TF kFusion>
@@ -271,22 +211,6 @@ class ThreadFusionAdapter<Op, kFusion, Route::kForwarded> : public ScalarAdapter
   std::optional<Inner> inner_;
 };
 
-/// Channels into a pixel, and one channel out of it.
-struct JoinChannels {
-  template <NoPixel... V>
-  [[nodiscard]] LF_FN auto exec(V... channels) const {
-    return Pixel{channels...};
-  }
-};
-struct PickChannel {
-  int channel;
-
-  template <class V, int N>
-  [[nodiscard]] LF_FN V exec(Pixel<V, N> pixel) const {
-    return pixel[channel];
-  }
-};
-
 template <class Op, TF kFusion>
 class ThreadFusionAdapter<Op, kFusion, Route::kPlanar> : public ScalarAdapter<Op> {
   using Plane = ThreadFusionAdapter<Wrapped<Op>, kFusion>;
@@ -364,10 +288,11 @@ class ThreadFusionAdapter<Op, kFusion, Route::kChained> : public ScalarAdapter<O
 
   template <class Pack>
   LF_FN void store(const auto& slot, const Pack& pack) const {
-    const auto& write = std::get<kSteps - 1>(steps_);
-    const auto result =
-        fold_steps<kSteps - 1>(steps_, NoReads{}, ComputeLater{}, Given<ValueOf<Op>, Pack>{{}, pack});
-    write.store(slot, applied(Cast<typename std::remove_cvref_t<decltype(write)>::Value>{}, result).at(slot));
+    if constexpr (Op::check()) {
+      const auto result =
+          fold_steps<kSteps - 1>(steps_, NoReads{}, ComputeLater{}, Given<ValueOf<Op>, Pack>{{}, pack});
+      std::get<kSteps - 1>(steps_).store(slot, applied(Cast<typename Op::Stored>{}, result).at(slot));
+    }
   }
 
   [[nodiscard]] LF_FN bool can_sample(int columns) const {

@@ -24,12 +24,13 @@ std::optional<int64_t> find_plane(const OperandSummary& operand, const Test& tes
   return std::nullopt;
 }
 
-/// The operand that sets the extent: an output if one can, and a batch only if nothing else can.
+/// The operand that sets the extent: an output if one can. A batch gives way to all but a Read that may be
+/// meant for every plane.
 const OperandSummary& leading_operand(Operands operands) {
   return *std::ranges::max_element(operands, {}, [](const OperandSummary& operand) {
-    return std::tuple(operand.role == Role::kFullRows, !is_batch(operand), operand.writes,
-                      !operand.broadcasts || operand.extent.depth != 1,
-                      !operand.broadcasts || operand.extent.height != 1);
+    const bool one_plane = operand.broadcasts && operand.extent.depth == 1;
+    return std::tuple(operand.role == Role::kFullRows, !one_plane, !operand.pads, operand.writes,
+                      !one_plane || operand.extent.height != 1);
   });
 }
 
@@ -42,12 +43,16 @@ bool same_planes(const Dims& a, const Dims& b) {
   return true;
 }
 
+bool uses_a_plane(const OperandSummary& batch) {
+  return find_plane(batch, [](auto...) { return true; }).has_value();
+}
+
 bool fits(const OperandSummary& operand, const OperandSummary& leader, const Extent& extent) {
   const Extent& own = operand.extent;
   // Batches are compared plane by plane, and one that uses no plane has no size.
-  if (is_batch(operand) && operand.role == Role::kFullRows &&
-      (is_batch(leader) || !find_plane(operand, [](auto...) { return true; })))
+  if (operand.pads && operand.role == Role::kFullRows && (leader.pads || !uses_a_plane(operand)))
     return own.depth == extent.depth;
+  if (leader.pads && !uses_a_plane(leader) && extent.elements() == 0) return true;
   if (operand.role != Role::kPerRow && own.width != extent.width) return false;
   if (operand.role == Role::kTable) return own.depth == 1;
   if (own.height != extent.height && (!operand.broadcasts || own.height != 1)) return false;
@@ -94,7 +99,7 @@ Workload check_extents(Caller caller, Operands operands) {
   const OperandSummary& leader = leading_operand(operands);
   Workload work{leader.extent};
   for (const OperandSummary& other : operands) {
-    if (!is_batch(leader) || other.role != Role::kFullRows) continue;
+    if (!leader.pads || !other.pads || other.role != Role::kFullRows) continue;
     work.extent.width = std::max(work.extent.width, other.extent.width);
     work.extent.height = std::max(work.extent.height, other.extent.height);
   }

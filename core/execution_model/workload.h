@@ -33,6 +33,10 @@ enum class Role : uint8_t { kNone, kFullRows, kPerRow, kTable };
 template <class Op>
 concept HasPlaneExtents = requires(const Op& op) { op.plane_extent(int64_t{0}); };
 
+/// It can be asked for positions past its extent.
+template <class Op>
+concept Pads = Op::kPads;
+
 /// Its one row or plane can serve for all.
 template <class Op>
 concept Broadcasts = ReadOperation<Op> && (Direct<Op> || Op::kBroadcasts);
@@ -42,6 +46,7 @@ struct OperandSummary {
   Role role = Role::kNone;
   bool writes = false;
   bool broadcasts = false;
+  bool pads = false;
   Extent extent{};
   int64_t element_size = 0;
   const Layout* layout = nullptr;  // Set for a Direct Operation.
@@ -58,7 +63,11 @@ OperandSummary summarize(const Operand& operand) {
     summary = {kIsPerRow<Operand>  ? Role::kPerRow
                : kIsTable<Operand> ? Role::kTable
                                    : Role::kFullRows,
-               MemoryTraits<Op>::kWrites, Broadcasts<Op>, extent_of(op), sizeof(ValueOf<Op>)};
+               MemoryTraits<Op>::kWrites,
+               Broadcasts<Op>,
+               Pads<Op>,
+               extent_of(op),
+               sizeof(ValueOf<Op>)};
     if constexpr (Direct<Op>) summary.layout = &op.contiguous_data().layout();
     if constexpr (HasPlaneExtents<Op>) {
       summary.batch = &op;
@@ -117,8 +126,12 @@ class TouchedViews {
     if constexpr (requires { Argument(name, part); }) {
       add_view(Argument(name, part, in_place), writes);
     } else if constexpr (requires { part.for_each_part(AnyVisitor{}); }) {
-      part.for_each_part(
-          [&](auto& inner) { add_part(inner, name, writes, HasSteps<Part> ? in_place : InPlace::kRefused); });
+      // A batch moves nothing within a plane, so a plane may still be exactly its own input.
+      constexpr bool kPlanes = requires { Part::kPartsArePlanes; };
+      part.for_each_part([&](auto& inner) {
+        if (kPlanes) ++name.plane;
+        add_part(inner, name, writes, HasSteps<Part> || kPlanes ? in_place : InPlace::kRefused);
+      });
     } else if constexpr (HasContiguousData<Part>) {
       static_assert(std::is_lvalue_reference_v<decltype(part.contiguous_data())>,
                     "lanefuse: contiguous_data() must return a reference to the view");
@@ -141,7 +154,8 @@ inline constexpr size_t kMaxOperandBytes = 32'500;
 template <class... Operands>
 consteval void check_operand_bytes() {
   static_assert((sizeof(Operands) + ...) <= kMaxOperandBytes,
-                "lanefuse: a launch's Operations must fit in 32 KB; give its batches fewer planes");
+                "lanefuse: a launch's Operations must fit in 32 KB; give its batches less room with "
+                "at_most<N>(planes)");
 }
 
 template <AnyStream Stream, class... Operands>

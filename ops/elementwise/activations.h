@@ -2,7 +2,7 @@
 
 #include <lanefuse/core/math/functions.h>
 
-// Each has the meaning of PyTorch's function of that name. All but Relu take floats.
+// Each has the meaning of PyTorch's function of that name. All but Relu give floats.
 
 namespace lanefuse {
 
@@ -19,11 +19,16 @@ struct LeakyRelu {
   [[nodiscard]] LF_FN auto exec(auto x) const { return lanefuse::select(x > 0.0F, x, x * slope); }
 };
 
-using Sigmoid = detail::Sigmoid;
-using Tanh = detail::Tanh;
+struct Sigmoid {
+  [[nodiscard]] static LF_FN auto exec(auto x) { return lanefuse::sigmoid(lanefuse::cast<float>(x)); }
+};
+
+struct Tanh {
+  [[nodiscard]] static LF_FN auto exec(auto x) { return lanefuse::tanh(lanefuse::cast<float>(x)); }
+};
 
 struct Silu {
-  [[nodiscard]] LF_FN auto exec(auto x) const { return x * lanefuse::sigmoid(x); }
+  [[nodiscard]] LF_FN auto exec(auto x) const { return x * Sigmoid::exec(x); }
 };
 
 struct Gelu {
@@ -36,7 +41,7 @@ struct Gelu {
 struct GeluTanh {
   [[nodiscard]] LF_FN auto exec(auto x) const {
     constexpr float kScale = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-    return x * lanefuse::sigmoid(x * lanefuse::fma(x * x, 0.044715F * kScale, kScale));
+    return x * lanefuse::sigmoid(x * lanefuse::fma(lanefuse::cast<float>(x) * x, 0.044715F * kScale, kScale));
   }
 };
 

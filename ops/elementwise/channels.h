@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/thread_fusion.h>
+#include <lanefuse/core/math/channels.h>
 #include <lanefuse/core/math/functions.h>
 
 namespace lanefuse {

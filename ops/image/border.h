@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/chain.h>
+#include <lanefuse/ops/memory/fill.h>
 
 namespace lanefuse {
 
@@ -17,23 +18,6 @@ enum class BorderMode : uint8_t {
 };
 
 namespace detail {
-
-/// A fill as the Read's own type. It may be rounded if both are floats; otherwise it must be kept exactly.
-template <class Value, class Fill>
-Value checked_fill(const char* op, const Fill& fill) {
-  static_assert(NoPixel<Fill> || (AnyPixel<Value> && kChannelsOf<Fill> == kChannelsOf<Value>),
-                "lanefuse: a fill is one value, or a Pixel with the image's number of channels");
-  static_assert(std::integral<ChannelOf<Fill>> || !std::integral<ChannelOf<Value>>,
-                "lanefuse: an image of integers takes a fill of integers");
-  const Value value(lanefuse::cast<Value>(fill));
-  if constexpr (std::integral<ChannelOf<Value>>) {
-    for (int c = 0; c < kChannelsOf<Value>; ++c) {
-      if (std::cmp_not_equal(+channel_of(value, c), +channel_of(fill, c)))
-        refuse(op, "the fill ", +channel_of(fill, c), " is out of range for ", kDTypeOf<ChannelOf<Value>>);
-    }
-  }
-  return value;
-}
 
 template <class Source>
 struct BorderRead {
@@ -105,7 +89,7 @@ struct Border {
         detail::refuse("Border", "an image of extent ", size, " has no pixel to repeat");
       read.mode = outside;
     } else {
-      read.fill = detail::checked_fill<ValueOf<Source>>("Border", outside);
+      read.fill = detail::checked_fill<ValueOf<Source>>("Border", "the fill", outside);
       read.fills = true;
     }
     return read;

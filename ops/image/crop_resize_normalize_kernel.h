@@ -44,7 +44,7 @@ void crop_all(Stream stream, const CropResizeNormalizeArgs& args, const Image& i
   using Plane = decltype(resize.over(Crop{}.over(image)));
   for (int64_t first = 0; first < std::ssize(args.boxes); first += kBoxesPerLaunch) {
     const int64_t count = std::min(kBoxesPerLaunch, std::ssize(args.boxes) - first);
-    const BatchRead<Plane, kBoxesPerLaunch> boxes(count, [&](int64_t z) {
+    const BatchRead<Plane, kBoxesPerLaunch> boxes(count, count, [&](int64_t z) {
       return resize.over(Crop{args.boxes[static_cast<size_t>(first + z)]}.over(image));
     });
     execute_operations<kFusion>(stream, boxes, Sub{Pixel{mean[0], mean[1], mean[2]}},

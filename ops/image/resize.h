@@ -25,7 +25,7 @@ struct Letterbox {
     const int64_t down = full.height - fitted.height;
     const auto resized = fitted.over(source);
     return Border{{across / 2, down / 2, across - across / 2, down - down / 2},
-                  checked_fill<ValueOf<std::remove_const_t<decltype(resized)>>>("Resize", fill)}
+                  checked_fill<ValueOf<std::remove_const_t<decltype(resized)>>>("Resize", "the fill", fill)}
         .over(resized);
   }
 };

@@ -16,6 +16,7 @@ class Circular {
  public:
   static constexpr bool kKeepsColumns = true;
   static constexpr bool kFixedGeometry = true;
+  static constexpr bool kPads = Pads<Op>;
 
   Circular(const Op& planes, int64_t first, Direction direction) : planes_(planes), direction_(direction) {
     const int64_t depth = std::max<int64_t>(1, extent_of(planes).depth);

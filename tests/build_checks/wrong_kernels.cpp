@@ -59,6 +59,8 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
 #elif defined(NarrowingInABatch)    // put a Cast<T> before the Write
   lf::execute_operations(stream, read,
                          lf::BatchWrite{std::array{lf::chain(lf::Relu{}, PerThreadWrite{halves})}});
+#elif defined(NarrowingInARow)      // put a Cast<T> before the Write
+  lf::execute_rows(stream, Program{}, read, lf::chain(lf::Relu{}, PerThreadWrite{halves}));
 #elif defined(NarrowingIntoACircularTensor)  // end it with a Cast<T>
   lf::CircularTensor<lf::bf16>(stream, {2, 2}).update(stream, read);
 #elif defined(NarrowingFill)                 // an image of integers takes a fill of integers

@@ -1,36 +1,14 @@
 #include <atomic>
 #include <thread>
 
-#include <cuda_runtime_api.h>
-
 #include <lanefuse/ops/moe/fused_topk.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
 #include <lanefuse/ops/scan/cumsum.h>
 
-#include "../support.h"
+#include "../cuda_support.h"
 
 namespace {
-
-class CudaStream : public testing::Test {
- protected:
-  void SetUp() override {
-    if (const auto reason = lf::testing::reason_to_skip(Backend::kCuda)) GTEST_SKIP() << *reason;
-    ASSERT_EQ(cudaStreamCreateWithFlags(&stream.handle, cudaStreamNonBlocking), cudaSuccess);
-  }
-  void TearDown() override {
-    if (stream.handle != nullptr) cudaStreamDestroy(stream.handle);
-  }
-
-  template <class T>
-  void upload(const lf::Buffer<T>& to, const lf::Buffer<T>& from) {
-    ASSERT_EQ(
-        cudaMemcpyAsync(to.data(), from.data(), to.size() * sizeof(T), cudaMemcpyDefault, stream.handle),
-        cudaSuccess);
-  }
-
-  lf::CudaStream stream;
-};
 
 /// top-k, permute and unpermute, with their buffers.
 class Routing {
@@ -69,19 +47,6 @@ class Routing {
   lf::MoePermuteNopadArgs permute_;
   lf::Buffer<std::byte> scratch_;
 };
-
-/// Global capture mode also fails on any allocation or synchronisation.
-template <class Work>
-std::shared_ptr<CUgraphExec_st> captured(lf::CudaStream stream, const Work& work) {
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t executable = nullptr;
-  EXPECT_EQ(cudaStreamBeginCapture(stream.handle, cudaStreamCaptureModeGlobal), cudaSuccess);
-  work();
-  EXPECT_EQ(cudaStreamEndCapture(stream.handle, &graph), cudaSuccess);
-  EXPECT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
-  cudaGraphDestroy(graph);
-  return {executable, cudaGraphExecDestroy};
-}
 
 TEST_F(CudaStream, RoutingReplaysInAGraphWithNewLogits) {
   for (const int64_t tokens : {4, 600}) {

@@ -54,6 +54,13 @@ void Composed<Stream>::batch_to_batch(Stream stream, lf::TF fusion, const Ins<fl
 }
 
 template <class Stream>
+void Composed<Stream>::weigh_and_divide(Stream stream, lf::TF fusion, const Ins<int32_t>& a,
+                                        In<int32_t> weight, const Ins<int32_t>& b, const Outs<int32_t>& out) {
+  execute(stream, fusion, lf::BatchRead{reads_of(a)}.then(PerThreadRead{weight}, lf::Mul{}),
+          lf::BatchRead{reads_of(b)}, lf::Div{}, lf::BatchWrite{writes_of(out)});
+}
+
+template <class Stream>
 void Composed<Stream>::per_plane(Stream stream, lf::TF fusion, In<float> a, Out<float> a_out, In<Bytes<3>> b,
                                  Out<float> b_out) {
   with_fusion(fusion, [&](auto constant) {

@@ -75,6 +75,25 @@ LANEFUSE_TEST(Batch, EachPlaneHasItsOwnSizeAndParameters) {
   }
 }
 
+LANEFUSE_TEST(Batch, WorksInPlaceWithOneRowForAllAndDividesItsPadding) {
+  compare(backend, [&](Trial& trial) {
+    const auto wide = trial.in_place({2, 19}, std::vector<int32_t>(38, 10));
+    const auto narrow = trial.in_place<int32_t>({1, 3}, {7, INT32_MIN / 2, -7});
+    const auto weight = trial.input({19}, std::vector<int32_t>(19, 2));
+    const Ins<int32_t> divisors{trial.input({2, 19}, std::vector<int32_t>(38, 3)),
+                                trial.input<int32_t>({1, 3}, {0, -1, 4})};
+    RUN(trial, Composed<S>::weigh_and_divide, {wide, narrow}, weight, divisors, {wide, narrow});
+    trial.expect_equal(wide, Values(38, 6));
+    trial.expect_equal(narrow, {0, INT32_MIN, -3});
+    const auto refuses = [&](const Ins<int32_t>& from, In<int32_t> factors, const std::string& text) {
+      const Outs<int32_t> to{wide, narrow};
+      expect_refusal([&] { RUN(trial, Composed<S>::weigh_and_divide, from, factors, divisors, to); }, text);
+    };
+    refuses({wide, narrow}, weight.slice(0, 0, 18), "operand 2 of shape [18] does not fit operand 1");
+    refuses({wide, wide.slice(0, 0, 1).slice(1, 0, 3)}, weight, "overlaps plane 1 of operand 1");
+  });
+}
+
 LANEFUSE_TEST(PerPlane, ChainsDifferInStepsTypesAndSizes) {
   for (const int64_t width : kWidths) {
     for (const int64_t planes : {0, 2}) {

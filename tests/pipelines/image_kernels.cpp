@@ -57,7 +57,7 @@ void Images<Stream>::letterbox(Stream stream, lf::TF fusion, In<Bytes<3>> x, Out
 template <class Stream>
 void Images<Stream>::resize_each(Stream stream, lf::TF fusion, const Ins<uint8_t>& planes, int64_t used,
                                  int64_t width, Out<float> out) {
-  const lf::BatchRead batch{reads_of(planes), used, uint8_t{7}};
+  const lf::BatchRead batch{reads_of(planes), used, 7};
   execute(stream, fusion, batch.then(lf::Resize{width, out.extent().height}).then(lf::Add{1.0F}),
           lf::TensorWrite{out});
 }

@@ -216,7 +216,9 @@ TEST(ReadBack, RefusesWhatWouldChangeSilently) {
   const lf::PerThreadRead large{lf::View(bytes.data(), {3, 4})};
   const lf::PerThreadRead small{lf::View(bytes.data(), {2, 2})};
   expect_refusal([&] { (void)large.then(lf::Border{{}, 256}); },
-                 "Border: the fill 256 is out of range for u8");
+                 "Border: the fill must be from 0 to 255, but is 256");
+  expect_refusal([&] { lf::BatchRead(std::array{large}, 1, -1); },
+                 "BatchRead: fallback must be from 0 to 255, but is -1");
   const lf::BatchRead batch{std::array{large, small}};
   expect_refusal([&] { (void)batch.then(lf::Cast<float>{}, lf::Border{{}, kReflect}); },
                  "must come directly after the BatchRead");

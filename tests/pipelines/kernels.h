@@ -22,12 +22,20 @@ using Ins = std::vector<In<T>>;
 template <class T>
 using Outs = std::vector<Out<T>>;
 
+template <class Op, class Views>
+std::vector<Op> one_for_each(const Views& views) {
+  std::vector<Op> ops;
+  ops.reserve(views.size());
+  for (const auto& view : views) ops.push_back({view});
+  return ops;
+}
 template <class T>
-std::vector<lf::PerThreadRead<T>> reads_of(const Ins<T>& views) {
-  std::vector<lf::PerThreadRead<T>> reads;
-  reads.reserve(views.size());
-  for (const In<T>& view : views) reads.push_back({view});
-  return reads;
+auto reads_of(const Ins<T>& views) {
+  return one_for_each<lf::PerThreadRead<T>>(views);
+}
+template <class T>
+auto writes_of(const Outs<T>& views) {
+  return one_for_each<lf::PerThreadWrite<T>>(views);
 }
 
 struct Turn {
@@ -100,6 +108,9 @@ struct Composed {
   /// Plane z is multiplied by z + 1 as it is read, and gets 10 z added as it is written.
   static void batch_to_batch(Stream stream, lf::TF fusion, const Ins<float>& from, int64_t used,
                              const Outs<float>& to);
+  /// a * weight / b, of integers.
+  static void weigh_and_divide(Stream stream, lf::TF fusion, const Ins<int32_t>& a, In<int32_t> weight,
+                               const Ins<int32_t>& b, const Outs<int32_t>& out);
   /// In one launch: a + 1, and the grey of b.
   static void per_plane(Stream stream, lf::TF fusion, In<float> a, Out<float> a_out, In<Bytes<3>> b,
                         Out<float> b_out);

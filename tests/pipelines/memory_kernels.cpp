@@ -28,7 +28,7 @@ void Memory<Stream, T>::halve(Stream stream, lf::TF fusion, In<T> x, Out<AsFloat
 template <class Stream, class T>
 void Memory<Stream, T>::stack(Stream stream, lf::TF fusion, const Ins<T>& planes, int64_t used, Turn turn,
                               Turn again, Turn written, Out<T> out) {
-  const lf::CircularBatchRead once{lf::BatchRead{reads_of(planes), used, T(7)}, turn.first, turn.direction};
+  const lf::CircularBatchRead once{lf::BatchRead{reads_of(planes), used, 7}, turn.first, turn.direction};
   execute(stream, fusion, lf::CircularBatchRead{once, again.first, again.direction},
           lf::CircularTensorWrite{out, written.first, written.direction});
 }
@@ -36,10 +36,8 @@ void Memory<Stream, T>::stack(Stream stream, lf::TF fusion, const Ins<T>& planes
 template <class Stream, class T>
 void Memory<Stream, T>::unstack(Stream stream, lf::TF fusion, In<T> x, Turn read, Turn written,
                                 const Outs<T>& planes, int64_t used) {
-  std::vector<lf::PerThreadWrite<T>> writes;
-  for (const Out<T>& plane : planes) writes.push_back({plane});
   execute(stream, fusion, lf::CircularTensorRead{x, read.first, read.direction},
-          lf::CircularBatchWrite{lf::BatchWrite{writes, used}, written.first, written.direction});
+          lf::CircularBatchWrite{lf::BatchWrite{writes_of(planes), used}, written.first, written.direction});
 }
 
 template struct Memory<lf::Stream, Bytes<1>>;

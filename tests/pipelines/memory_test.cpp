@@ -128,8 +128,8 @@ LANEFUSE_TEST(Memory, RefusesBadInputBeforeWriting) {
     expect_refusal([&] { stack({plane, plane}, 3, out); },
                    "BatchRead: used must be from 0 to the batch size 2, but is 3");
     expect_refusal([&] { stack({plane, plane}, -1, out); }, "but is -1");
-    expect_refusal([&] { stack(Ins<float>(65, plane), 2, out); },
-                   "BatchRead: there is room for 64 planes, but 65 were given");
+    expect_refusal([&] { stack(Ins<float>(33, plane), 2, out); },
+                   "BatchRead: there is room for 32 planes, but 33 were given");
     expect_refusal([&] { stack({plane, x}, 2, out); },
                    "must be one plane, but number 1 has extent (width 8, height 3, depth 2)");
     expect_refusal([&] { stack({plane, plane, plane}, 2, out); },
@@ -138,7 +138,7 @@ LANEFUSE_TEST(Memory, RefusesBadInputBeforeWriting) {
     expect_refusal([&] { stack({plane.slice(2, 0, 7), plane}, 1, out); }, "does not fit");
     expect_refusal([&] { stack({plane, out.slice(0, 1, 2)}, 2, out); }, "they must be apart");
     expect_refusal([&] { stack({plane, {nullptr, {3, 8}, x.device()}}, 2, out); },
-                   "operand 1 of shape [3, 8] has a null pointer");
+                   "plane 1 of operand 1 of shape [3, 8] has a null pointer");
     expect_refusal([&] { stack({plane, {x.data(), {3, 8}, lf::Device::cuda(9)}}, 2, out); }, "is on cuda:9");
     expect_refusal(
         [&] {
