@@ -52,6 +52,7 @@ function(_lanefuse_add_cuda_kernel target source)
   set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
     -std=c++20 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true  # These override a --use_fast_math.
     --Werror=cross-execution-space-call  # As a warning, it leaves a kernel that does nothing.
+    --diag-suppress=177  # nvcc takes a flag such as kLaneByLane for unused when only a concept reads it.
     --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_KERNEL_FILE)
   get_target_property(architectures ${target} CUDA_ARCHITECTURES)
   if(NOT architectures)  # The target is older than the language.
