@@ -84,6 +84,17 @@ LF_DEVICE float widen_from_pair(uint32_t pair, bool high) {
   }
 }
 
+/// Two codes as the two fp16 that hold them exactly.
+LF_DEVICE uint32_t widen_e4m3_pair(uint16_t codes) {
+#if __CUDA_ARCH__ >= 890
+  uint32_t pair = 0;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
+  return pair;
+#else
+  return round_pair<fp16>(E4m3Format::decode(codes & 0xffU), E4m3Format::decode(uint32_t{codes} >> 8));
+#endif
+}
+
 /// The primitives on packs that core asks of a backend. kWidestWritten is the size of the largest element
 /// that the kernel stores in packs.
 template <int kLanes, size_t kWidestWritten = 0>
@@ -141,6 +152,12 @@ struct Simd {
       return pack;
     } else if constexpr (AnyPixel<To>) {
       return {Simd<kWidth * kChannelsOf<To>>::template convert<ChannelOf<To>>(pack.channels)};
+    } else if constexpr (std::same_as<From, e4m3> && kWidth % 4 == 0) {
+      Pack<fp16> halves;
+#pragma unroll
+      for (int i = 0; i < kWidth / 2; ++i)
+        halves.words[i] = widen_e4m3_pair(static_cast<uint16_t>(pack.words[i / 2] >> (i % 2 * 16)));
+      return convert<To>(halves);
     } else if constexpr (HalfFloat<From> && kWidth % 2 == 0) {
       return convert<To>(generate<float>(
           [&](int lane) { return widen_from_pair<From>(pack.words[lane / 2], lane % 2 != 0); }));

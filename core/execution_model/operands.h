@@ -63,6 +63,7 @@ struct RowEntries {
   [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, size); }
 };
 
+// NOLINTBEGIN(bugprone-unchecked-optional-access): a row that is present has an adapter.
 /// One row of a Table. If it is absent, it reads as zeros and drops what is stored.
 template <class Op, TF kFusion>
 class TableRow : public AdapterTypes<Op> {
@@ -94,6 +95,7 @@ class TableRow : public AdapterTypes<Op> {
   std::optional<Adapter> adapter_;
   bool present_;
 };
+// NOLINTEND(bugprone-unchecked-optional-access)
 
 /// A Table operand in exec().
 template <class Op, TF kFusion>

@@ -87,6 +87,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
   template <class Slot>
   [[nodiscard]] LF_FN auto load(const Slot& slot) const {
     if (takes_whole(slot)) return Slot::Simd::load(first_ + slot.x, slot.count > 0);
+    if (stride_ == 0) return Slot::Simd::broadcast(*first_);
     return load_each(*this, slot);
   }
 
@@ -140,6 +141,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kMoved> : public ThreadFusionAdapt
       : ThreadFusionAdapter<Wrapped<Op>, kFusion>(*access.op, access.position) {}
 };
 
+// NOLINTBEGIN(bugprone-unchecked-optional-access): is_wide() and can_sample() vouch for inner_.
 /// Follows any other wrapper for as long as neighbouring columns stay neighbours. Where the window is not one
 /// such run, each pack is tried as a run of its own.
 template <class Op, TF kFusion>
@@ -210,6 +212,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kForwarded> : public ScalarAdapter
   ForwardedAccess<Wrapped<Op>> first_;
   std::optional<Inner> inner_;
 };
+// NOLINTEND(bugprone-unchecked-optional-access)
 
 template <class Op, TF kFusion>
 class ThreadFusionAdapter<Op, kFusion, Route::kPlanar> : public ScalarAdapter<Op> {

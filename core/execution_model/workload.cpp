@@ -147,9 +147,7 @@ void check_planes_alike(const OperandSummary& source) {
   }
 }
 
-TouchedViews::TouchedViews(const char* pattern) : pattern_(pattern) {
-  arguments_.reserve(sizeof(room_) / sizeof(Argument) - 1);
-}
+TouchedViews::TouchedViews(const char* pattern) : pattern_(pattern) { arguments_.reserve(kViewsInRoom); }
 
 TouchedViews::TouchedViews(const char* pattern, const Scratch& scratch) : TouchedViews(pattern) {
   arguments_.emplace_back(ArgumentName{"scratch"}, scratch);

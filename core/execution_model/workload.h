@@ -141,8 +141,10 @@ class TouchedViews {
 
   void add_view(Argument argument, bool writes);
 
+  static constexpr size_t kViewsInRoom = 16;  // Only batches have more, and need the heap.
+
   const char* pattern_;
-  std::array<std::byte, 1024> room_;  // Only batches have views enough to need the heap.
+  alignas(Argument) std::array<std::byte, kViewsInRoom * sizeof(Argument)> room_;
   std::pmr::monotonic_buffer_resource resource_{room_.data(), room_.size()};
   std::pmr::vector<Argument> arguments_{&resource_};
 };

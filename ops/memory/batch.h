@@ -38,6 +38,7 @@ class Batch {
   [[nodiscard]] LF_FN ForwardedAccess<Op> forwarded_access(Position at) const {
     const auto z = static_cast<size_t>(at.z);
     const bool inside = at.x < sizes_[z].width && at.y < sizes_[z].height;
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a plane that has a size is set.
     return {inside ? &*planes_[z] : nullptr, {at.x, at.y, 0}, inside ? sizes_[z].width - at.x : kAllColumns};
   }
 

@@ -92,7 +92,7 @@ class CircularTensor {
   }
 
  private:
-  static const Dims& checked(const Dims& shape) {
+  static Dims checked(const Dims& shape) {
     if (shape.rank() < 2 || shape[0] < 1)
       detail::refuse("CircularTensor", "shape must be [frames, ...] with at least one frame, but is ", shape);
     return shape;

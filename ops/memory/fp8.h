@@ -6,17 +6,8 @@
 namespace lanefuse {
 namespace detail {
 
-/// Gives every column its row's one value.
-struct RowScaleRead {
-  View<const float> scales;  // Of width 1.
-  int64_t width;
-
-  [[nodiscard]] LF_FN Extent extent() const { return {width, scales.extent().height, scales.extent().depth}; }
-  [[nodiscard]] LF_FN float exec(Position at) const { return scales[{0, at.y, at.z}]; }
-  void for_each_part(const auto& visit) const { visit(scales); }
-};
-
-inline RowScaleRead row_scales(const View<const e4m3>& codes, View<const float> scales) {
+/// The scales with the shape of the codes.
+inline View<const float> broadcast_scales(const View<const e4m3>& codes, View<const float> scales) {
   const Dims given = scales.shape();
   Dims wanted = codes.shape();
   if (wanted.rank() > 0) wanted[wanted.rank() - 1] = 1;
@@ -26,20 +17,21 @@ inline RowScaleRead row_scales(const View<const e4m3>& codes, View<const float> 
     refuse("Fp8TokenDequantRead", "scales must have one value for each row of codes of shape ", codes.shape(),
            ", but has shape ", given);
   }
-  return {scales, codes.extent().width};
+  return scales.broadcast_to(codes.shape());
 }
 
 }  // namespace detail
 
 /// Reads float(code) * the scale of its row. For codes of shape [..., N], scales are [...] or [..., 1].
 class Fp8TokenDequantRead {
-  using Product = detail::ReadChain<PerThreadRead<e4m3>, detail::RowScaleRead, Mul<>>;
+  using Product = detail::ReadChain<PerThreadRead<e4m3>, PerThreadRead<float>, Mul<>>;
 
  public:
   static constexpr bool kKeepsColumns = true;
 
   Fp8TokenDequantRead(const View<const e4m3>& codes, const View<const float>& scales)
-      : product_(chain(PerThreadRead{codes}, detail::row_scales(codes, scales), Mul{})) {}
+      : product_(chain(PerThreadRead{codes}, PerThreadRead{detail::broadcast_scales(codes, scales)}, Mul{})) {
+  }
 
   [[nodiscard]] LF_FN Extent extent() const { return product_.extent(); }
   [[nodiscard]] LF_FN ForwardedAccess<Product> forwarded_access(Position at) const { return {&product_, at}; }

@@ -54,6 +54,7 @@ LANEFUSE_TEST(CropResizeNormalize, AnyImageLayout) {
 LANEFUSE_TEST(CropResizeNormalize, AnyNumberOfBoxes) {
   for (const int64_t count : {0, 1, 64, 150}) {
     std::vector<lf::Box> boxes;
+    boxes.reserve(count);
     for (int64_t i = 0; i < count; ++i) boxes.push_back({i % 50, i % 7, 5 + i % 31, 3 + i % 29});
     compare(backend, [&](Trial& trial) {
       const auto image = random_image(trial, {40, 90, 3});
