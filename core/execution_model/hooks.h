@@ -59,7 +59,7 @@ struct Pitched {
 
   [[nodiscard]] LF_FN Extent extent() const { return size; }
   [[nodiscard]] LF_FN T* address(Position at) const {
-    return advanced(data + at.x, at.y * row_pitch + at.z * plane_pitch);
+    return advanced(advanced(data + at.x, at.y * row_pitch), at.z * plane_pitch);
   }
 };
 
