@@ -7,19 +7,57 @@
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
-/// The four bytes from `kOffset` on in each element. Where they would reach past the row, the load starts
-/// earlier and is shifted down.
+/// 16 bytes for each four lanes, from the offset in the first of them.
+template <class Bytes>
+LF_FN hn::Vec<Bytes> load_blocks(Bytes bytes, const uint8_t* row, Lanes<int32_t> offsets) {
+  if constexpr (hn::MaxLanes(Bytes{}) == 16) {
+    return hn::LoadU(bytes, row + hn::GetLane(offsets.raw));
+  } else {
+    const hn::Half<Bytes> block;
+    const int32_t upper =
+        hn::GetLane(hn::UpperHalf(hn::Repartition<int32_t, hn::Half<Bytes>>{}, offsets.raw));
+    return hn::Combine(bytes, hn::LoadU(block, row + upper),
+                       hn::LoadU(block, row + hn::GetLane(offsets.raw)));
+  }
+}
+
+/// The word at `within` bytes from `starts`, where each four lanes share a start and lie in 32 bytes from it.
+template <class Byte>
+LF_FN Lanes<uint32_t> shuffle_words(const Byte* row, Lanes<int32_t> starts, Lanes<uint32_t> within) {
+  const hn::Repartition<Byte, FloatTag> bytes;
+  const auto lowest_byte = hn::And(hn::Iota(bytes, 0), hn::Set(bytes, 12));
+  const auto index = hn::Add(hn::TableLookupBytes(hn::BitCast(bytes, within.raw), lowest_byte),
+                             hn::And(hn::Iota(bytes, 0), hn::Set(bytes, 3)));
+  const auto pick = [&](const uint8_t* from) {
+    return hn::TableLookupBytes(load_blocks(bytes, from, starts), hn::And(index, hn::Set(bytes, 15)));
+  };
+  return Lanes<uint32_t>(hn::BitCast(
+      Tag<uint32_t>{}, hn::IfThenElse(hn::TestBit(index, hn::Set(bytes, 16)), pick(row + 16), pick(row))));
+}
+
+/// The four bytes from `kOffset` on in each element. Nothing outside the row is read.
 template <int kOffset, class T>
 LF_FN Lanes<uint32_t> gather_words(const T* first, int32_t stride, int columns, Lanes<int32_t> x) {
   constexpr int kSize = sizeof(T);
   const Tag<uint32_t> words;
-  const auto* const base = reinterpret_cast<const uint32_t*>(first);
   const int32_t step = stride * int32_t{sizeof(ChannelOf<T>)};
+  const int32_t row_bytes = (columns - 1) * step + kSize;
   const Lanes<int32_t> offsets = x * step + kOffset;
+  // Below AVX-512, gathers are slow or missing, and a mild scale keeps neighbours close.
+  if constexpr (kLanes <= 8 && kSize <= 4) {
+    const Lanes<int32_t> starts =
+        lanefuse::min(Lanes<int32_t>(hn::Broadcast<0>(offsets.raw)), row_bytes - 32);
+    const Lanes<int32_t> within = offsets - starts;
+    if (row_bytes >= 32 && hn::AllTrue(FloatTag{}, ((within | (within + (kSize - 1))) >> 5 == 0).raw))
+      return shuffle_words(reinterpret_cast<const uint8_t*>(first), starts,
+                           lanefuse::bit_cast<uint32_t>(within));
+  }
+  const auto* const base = reinterpret_cast<const uint32_t*>(first);
   if constexpr (kOffset + 4 <= kSize) {
     return Lanes<uint32_t>(hn::GatherOffset(words, base, offsets.raw));
   } else {
-    const Lanes<int32_t> inside = lanefuse::min(offsets, (columns - 1) * step + kSize - 4);
+    // At the row's end, the load starts earlier and is shifted down.
+    const Lanes<int32_t> inside = lanefuse::min(offsets, row_bytes - 4);
     const auto early_bits = lanefuse::bit_cast<uint32_t>((offsets - inside) << 3);
     return Lanes<uint32_t>(hn::Shr(hn::GatherOffset(words, base, inside.raw), early_bits.raw));
   }
