@@ -48,7 +48,7 @@ LF_FN Lanes<uint32_t> gather_words(const T* first, int32_t stride, int columns, 
     const Lanes<int32_t> starts =
         lanefuse::min(Lanes<int32_t>(hn::Broadcast<0>(offsets.raw)), row_bytes - 32);
     const Lanes<int32_t> within = offsets - starts;
-    if (row_bytes >= 32 && hn::AllTrue(FloatTag{}, ((within | (within + (kSize - 1))) >> 5 == 0).raw))
+    if (row_bytes >= 32 && hn::AllTrue(FloatTag{}, (((within | (within + (kSize - 1))) & ~31) == 0).raw))
       return shuffle_words(reinterpret_cast<const uint8_t*>(first), starts,
                            lanefuse::bit_cast<uint32_t>(within));
   }

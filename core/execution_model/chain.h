@@ -34,6 +34,13 @@ struct ChainSteps {
 template <class... Steps>
 using Last = std::tuple_element_t<sizeof...(Steps) - 1, std::tuple<Steps...>>;
 
+/// Completes a chain for check_chain().
+template <class T>
+struct AnyWrite {
+  [[nodiscard]] Extent extent() const;
+  void exec(Position at, T value) const;
+};
+
 template <class... Steps>
 struct ReadChain : ChainSteps<Steps...> {
   using Value = OutputOf<TypeList<>, Steps...>;
@@ -45,23 +52,24 @@ struct ReadChain : ChainSteps<Steps...> {
             [](const auto&... step) {
               return check_extents({"chain"}, std::array{summarize(step)...}).extent;
             },
-            all)) {}
+            all)) {
+    (void)check_chain(TypeList<>{}, TypeList<Steps..., AnyWrite<Value>>{});
+  }
 
   [[nodiscard]] LF_FN Extent extent() const { return extent_; }
   [[nodiscard]] LF_FN Value exec(Position at) const {
     return fold_steps<sizeof...(Steps)>(
         this->steps, [&](const auto& read) { return read.exec(at); }, ComputeNow{});
   }
-  /// That of its first batch; any others agree with it.
-  template <size_t kAt = 0>
+  /// The batches that use a plane agree on its size.
   [[nodiscard]] Extent plane_extent(int64_t z) const
     requires(HasPlaneExtents<Steps> || ...)
   {
-    if constexpr (HasPlaneExtents<std::tuple_element_t<kAt, std::tuple<Steps...>>>) {
-      return std::get<kAt>(this->steps).plane_extent(z);
-    } else {
-      return plane_extent<kAt + 1>(z);
-    }
+    Extent plane{0, 0, 0};
+    this->for_each_part([&]<class Step>(const Step& step) {
+      if constexpr (HasPlaneExtents<Step>) plane = plane.depth > 0 ? plane : step.plane_extent(z);
+    });
+    return plane;
   }
 
  private:

@@ -75,7 +75,7 @@ inline constexpr bool kIsPitched = false;
 template <class T>
 inline constexpr bool kIsPitched<Pitched<T>> = true;
 
-/// A Chain, or anything else that holds a tuple of `steps` which all keep the position.
+/// A chain, or anything else that holds a tuple of `steps` which all keep the position.
 template <class Op>
 concept HasSteps = requires { Op::kHasSteps; };
 
@@ -88,7 +88,7 @@ enum class Route : uint8_t {
   kMoved,      ///< Through a wrapper that keeps columns.
   kPlanar,     ///< The same, each channel on its own.
   kForwarded,  ///< Through any other wrapper.
-  kChained,    ///< Through the steps of a Chain.
+  kChained,    ///< Through the steps of a chain.
   kSampled,    ///< Gathered from another Read.
 };
 

@@ -36,30 +36,32 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
   const PerThreadWrite write{floats};
 #if defined(SilentNarrowing)  // put a Cast<T> before the Write
   lf::execute_operations(stream, read, lf::Mul{2.0F}, PerThreadWrite{halves});
-#elif defined(NoRead)               // a chain must begin with a Read
+#elif defined(NoRead)                 // a chain must begin with a Read
   lf::execute_operations(stream, floats, write);
-#elif defined(NoWrite)              // a chain must end with a Write
+#elif defined(NoWrite)                // a chain must end with a Write
   lf::execute_operations(stream, read, lf::Mul{2.0F});
-#elif defined(UncombinedReads)      // several Reads need an Operation that combines them
+#elif defined(UncombinedReads)        // several Reads need an Operation that combines them
   lf::execute_operations(stream, read, read, write);
-#elif defined(MissingInput)         // has no const exec() that takes the values given to it
+#elif defined(MissingInput)           // has no const exec() that takes the values given to it
   lf::execute_operations(stream, read, lf::Add{}, write);
-#elif defined(PlainExec)            // an exec() of plain scalars runs lane by lane
+#elif defined(PlainExec)              // an exec() of plain scalars runs lane by lane
   lf::execute_operations(stream, read, PlainRelu{}, write);
-#elif defined(ConvertingExec)       // would convert its input silently
+#elif defined(ConvertingExec)         // would convert its input silently
   lf::execute_operations(stream, read, lf::Cast<int64_t>{}, PlainRelu{}, write);
-#elif defined(DoubleConstant)       // write constants as 0.5f
+#elif defined(ConvertingExecInARead)  // would convert its input silently
+  (void)read.then(lf::Cast<int64_t>{}, PlainRelu{}, lf::Resize{2, 2});
+#elif defined(DoubleConstant)         // write constants as 0.5f
   lf::execute_operations(stream, read, lf::Mul{2.0}, lf::Cast<float>{}, write);
-#elif defined(ScanOfAnotherType)    // a Scan takes one value, of the type of its Operation's identity()
+#elif defined(ScanOfAnotherType)      // a Scan takes one value, of the type of its Operation's identity()
   lf::execute_scan(stream, {}, read, lf::Scan{lf::Sum<int32_t>{}}, write);
-#elif defined(NarrowingPixels)      // put a Cast<T> before the Write
+#elif defined(NarrowingPixels)        // put a Cast<T> before the Write
   lf::execute_operations(stream, PerThreadRead{rgb}, lf::Resize{2, 2}, PerThreadWrite{rgb});
-#elif defined(NarrowingInMidChain)  // put a Cast<T> before the Write
+#elif defined(NarrowingInMidChain)    // put a Cast<T> before the Write
   lf::execute_operations(stream, read.then(PerThreadWrite{halves}).then(write));
-#elif defined(NarrowingInABatch)    // put a Cast<T> before the Write
+#elif defined(NarrowingInABatch)      // put a Cast<T> before the Write
   lf::execute_operations(stream, read,
                          lf::BatchWrite{std::array{lf::chain(lf::Relu{}, PerThreadWrite{halves})}});
-#elif defined(NarrowingInARow)      // put a Cast<T> before the Write
+#elif defined(NarrowingInARow)        // put a Cast<T> before the Write
   lf::execute_rows(stream, Program{}, read, lf::chain(lf::Relu{}, PerThreadWrite{halves}));
 #elif defined(NarrowingIntoACircularTensor)  // end it with a Cast<T>
   lf::CircularTensor<lf::bf16>(stream, {2, 2}).update(stream, read);
