@@ -35,6 +35,7 @@ add_library(lanefuse_base STATIC
   core/data/layout.cpp
   core/data/overlap.cpp
   core/data/stream.cpp
+  core/execution_model/plan_cache.cpp
   core/execution_model/sampled_read.cpp
   core/execution_model/workload.cpp
   core/testing/trial.cpp)
@@ -65,13 +66,21 @@ if(lanefuse_HAS_CUDA)
   target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
 endif()
 
-lanefuse_add_shipped_ops(lanefuse
-  norm/fused_add_rms_norm FusedAddRmsNormArgs
-  scan/cumsum             CumsumArgs
-  image/crop_resize_normalize CropResizeNormalizeArgs
-  moe/fused_topk          FusedTopKArgs
-  moe/moe_permute_nopad   MoePermuteNopadArgs
-  moe/moe_unpermute       MoeUnpermuteArgs)
+lanefuse_add_shipped_library()
+lanefuse_add_shipped_ops(scan/scan cumsum CumsumArgs cumprod CumprodArgs)
+lanefuse_add_shipped_ops(norm/layer_norm
+  layer_norm           LayerNormArgs
+  fused_add_layer_norm FusedAddLayerNormArgs
+  ada_layer_norm       AdaLayerNormArgs
+  ada_layer_norm_zero  AdaLayerNormZeroArgs)
+lanefuse_add_shipped_ops(norm/rms_norm rms_norm RmsNormArgs fused_add_rms_norm FusedAddRmsNormArgs)
+lanefuse_add_shipped_ops(norm/rms_norm_fp8 rms_norm_fp8 RmsNormFp8Args)
+lanefuse_add_shipped_ops(norm/softmax softmax SoftmaxArgs)
+lanefuse_add_shipped_ops(norm/gated silu_and_mul SiluAndMulArgs gelu_and_mul GeluAndMulArgs)
+lanefuse_add_shipped_ops(image/crop_resize_normalize crop_resize_normalize CropResizeNormalizeArgs)
+lanefuse_add_shipped_ops(moe/fused_topk fused_topk FusedTopKArgs)
+lanefuse_add_shipped_ops(moe/moe_permute_nopad moe_permute_nopad MoePermuteNopadArgs)
+lanefuse_add_shipped_ops(moe/moe_unpermute moe_unpermute MoeUnpermuteArgs)
 add_library(lanefuse::lanefuse ALIAS lanefuse)
 
 include(cmake/Install.cmake)

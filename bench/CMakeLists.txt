@@ -15,7 +15,7 @@ if(lanefuse_isa_modules)
   target_link_libraries(lanefuse_demo PRIVATE lanefuse)
 else()
   # Only the ops that it runs, so that `./dev run` stays quick as others are added.
-  foreach(op fused_add_rms_norm cumsum fused_topk moe_permute_nopad moe_unpermute)
+  foreach(op rms_norm scan fused_topk moe_permute_nopad moe_unpermute)
     target_link_libraries(lanefuse_demo PRIVATE lanefuse_op_${op})
   endforeach()
 endif()

@@ -1,15 +1,19 @@
 lanefuse_find_googletest()
 include(GoogleTest)
 
-# Each shipped op again, with thread fusion off.
+# Each shipped op again, with thread fusion off. One backend is enough, since CUDA's bits are compared with the CPU's.
 add_library(lanefuse_unfused_ops STATIC)
-set(rest ${lanefuse_shipped_ops})
-while(rest)
-  list(POP_FRONT rest path args)
-  cmake_path(GET path FILENAME op)
-  configure_file(unfused.cpp.in unfused/${op}.cpp @ONLY)
-  lanefuse_add_kernels(lanefuse_unfused_ops SOURCES "${CMAKE_CURRENT_BINARY_DIR}/unfused/${op}.cpp")
-endwhile()
+target_link_libraries(lanefuse_unfused_ops PUBLIC lanefuse)
+target_compile_options(lanefuse_unfused_ops PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
+get_property(kernels GLOBAL PROPERTY lanefuse_kernels)
+foreach(kernel IN LISTS kernels)
+  lanefuse_generate_for_ops("${CMAKE_CURRENT_SOURCE_DIR}/unfused.cpp.in" ${kernel} unfused)
+  if(lanefuse_HAS_CPU)
+    _lanefuse_add_cpu_kernel(lanefuse_unfused_ops "${source}" "${LANEFUSE_CPU_ARCH}")
+  else()
+    _lanefuse_add_cuda_kernel(lanefuse_unfused_ops "${source}")
+  endif()
+endforeach()
 
 function(add_test_program name library)
   add_executable(${name} ${ARGN})

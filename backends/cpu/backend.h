@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cpu/column_scan.h>
 #include <lanefuse/backends/cpu/partition.h>
 #include <lanefuse/backends/cpu/rows.h>
 #include <lanefuse/backends/cpu/scan.h>
@@ -15,9 +16,15 @@ struct Backend<CpuStream> {
   }
 
   template <TF kFusion, class Op, class... Steps>
-  static void scan(CpuStream stream, const Workload& work, const Scratch& /*scratch*/, const Op& op,
+  static void scan(CpuStream stream, const Workload& work, const Scratch& /*scratch*/, const Scan<Op>& scan,
                    const Steps&... steps) {
-    cpu::run_scan<kFusion>(stream, work, op, steps...);
+    cpu::run_scan<kFusion>(stream, work, scan, steps...);
+  }
+
+  template <TF kFusion, class Op, class... Steps>
+  static void column_scan(CpuStream stream, const Workload& work, const Scratch& scratch,
+                          const Scan<Op>& scan, const Steps&... steps) {
+    cpu::run_column_scan<kFusion>(stream, work, scratch, scan, steps...);
   }
 
   template <class Partition>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/rows.h>
+#include <lanefuse/backends/cpu/schedule.h>
 #include <lanefuse/core/execution_model/transform.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
@@ -60,7 +60,8 @@ void scan_together(const Op& op, const Schedule& schedule, int64_t windows, cons
 }
 
 template <TF kFusion, class Op, class... Steps>
-void run_scan(CpuStream stream, const Workload& work, const Op& op, const Steps&... steps) {
+void run_scan(CpuStream stream, const Workload& work, const Scan<Op>& scan, const Steps&... steps) {
+  const Op& op = scan.op;
   using Link = RunningPrefix<CombinedBy<Op>>;
   const Schedule<kFusion> schedule(stream, work, kTrafficOf<Steps...>);
   const int64_t windows = ceil_div(work.extent.width, kScanWindow);
@@ -68,7 +69,7 @@ void run_scan(CpuStream stream, const Workload& work, const Op& op, const Steps&
   const auto scan_windows = [&](int64_t row, int64_t begin, int64_t end,
                                 Link& link) __attribute__((noinline, flatten)) {
     for (int64_t window = begin; window < end; ++window) {
-      schedule.template run<kScanWindow, Link&>(row, window, link, TransformDPP{}, steps...);
+      schedule.template run<kScanWindow, Link&>({row, window, scan.reverse}, link, TransformDPP{}, steps...);
     }
   };
   if (work.extent.rows() >= std::min<int64_t>(schedule.threads(), windows / kWindowsPerChunk)) {

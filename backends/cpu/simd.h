@@ -8,6 +8,21 @@
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
+/// Types whose packs the trees can shuffle.
+template <class T>
+concept WordChannels = Word<ChannelOf<T>>;
+
+/// Applies a function of single vectors to each channel of some packs.
+template <class T, class Function, class... Others>
+LF_FN Lanes<T> each_channel(const Function& function, const Lanes<T>& pack, const Others&... others) {
+  if constexpr (AnyPixel<T>) {
+    return Lanes<T>(
+        generate_pixel<kChannelsOf<T>>([&](int c) { return function(pack.raw[c], others.raw[c]...); }));
+  } else {
+    return function(pack, others...);
+  }
+}
+
 /// A pack is one native vector.
 struct VectorSimd {
   static constexpr int kWidth = kLanes;
@@ -68,10 +83,23 @@ struct VectorSimd {
     return Lanes<ResultOf<Op, T...>>(lanefuse::apply(op, unpacked(packs)...));
   }
 
+  /// The first `count` lanes, last first.
+  template <class T>
+  static LF_FN Lanes<T> mirrored(const Lanes<T>& pack, int count) {
+    if constexpr (Native<ChannelOf<T>>) {
+      using Channel = Lanes<ChannelOf<T>>;
+      if (count == kWidth)
+        return each_channel(
+            [](Channel lanes) { return Channel(hn::Reverse(Tag<ChannelOf<T>>{}, lanes.raw)); }, pack);
+    }
+    const auto values = pack.to_array();
+    return generate<T>([&](int lane) { return values[std::max(0, count - 1 - lane)]; });
+  }
+
   /// The node of each of kWidth packs.
   template <class Op, class T>
   static LF_FN Lanes<T> nodes(const Op& op, const Lanes<T> (&packs)[kWidth]) {
-    if constexpr (Word<T>) {
+    if constexpr (WordChannels<T>) {
       return merged<kWidth>(op, packs);
     } else {
       return generate<T>([&](int pack) { return node(op, packs[pack]); });
@@ -88,7 +116,7 @@ struct VectorSimd {
   /// The exclusive prefixes of a pack, given the first.
   template <class Op, class T>
   static LF_FN Lanes<T> prefixes(const Op& op, const T& first, const Lanes<T>& pack) {
-    if constexpr (Word<T>) {
+    if constexpr (WordChannels<T>) {
       return add_left_halves<1>(op, Lanes<T>(first), pack);
     } else {
       const auto values = pack.to_array();
@@ -108,22 +136,29 @@ struct VectorSimd {
     if constexpr (kCount == 1) {
       return *packs;
     } else {
-      const Tag<T> tag;
-      const auto a = merged<kCount / 2>(op, packs).raw;
-      const auto b = merged<kCount / 2>(op, packs + kCount / 2).raw;
-#if HWY_TARGET == HWY_AVX2
-      // Crossing the 128-bit halves is slow here. Left for last, it gives the same order.
-      if constexpr (kCount == kWidth) {
-        return map(op, Lanes<T>(hn::ConcatLowerLower(tag, b, a)), Lanes<T>(hn::ConcatUpperUpper(tag, b, a)));
-      }
-      const __m256 x = hn::BitCast(FloatTag{}, a).raw;
-      const __m256 y = hn::BitCast(FloatTag{}, b).raw;
-      return map(op, Lanes<T>(hn::BitCast(tag, hn::Vec<FloatTag>{_mm256_shuffle_ps(x, y, 0x88)})),
-                 Lanes<T>(hn::BitCast(tag, hn::Vec<FloatTag>{_mm256_shuffle_ps(x, y, 0xdd)})));
-#else
-      return map(op, Lanes<T>(hn::ConcatEven(tag, b, a)), Lanes<T>(hn::ConcatOdd(tag, b, a)));
-#endif
+      const Lanes<T> a = merged<kCount / 2>(op, packs);
+      const Lanes<T> b = merged<kCount / 2>(op, packs + kCount / 2);
+      return map(op, each_channel([](auto x, auto y) { return siblings<kCount, false>(x, y); }, a, b),
+                 each_channel([](auto x, auto y) { return siblings<kCount, true>(x, y); }, a, b));
     }
+  }
+
+  /// The left or the right lane of each pair in two packs.
+  template <int kCount, bool kRight, class T>
+  static LF_FN Lanes<T> siblings(Lanes<T> a, Lanes<T> b) {
+    const Tag<T> tag;
+#if HWY_TARGET == HWY_AVX2
+    // Crossing the 128-bit halves is slow here. Left for last, it gives the same order.
+    if constexpr (kCount == kWidth)
+      return Lanes<T>(kRight ? hn::ConcatUpperUpper(tag, b.raw, a.raw)
+                             : hn::ConcatLowerLower(tag, b.raw, a.raw));
+    const __m256 x = hn::BitCast(FloatTag{}, a.raw).raw;
+    const __m256 y = hn::BitCast(FloatTag{}, b.raw).raw;
+    constexpr int kLanesToTake = kRight ? 0xdd : 0x88;
+    return Lanes<T>(hn::BitCast(tag, hn::Vec<FloatTag>{_mm256_shuffle_ps(x, y, kLanesToTake)}));
+#else
+    return Lanes<T>(kRight ? hn::ConcatOdd(tag, b.raw, a.raw) : hn::ConcatEven(tag, b.raw, a.raw));
+#endif
   }
 
   /// The last lane of each run of kHalf holds that run's node. A run that is a right half takes in the node
@@ -131,8 +166,15 @@ struct VectorSimd {
   template <int kHalf, class Op, class T>
   static LF_FN Lanes<T> add_left_halves(const Op& op, Lanes<T> prefix, Lanes<T> nodes) {
     if constexpr (kHalf < kWidth) {
-      const Lanes<T> left = left_nodes<kHalf>(nodes, Lanes<T>(op.identity()));
-      return map(op, add_left_halves<2 * kHalf>(op, prefix, map(op, left, nodes)), left);
+      const Lanes<T> left =
+          each_channel([](auto own, auto identity) { return left_nodes<kHalf>(own, identity); }, nodes,
+                       Lanes<T>(op.identity()));
+      prefix = add_left_halves<2 * kHalf>(op, prefix, map(op, left, nodes));
+      if constexpr (!AnyPixel<T>) return map(op, prefix, left);
+      // The identity of a compound value seldom keeps every bit, such as the sign of a zero.
+      const Lanes<bool> is_right = (lane_numbers() & kHalf) == kHalf;
+      return each_channel([&](auto taken, auto kept) { return lanefuse::select(is_right, taken, kept); },
+                          map(op, prefix, left), prefix);
     }
     return prefix;
   }
@@ -184,6 +226,10 @@ struct ScalarSimd {
   template <class Op, class... T>
   static LF_FN auto map(const Op& op, const T&... values) {
     return lanefuse::apply(op, values...);
+  }
+  template <class T>
+  static LF_FN T mirrored(const T& value, int /*count*/) {
+    return value;
   }
   template <class Op, class T>
   static LF_FN T prefixes(const Op& /*op*/, const T& first, const T& /*value*/) {

@@ -26,7 +26,8 @@ class Tile {
   static constexpr int kWidth = Simd::kWidth;
   static constexpr int kPacks = kCapacity / kWidth;
 
-  LF_FN Tile(Simd simd, int length, Upcoming upcoming) : simd_(simd), length_(length), upcoming_(upcoming) {}
+  LF_FN Tile(Simd simd, int length, Upcoming upcoming, bool from_end = false)
+      : simd_(simd), length_(length), upcoming_(upcoming), from_end_(from_end) {}
 
   [[nodiscard]] LF_FN int length() const { return length_; }
   [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, upcoming_}; }
@@ -39,8 +40,9 @@ class Tile {
   LF_FN void evaluate(const Node& node, const Sink& sink, const Targets&... targets) const {
     const int whole_packs = length_ / kWidth;
     int index = 0;
-    if (node.template is_wide<Simd>(0, whole_packs * kWidth) &&
-        (targets.template is_wide<Simd>(0, whole_packs * kWidth) && ...)) {
+    const int x = x_of(0, whole_packs * kWidth);
+    if (node.template is_wide<Simd>(x, whole_packs * kWidth) &&
+        (targets.template is_wide<Simd>(x, whole_packs * kWidth) && ...)) {
       for (; index < whole_packs; ++index) {
         if constexpr (!Node::kReadsMemory) prefetch(index);
         sink(whole(index), node.at(whole(index)));
@@ -48,8 +50,8 @@ class Tile {
     }
     if constexpr (kWidth > 1) {
       for (; index < packs(); ++index) {
-        const Slot<Simd, false> slot{simd_, index, index * kWidth,
-                                     std::min(kWidth, length_ - index * kWidth)};
+        const int count = std::min(kWidth, length_ - index * kWidth);
+        const Slot<Simd, false> slot{simd_, index, x_of(index, count), count};
         sink(slot, node.at(slot));
       }
     }
@@ -98,7 +100,10 @@ class Tile {
 
   [[nodiscard]] LF_FN int packs() const { return ceil_div(length_, kWidth); }
   [[nodiscard]] LF_FN Slot<Simd, true> whole(int index) const {
-    return {simd_, index, index * kWidth, kWidth};
+    return {simd_, index, x_of(index, kWidth), kWidth};
+  }
+  [[nodiscard]] LF_FN int x_of(int index, int count) const {
+    return from_end_ ? length_ - index * kWidth - count : index * kWidth;
   }
 
   /// Into L2: asking for L1 measured slower.
@@ -123,6 +128,7 @@ class Tile {
   Simd simd_;
   int length_;
   Upcoming upcoming_;
+  bool from_end_;
 };
 
 }  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

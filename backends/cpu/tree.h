@@ -19,7 +19,9 @@ class VectorLevel {
   template <class PackAt>
   LF_FN VectorLevel(const Op& op, int packs, int last_lanes, const PackAt& pack_at) : op_(op), count_(packs) {
     const Lanes<T> identity = op.identity();
-    const Lanes<T> last = lanefuse::select(lane_numbers() < last_lanes, pack_at(packs - 1), identity);
+    const Lanes<T> last = each_channel(
+        [&](auto own, auto none) { return lanefuse::select(lane_numbers() < last_lanes, own, none); },
+        pack_at(packs - 1), identity);
     if (kCapacity == 1 || packs == 1) {
       values_[0] = VectorSimd::node(op, last);
       return;

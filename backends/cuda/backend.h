@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/column_scan.h>
 #include <lanefuse/backends/cuda/partition.h>
 #include <lanefuse/backends/cuda/rows.h>
 #include <lanefuse/backends/cuda/scan.h>
@@ -19,9 +20,15 @@ struct Backend<CudaStream> {
   }
 
   template <TF kFusion, class Op, class... Steps>
-  static void scan(CudaStream stream, const Workload& work, const Scratch& scratch, const Op& /*op*/,
+  static void scan(CudaStream stream, const Workload& work, const Scratch& scratch, const Scan<Op>& scan,
                    const Steps&... steps) {
-    cuda::run_scan<kFusion, CombinedBy<Op>>(stream, work.extent, scratch, steps...);
+    cuda::run_scan<kFusion>(stream, work.extent, scratch, scan, steps...);
+  }
+
+  template <TF kFusion, class Op, class... Steps>
+  static void column_scan(CudaStream stream, const Workload& work, const Scratch& scratch,
+                          const Scan<Op>& scan, const Steps&... steps) {
+    cuda::run_column_scan<kFusion>(stream, work.extent, scratch, scan, steps...);
   }
 
   template <class Partition>

@@ -22,61 +22,33 @@ struct AfterWaiting {
   }
 };
 
-/// All that a kernel is given.
-template <TF kFusion, class Tile, class Program, class... Operands>
-struct Job {
-  Grid grid;
+/// A program and its operands, as a kernel is given them.
+template <TF kFusion, class Program, class... Operands>
+struct Task {
+  static constexpr bool kFixedGeometry = (traffic_of<Unmarked<Operands>>().fixed_geometry && ...);
   Program program;
   std::tuple<Operands...> operands;
 
-  /// A selection takes most of the shared memory itself.
-  [[nodiscard]] Block block() const {
-    const bool selects = kind_of<Program>() == RowKind::kSelecting;
-    return {grid.block(), selects ? 0 : staging_bytes(Tile::Simd::kLargestStore, grid.block())};
-  }
-
-  /// Runs the program on one window.
-  template <class Link>
-  LF_DEVICE void run(WindowIndex at, Link link) const {
-    with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
-      run_window<kFusion, Link>(tile, link, place, program, operand...);
-    });
-  }
-
-  /// Waits for earlier kernels and runs a window that stands alone. A tile that prefetches as it binds does
-  /// so first, if that reads no memory.
-  LF_DEVICE void wait_and_run(WindowIndex at) const {
-    if constexpr (PrefetchesReads<Tile> && (traffic_of<Unmarked<Operands>>().fixed_geometry && ...)) {
-      with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
-        run_window<kFusion>(tile, Unlinked{}, place, AfterWaiting<Program>{program}, operand...);
-      });
-    } else {
-      wait_for_earlier_kernels();
-      run(at, Unlinked{});
-    }
+  template <class Link, class Tile, class Runner>
+  LF_DEVICE void run(const Tile& tile, Link link, const Place& place, const Runner& runner) const {
+    std::apply(
+        [&](const auto&... operand) { run_window<kFusion, Link>(tile, link, place, runner, operand...); },
+        operands);
   }
 
   /// Starts a window's inputs on their way to L2. That is safe before earlier kernels have finished, since
   /// their writes go through L2 too.
-  LF_DEVICE void prefetch(WindowIndex at) const {
-    with_window(at, [&](const Tile& tile, const Place& place, const auto&... operand) {
-      (prefetch(tile, place.start, operand), ...);
-    });
+  template <class Tile>
+  LF_DEVICE void prefetch(const Tile& tile, Position start) const {
+    std::apply([&](const auto&... operand) { (prefetch(tile, start, operand), ...); }, operands);
   }
 
  private:
-  template <class Body>
-  LF_DEVICE void with_window(WindowIndex at, const Body& body) const {
-    const int capacity = grid.team * Tile::kElementsPerThread;
-    const int64_t start = at.window * capacity;
-    const Tile tile(static_cast<int>(lanefuse::min(grid.extent.width - start, capacity)));
-    std::apply([&](const auto&... operand) { body(tile, place_of(grid.extent, at.row, start), operand...); },
-               operands);
-  }
-
-  template <class Operand>
+  template <class Tile, class Operand>
   static LF_DEVICE void prefetch(const Tile& tile, Position start, const Operand& operand) {
-    if constexpr (kIsPitched<Operand> && MemoryTraits<Operand>::kReads) {
+    if constexpr (kIsOptional<Operand>) {
+      if (operand.present) prefetch(tile, start, operand.op);
+    } else if constexpr (kIsPitched<Operand> && MemoryTraits<Operand>::kReads) {
 #pragma unroll
       for (int pack = 0; pack < Tile::kPacks; ++pack) {
         const auto slot = tile.template slot<true>(pack);
@@ -86,10 +58,65 @@ struct Job {
   }
 };
 
+/// A task on a grid of windows.
+template <TF kFusion, class WindowTile, class Program, class... Operands>
+struct Job {
+  using Tile = WindowTile;
+  static constexpr RowKind kKind = kind_of<Program>();
+  Grid grid;
+  Task<kFusion, Program, Operands...> task;
+
+  /// A selection takes most of the shared memory itself.
+  [[nodiscard]] Block block() const {
+    const size_t staging =
+        kKind == RowKind::kSelecting ? 0 : staging_bytes(Tile::Simd::kLargestStore, grid.block());
+    return {grid.block(), staging, grid.cluster};
+  }
+
+  /// Runs the program on one window.
+  template <class Link>
+  LF_DEVICE void run(WindowIndex at, Link link) const {
+    task.template run<Link>(tile(at), link, place(at), task.program);
+  }
+
+  /// The same where the window may lie past the end of its row, and is then empty.
+  template <class Link>
+  LF_DEVICE void run_or_idle(WindowIndex at, Link link) const {
+    const bool exists = at.window < grid.windows;
+    task.template run<Link>(Tile(exists ? length(at) : 0), link, place({at.row, exists ? at.window : 0}),
+                            task.program);
+  }
+
+  /// Waits for earlier kernels and runs a window. A tile that prefetches as it binds does so first, if that
+  /// reads no memory.
+  template <class Link>
+  LF_DEVICE void wait_and_run(WindowIndex at, Link link) const {
+    if constexpr (PrefetchesReads<Tile> && decltype(task)::kFixedGeometry) {
+      task.run(tile(at), link, place(at), AfterWaiting<Program>{task.program});
+    } else {
+      wait_for_earlier_kernels();
+      run(at, link);
+    }
+  }
+
+  LF_DEVICE void prefetch(WindowIndex at) const { task.prefetch(tile(at), place(at).start); }
+
+ private:
+  [[nodiscard]] LF_DEVICE int capacity() const { return grid.team * Tile::kElementsPerThread; }
+  [[nodiscard]] LF_DEVICE int length(WindowIndex at) const {
+    return static_cast<int>(lanefuse::min(grid.extent.width - at.window * capacity(), capacity()));
+  }
+  [[nodiscard]] LF_DEVICE Tile tile(WindowIndex at) const { return Tile(length(at), at.from_end); }
+  [[nodiscard]] LF_DEVICE Place place(WindowIndex at) const {
+    return place_of(grid.extent, at.row,
+                    window_start(grid.extent.width, at.window * capacity(), length(at), at.from_end));
+  }
+};
+
 template <TF kFusion, class Tile, class Program, class... Operands>
 Job<kFusion, Tile, Program, Operands...> make_job(const Grid& grid, const Program& program,
                                                   const Operands&... operands) {
-  return {grid, program, {operands...}};
+  return {grid, {program, {operands...}}};
 }
 
 }  // namespace lanefuse::detail::cuda

@@ -19,13 +19,16 @@ LF_DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
-/// Whether the code that this device runs for a kernel holds that wait. Older PTX on a newer GPU does not.
+/// Whether the code that the device runs for a kernel has that wait, and clusters. Older PTX on a newer GPU
+/// has neither.
 template <auto kKernel>
-bool waits_by_itself(int device) {
+bool has_sm90_code(CudaStream stream) {
+  const int device = stream.device_index;
   enum Answer : uint8_t { kUnknown, kNo, kYes };
   static std::array<std::atomic<Answer>, 64> answers{};
   if (device >= static_cast<int>(answers.size())) return false;
   if (answers[device] == kUnknown) {
+    const DeviceScope scope(stream);
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kKernel)), "loading a kernel");
     answers[device] = attributes.ptxVersion >= 90 ? kYes : kNo;
@@ -36,6 +39,7 @@ bool waits_by_itself(int device) {
 struct Block {
   dim3 threads;
   size_t shared_bytes = 0;
+  unsigned per_cluster = 1;
 };
 
 template <auto kKernel, class... Arguments>
@@ -43,15 +47,19 @@ void launch(CudaStream stream, int64_t blocks, Block block, const Arguments&... 
   if (blocks > std::numeric_limits<int32_t>::max())
     refuse("lanefuse", "a call needs ", blocks, " blocks, more than a grid holds");
   const DeviceScope scope(stream);
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {block.per_cluster, 1, 1};
   const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(blocks)),
                                   block.threads,
                                   block.shared_bytes,
                                   stream.handle,
-                                  &overlap,
-                                  waits_by_itself<kKernel>(stream.device_index) ? 1U : 0U};
+                                  attributes.data(),
+                                  !has_sm90_code<kKernel>(stream) ? 0U
+                                  : block.per_cluster > 1         ? 2U
+                                                                  : 1U};
   check(cudaLaunchKernelEx(&config, kKernel, arguments...), "launching a kernel");
 }
 

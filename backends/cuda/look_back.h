@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cuda/team.h>
+#include <lanefuse/backends/cuda/cells.h>
 
 namespace lanefuse::detail::cuda {
 
@@ -14,12 +14,9 @@ class LookBack {
   static constexpr int kMaxLevels = 7;  // 32^7 exceeds any grid.
 
  public:
-  /// Four bytes of a node and a flag, written at once so that no fence is needed. Zero until then.
-  using Cell = unsigned long long;
-  static constexpr int kCellsPerNode = static_cast<int>(Words<T>{}.size());
   static constexpr int kMinThreads = kMaxLevels * kWarpSize;
 
-  static LF_FN int64_t cells_per_row(int64_t tiles) { return (tiles + tiles / 16) * kCellsPerNode; }
+  static LF_FN int64_t cells_per_row(int64_t tiles) { return (tiles + tiles / 16) * kCellsOf<T>; }
 
   LF_DEVICE LookBack(Cell* cells, unsigned tile, unsigned tiles)
       : cells_(cells), tile_(tile), tiles_(tiles) {}
@@ -32,16 +29,17 @@ class LookBack {
   LF_DEVICE T carry(const Op& op, const T& node) const {
     if (tiles_ == 1) return op.identity();
     __shared__ Words<T> swept[kMaxLevels][kWarpSize];
-    if (threadIdx.x == 0) publish(0, node);
+    if (threadIdx.x == 0) publish(cells_of(0, tile_), node);
     const int level = static_cast<int>(threadIdx.x / kWarpSize);
     if (level < kMaxLevels && position(level) != 0) {
       const unsigned lane = Warp{}.lane();
       const unsigned siblings = position(level) % kWarpSize;
       const bool closes_group = (tile_ + 1) % (uint64_t{kWarpSize} << (5 * level)) == 0;
-      const T awaited =
-          lane < siblings || closes_group ? await(level, position(level) - siblings + lane) : op.identity();
+      const T awaited = lane < siblings || closes_group
+                            ? await<T>(cells_of(level, position(level) - siblings + lane))
+                            : op.identity();
       const T largest = Warp{}.sweep_up(op, awaited);
-      if (closes_group && lane == kWarpSize - 1) publish(level + 1, largest);
+      if (closes_group && lane == kWarpSize - 1) publish(cells_of(level + 1, position(level + 1)), largest);
       swept[level][lane] = to_words(largest);
     }
     __syncthreads();
@@ -66,28 +64,7 @@ class LookBack {
   [[nodiscard]] LF_DEVICE Cell* cells_of(int level, unsigned index) const {
 #pragma unroll 1
     for (int below = 0; below < level; ++below) index += tiles_ >> (5 * below);
-    return cells_ + int64_t{index} * kCellsPerNode;
-  }
-
-  LF_DEVICE void publish(int level, const T& node) const {
-    Cell* cell = cells_of(level, position(level));
-    for (const uint32_t word : to_words(node)) {
-      asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(cell++), "l"(Cell{1} << 32 | word) : "memory");
-    }
-  }
-
-  [[nodiscard]] LF_DEVICE T await(int level, unsigned index) const {
-    const Cell* cell = cells_of(level, index);
-    Words<T> words;
-    for (uint32_t& word : words) {
-      Cell seen = 0;
-      while (seen == 0) {
-        asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(seen) : "l"(cell) : "memory");
-      }
-      word = static_cast<uint32_t>(seen);
-      ++cell;
-    }
-    return from_words<T>(words);
+    return cells_ + int64_t{index} * kCellsOf<T>;
   }
 
   Cell* cells_;

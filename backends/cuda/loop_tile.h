@@ -26,7 +26,7 @@ class LoopTile {
   static constexpr TeamSize kSize = TeamSize::kAny;
   static constexpr bool kPrefetchesReads = true;
 
-  LF_DEVICE explicit LoopTile(int length) : length_(length) {}
+  LF_DEVICE explicit LoopTile(int length, bool /*from_end*/ = false) : length_(length) {}
 
   [[nodiscard]] LF_DEVICE int length() const { return length_; }
   [[nodiscard]] static LF_DEVICE LoopTile cut_to(int length) { return LoopTile(length); }

@@ -1,9 +1,15 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/cluster.h>
 #include <lanefuse/backends/cuda/job.h>
 #include <lanefuse/backends/cuda/loop_tile.h>
 
 namespace lanefuse::detail::cuda {
+
+/// Only the largest tile is needed for rows that take several blocks.
+template <class Job>
+inline constexpr bool kJoinsBlocks =
+    Job::kKind == RowKind::kReducing && Job::Tile::kElementsPerThread == kMaxElementsPerThread;
 
 /// Each team runs the program on one window. The bounds leave a thread 64 registers.
 template <int kMaxThreads, class Job>
@@ -11,21 +17,28 @@ __global__ void __launch_bounds__(kMaxThreads, kMaxTeam / kMaxThreads)
     window_kernel(const __grid_constant__ Job job) {
   const WindowIndex at = window_of_team(job.grid, blockIdx.x);
   if (at.row >= job.grid.extent.rows()) return;
-  if (blockIdx.x < kFirstWave) job.prefetch(at);
-  job.wait_and_run(at);
+  if (blockIdx.x < kFirstWave || job.grid.cluster > 1) job.prefetch(at);
+  if constexpr (kJoinsBlocks<Job>) {
+    job.wait_and_run(at, Cluster<Unlinked>({}, job.grid.cluster));
+  } else {
+    job.wait_and_run(at, Unlinked{});
+  }
 }
 
-/// Each team runs the program on one row, however many windows that has.
+/// Each team or cluster runs the program on one row, however many windows that has.
 template <class Job>
 __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant__ Job job) {
   __shared__ Replay::Memory memory;
-  const int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+  const unsigned blocks = job.grid.cluster;
+  const int64_t row = int64_t{blockIdx.x / blocks} * blockDim.y + threadIdx.y;
+  const int64_t rounds = blocks == 1 ? job.grid.windows : ceil_div(job.grid.windows, kMaxCluster);
+  Replay replay(memory, rounds);
+  Cluster<Replay&> cluster(replay, blocks);
   wait_for_earlier_kernels();
   if (row >= job.grid.extent.rows()) return;
-  Replay replay(memory, job.grid.windows);
-  replay.run([&](int64_t window) {
-    job.template run<Replay&>({row, window}, replay);
-    if (job.grid.windows > 1) __syncthreads();
+  replay.run([&](int64_t round) {
+    job.template run_or_idle<Cluster<Replay&>&>({row, round * blocks + blockIdx.x % blocks}, cluster);
+    if (rounds > 1) __syncthreads();
   });
 }
 
@@ -33,9 +46,18 @@ template <TF kFusion, class Tile, class Program, class... Operands>
 void launch_windows(CudaStream stream, const Extent& extent, const Program& program,
                     const Operands&... operands) {
   constexpr int kMaxThreads = kind_of<Program>() == RowKind::kReducing ? kMaxTeam : kSmallTeamsBlock;
-  const Grid grid = grid_for<Tile>(extent, kMaxThreads);
-  auto job = make_job<kFusion, Tile>(grid, program, operands...);
-  launch<window_kernel<kMaxThreads, decltype(job)>>(stream, blocks_for_all_windows(grid), job.block(), job);
+  using ThisJob = Job<kFusion, Tile, Program, Operands...>;
+  constexpr auto kKernel = window_kernel<kMaxThreads, ThisJob>;
+  Grid grid = grid_for<Tile>(extent, kMaxThreads);
+  if (kJoinsBlocks<ThisJob> && extent.width > tune("BLOCKROW", kMaxWindow / 2) &&
+      has_sm90_code<kKernel>(stream)) {
+    // Small blocks share an SM, so that one loads while another reduces.
+    const auto team = static_cast<unsigned>(ceil_div(extent.width, kMaxCluster * kMaxElementsPerThread));
+    grid = grid_for<Tile>(extent, std::max(tune("TEAM", 256), static_cast<int>(std::bit_ceil(team))));
+    grid.cluster = static_cast<unsigned>(grid.windows);
+  }
+  const auto job = make_job<kFusion, Tile>(grid, program, operands...);
+  launch<kKernel>(stream, blocks_for_all_windows(grid), job.block(), job);
 }
 
 template <class Packing, class Program, class... Operands>
@@ -43,20 +65,21 @@ void run_wide_rows(CudaStream stream, const Extent& extent, const Program& progr
                    const Operands&... operands) {
   constexpr int kWidth = Packing::kWidth;
   constexpr int kMaxPacks = kMaxElementsPerThread / kWidth;
+  constexpr Proved kProved = kProvedByLowering<Operands...>;
   const int64_t row_packs = extent.width / kWidth;
   const auto launch_with = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
-    launch_windows<TF::ENABLED, Tile>(stream, extent, program, operands...);
+    launch_windows<TF::ENABLED, Tile>(stream, extent, program, lowered(operands)...);
   };
   if constexpr (kind_of<Program>() == RowKind::kReducing) {
-    with_wide_tile<Packing, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs), launch_with);
+    with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs), launch_with);
   } else if constexpr (kind_of<Program>() == RowKind::kSelecting) {
-    with_wide_tile<Packing, kMaxPacks, TeamSize::kOneWarp>(static_cast<int>(ceil_div(row_packs, kWarpSize)),
-                                                           launch_with);
+    with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kOneWarp>(
+        static_cast<int>(ceil_div(row_packs, kWarpSize)), launch_with);
   } else {
     // One pack keeps enough in flight if it is large, or if there is one for each of a table's many rows.
     constexpr bool kLarge = kWidth * kTrafficOf<Operands...>.widest > 2 * kChunkBytes;
     constexpr int kPacks = kLarge || (kIsTable<Operands> || ...) ? 1 : 2;
-    with_wide_tile<Packing, kPacks, TeamSize::kAny>(row_packs > kWarpSize ? kPacks : 1, launch_with);
+    with_wide_tile<Packing, kProved, kPacks, TeamSize::kAny>(row_packs > kWarpSize ? kPacks : 1, launch_with);
   }
 }
 
@@ -64,17 +87,26 @@ template <TF kFusion, class Program, class... Operands>
 void run_rows(CudaStream stream, const Extent& extent, const Program& program, const Operands&... operands) {
   constexpr RowKind kKind = kind_of<Program>();
   using Packing = PackingOf<Operands...>;
+  using ReplayJob = Job<kFusion, GeneralTile<Packing>, Program, Operands...>;
+  const auto most_blocks = [&] {
+    if constexpr (kKind == RowKind::kReducing) {
+      if (has_sm90_code<replay_kernel<ReplayJob>>(stream)) return kMaxCluster;
+    }
+    return 1;
+  };
   // With wrappers, a columnwise program gains too little from the wide kernels to pay for compiling them.
   if constexpr (kFusion == TF::ENABLED && (kKind != RowKind::kColumnwise || (LowersFully<Operands> && ...))) {
-    const bool fits = kKind != RowKind::kReducing || extent.width <= kMaxWindow;
+    const bool fits = kKind != RowKind::kReducing || extent.width <= kMaxWindow ||
+                      extent.width <= most_blocks() * kMaxWindow;
     if (fits && can_lower_all<Packing>(extent, operands...))
-      return run_wide_rows<Packing>(stream, extent, program, lowered(operands)...);
+      return run_wide_rows<Packing>(stream, extent, program, operands...);
   }
   if constexpr (kKind == RowKind::kReducing) {
-    const Grid grid = grid_for<GeneralTile<Packing>>(extent, kMaxTeam);
-    auto job = make_job<kFusion, GeneralTile<Packing>>(grid, program, operands...);
-    launch<replay_kernel<decltype(job)>>(stream, ceil_div(extent.rows(), grid.teams_per_block()), job.block(),
-                                         job);
+    Grid grid = grid_for<GeneralTile<Packing>>(extent, kMaxTeam);
+    grid.cluster = static_cast<unsigned>(std::min<int64_t>(grid.windows, most_blocks()));
+    const ReplayJob job{grid, {program, {operands...}}};
+    launch<replay_kernel<ReplayJob>>(stream, ceil_div(extent.rows(), grid.teams_per_block()) * grid.cluster,
+                                     job.block(), job);
   } else if constexpr (kKind == RowKind::kSelecting) {
     using WarpTile = GeneralTile<Packing, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
     launch_windows<kFusion, WarpTile>(stream, extent, program, operands...);

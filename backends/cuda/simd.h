@@ -95,6 +95,16 @@ LF_DEVICE uint32_t widen_e4m3_pair(uint16_t codes) {
 #endif
 }
 
+LF_DEVICE uint32_t round_to_e4m3_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  uint16_t codes = 0;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(codes) : "f"(high), "f"(low));
+  return codes;
+#else
+  return E4m3Format::encode(low) | E4m3Format::encode(high) << 8;
+#endif
+}
+
 /// The primitives on packs that core asks of a backend. kWidestWritten is the size of the largest element
 /// that the kernel stores in packs.
 template <int kLanes, size_t kWidestWritten = 0>
@@ -167,6 +177,13 @@ struct Simd {
 #pragma unroll
       for (int i = 0; i < kWidth / 2; ++i) halves.words[i] = round_pair<To>(floats[2 * i], floats[2 * i + 1]);
       return halves;
+    } else if constexpr (std::same_as<To, e4m3> && kWidth % 4 == 0) {
+      const Pack<float> floats = convert<float>(pack);
+      Pack<To> codes{};
+#pragma unroll
+      for (int i = 0; i < kWidth / 2; ++i)
+        codes.words[i / 2] |= round_to_e4m3_pair(floats[2 * i], floats[2 * i + 1]) << (i % 2 * 16);
+      return codes;
     } else {
       return map(Cast<To>{}, pack);
     }
@@ -175,6 +192,18 @@ struct Simd {
   template <class Op, class... T>
   static LF_DEVICE auto map(const Op& op, const Pack<T>&... packs) {
     return generate<ResultOf<Op, T...>>([&](int lane) { return lanefuse::apply(op, packs[lane]...); });
+  }
+
+  /// The first `count` lanes, last first. It shifts in steps, since registers can't be indexed.
+  template <class T>
+  static LF_DEVICE Pack<T> mirrored(const Pack<T>& pack, int count) {
+    Pack<T> result = generate<T>([&](int lane) { return pack[kWidth - 1 - lane]; });
+#pragma unroll
+    for (int step = 1; step < kWidth; step *= 2) {
+      if (((kWidth - count) & step) != 0)
+        result = generate<T>([&](int lane) { return result[(lane + step) % kWidth]; });
+    }
+    return result;
   }
 
   /// The exclusive prefixes of a pack, given the first.

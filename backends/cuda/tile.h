@@ -8,20 +8,26 @@
 
 namespace lanefuse::detail::cuda {
 
-/// A window of a row, in the registers of a team. With kWholePacks its length is a multiple of the pack
-/// width.
-template <class Primitives, int kPackCount, TeamSize kTeamSize, bool kWholePacks>
+/// What the host has proved about a launch.
+enum class Proved : uint8_t {
+  kNothing,
+  kWholePacks,  ///< Rows are a multiple of the pack width long.
+  kAllWide,     ///< That, and every access is a wide one. No other path is compiled.
+};
+
+/// A window of a row, in the registers of a team.
+template <class Primitives, int kPackCount, TeamSize kTeamSize, Proved kProved>
 class Tile {
   static constexpr int kLanes = Primitives::kWidth;
 
  public:
   using Simd = Primitives;
-  using Short = Tile<cuda::Simd<1>, 1, TeamSize::kOneWarp, true>;
+  using Short = Tile<cuda::Simd<1>, 1, TeamSize::kOneWarp, Proved::kWholePacks>;
   static constexpr int kPacks = kPackCount;
   static constexpr int kElementsPerThread = kLanes * kPacks;
   static constexpr TeamSize kSize = kTeamSize;
 
-  LF_DEVICE explicit Tile(int length) : length_(length) {}
+  LF_DEVICE explicit Tile(int length, bool from_end = false) : length_(length), from_end_(from_end) {}
 
   [[nodiscard]] LF_DEVICE int length() const { return length_; }
   [[nodiscard]] static LF_DEVICE Short shortened(int length) { return Short(length); }
@@ -32,15 +38,19 @@ class Tile {
   /// Calls `sink(slot, pack)` for each pack of a value. `targets` are the adapters that the sink stores to.
   template <class Node, class Sink, class... Targets>
   LF_DEVICE void evaluate(const Node& node, const Sink& sink, const Targets&... targets) const {
-    bool wide = kWholePacks || length_ % kLanes == 0;
+    if constexpr (kProved == Proved::kAllWide) {
+      evaluate_as<true>(node, sink);
+    } else {
+      bool wide = kProved == Proved::kWholePacks || length_ % kLanes == 0;
 #pragma unroll
-    for (int pack = 0; pack < kPacks; ++pack) {
-      const auto at = slot<true>(pack);
-      wide = wide && node.template is_wide<Simd>(at.x, at.count) &&
-             (targets.template is_wide<Simd>(at.x, at.count) && ...);
+      for (int pack = 0; pack < kPacks; ++pack) {
+        const auto at = slot<true>(pack);
+        wide = wide && node.template is_wide<Simd>(at.x, at.count) &&
+               (targets.template is_wide<Simd>(at.x, at.count) && ...);
+      }
+      if constexpr (kProved == Proved::kNothing) wide = team_.all_in_warp(wide);
+      wide ? evaluate_as<true>(node, sink) : evaluate_as<false>(node, sink);
     }
-    if constexpr (!kWholePacks) wide = team_.all_in_warp(wide);
-    wide ? evaluate_as<true>(node, sink) : evaluate_as<false>(node, sink);
   }
 
   /// The node that covers the tile.
@@ -86,8 +96,12 @@ class Tile {
 
   template <bool kWhole>
   [[nodiscard]] LF_DEVICE Slot<Simd, kWhole> slot(int pack) const {
-    const int x = team_.place(pack) * kLanes;
-    return {{}, pack, x, x >= length_ ? 0 : kWhole ? kLanes : ::min(kLanes, length_ - x)};
+    const int ahead = team_.place(pack) * kLanes;
+    const int width = kWhole ? kLanes : ::min(kLanes, length_ - ahead);
+    const int x = from_end_ ? length_ - ahead - width : ahead;
+    // A sampler reads even for a pack that doesn't exist.
+    return {
+        {}, pack, kProved == Proved::kAllWide || !from_end_ ? x : ::max(0, x), ahead >= length_ ? 0 : width};
   }
 
  private:
@@ -108,6 +122,7 @@ class Tile {
 
   Team<kPacks, kTeamSize> team_;
   int length_;
+  bool from_end_;
 };
 
 }  // namespace lanefuse::detail::cuda

@@ -10,23 +10,28 @@
 
 namespace lanefuse::detail::cuda {
 
+inline int tune(const char* name, int fallback) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : fallback;
+}  // TUNE
 inline constexpr int kMaxTeam = 1024;
 inline constexpr int kMaxElementsPerThread = 32;  // More would spill at kMaxTeam threads.
 inline constexpr int kMaxWindow = kMaxTeam * kMaxElementsPerThread;
 
 /// The fewest elements that make whole 128-bit accesses in every operand.
 template <class... Operands>
-inline constexpr int kPackWidth =
-    std::max(4, static_cast<int>(kChunkBytes / std::gcd(kChunkBytes, kTrafficOf<Operands...>.common_size)));
+inline constexpr int kNarrowestPackWidth =
+    static_cast<int>(kChunkBytes / std::gcd(kChunkBytes, kTrafficOf<Operands...>.common_size));
 
 template <class... Operands>
-using PackingOf = Simd<kPackWidth<Operands...>, kTrafficOf<Operands...>.widest_written>;
+using PackingOf = Simd<std::max(4, kNarrowestPackWidth<Operands...>), kTrafficOf<Operands...>.widest_written>;
 
 /// How rows are cut into windows and dealt to teams.
 struct Grid {
   Extent extent;
-  int64_t windows;  // In each row.
-  int team;         // Threads for each window.
+  int64_t windows;       // In each row.
+  int team;              // Threads for each window.
+  unsigned cluster = 1;  // Blocks that reduce together.
 
   [[nodiscard]] int teams_per_block() const { return team > kWarpSize ? 1 : kSmallTeamsBlock / team; }
   [[nodiscard]] dim3 block() const {
@@ -45,11 +50,6 @@ Grid grid_for(const Extent& extent, int max_team) {
   return {extent, ceil_div(extent.width, team * Tile::kElementsPerThread), team};
 }
 
-struct WindowIndex {
-  int64_t row;
-  int64_t window;
-};
-
 /// The window that this team takes in the given block. Only teams of several warps share a row.
 LF_DEVICE WindowIndex window_of_team(const Grid& grid, unsigned block) {
   if (grid.windows == 1) return {int64_t{block} * blockDim.y + threadIdx.y, 0};
@@ -65,18 +65,22 @@ inline constexpr int kGeneralElements = 8;
 
 /// Handles any strides, alignment and length.
 template <class Packing, TeamSize kSize = TeamSize::kAny, int kElements = kGeneralElements>
-using GeneralTile = Tile<Packing, std::max(1, kElements / Packing::kWidth), kSize, false>;
+using GeneralTile = Tile<Packing, std::max(1, kElements / Packing::kWidth), kSize, Proved::kNothing>;
+
+template <class... Operands>
+inline constexpr Proved kProvedByLowering =
+    (AlwaysWide<Operands> && ...) ? Proved::kAllWide : Proved::kWholePacks;
 
 /// Calls `launch(std::type_identity<Tile>)` with the tile for lowered operands that has at least `packs`
 /// packs a thread, or else the most that there is.
-template <class Packing, int kMaxPacks, TeamSize kSize, int kPacks = 1, class Launch>
+template <class Packing, Proved kProved, int kMaxPacks, TeamSize kSize, int kPacks = 1, class Launch>
 void with_wide_tile(int packs, const Launch& launch) {
   if constexpr (kPacks < kMaxPacks) {
-    if (packs > kPacks) return with_wide_tile<Packing, kMaxPacks, kSize, 2 * kPacks>(packs, launch);
+    if (packs > kPacks) return with_wide_tile<Packing, kProved, kMaxPacks, kSize, 2 * kPacks>(packs, launch);
   }
   // A row that fills no warp has one pack a thread, so only that kernel needs smaller teams.
   constexpr TeamSize kTeam = kSize == TeamSize::kAny && kPacks > 1 ? TeamSize::kWholeWarps : kSize;
-  launch(std::type_identity<Tile<Packing, kPacks, kTeam, true>>{});
+  launch(std::type_identity<Tile<Packing, kPacks, kTeam, kProved>>{});
 }
 
 /// Packs a thread, for rows that one team holds whole: two while 256 threads suffice, then four, and more

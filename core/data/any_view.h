@@ -52,6 +52,7 @@ class ErasedView {
 
   // For the library's own use.
   [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] Layout& layout() { return layout_; }
 
  private:
   Void* data_ = nullptr;
@@ -59,6 +60,17 @@ class ErasedView {
   Layout layout_;
   Device device_;
 };
+
+/// Joins neighbours among the dimensions from `first` up to `last`, wherever all the views that are given
+/// allow it. They have one shape.
+template <class... Views>
+void merge_dims(int first, int last, Views&... views) {
+  for (int dim = last - 2; dim >= first; --dim) {
+    if (((!views.is_given() || views.layout().merged(dim)) && ...))
+      ((views.is_given() ? void(views.layout() = views.layout().merged(dim).value_or(Layout())) : void()),
+       ...);
+  }
+}
 
 }  // namespace detail
 

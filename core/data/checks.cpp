@@ -90,6 +90,18 @@ void check_view(const char* op, const char* name, const ConstAnyView& view, cons
   if (view.shape() != shape) refuse(op, name, " must have shape ", shape, ", but has ", view.shape());
 }
 
+Layout as_column(const char* op, const char* rows_name, const Dims& shape, const char* name,
+                 const Layout& layout) {
+  Dims wanted = shape;
+  if (wanted.rank() > 0) wanted[wanted.rank() - 1] = 1;
+  const Layout column = layout.shape().rank() + 1 == wanted.rank() ? layout.with_channel_dim() : layout;
+  if (column.shape() != wanted) {
+    refuse(op, name, " must have one value for each row of ", rows_name, " of shape ", shape,
+           ", but has shape ", layout.shape());
+  }
+  return column;
+}
+
 void check_rank(const char* op, const char* name, const ConstAnyView& view, int rank, const char* meaning) {
   if (view.shape().rank() != rank) refuse(op, name, " must have shape ", meaning, ", but has ", view.shape());
 }

@@ -44,6 +44,7 @@ struct Argument {
         footprint{view.data(), &view.layout(), static_cast<int64_t>(size_of(view.dtype()))},
         alignment(size_of(view.dtype())),
         device(view.device()),
+        dtype(view.dtype()),
         written(!std::is_const_v<Void>),
         in_place(sharing) {}
 
@@ -57,9 +58,21 @@ struct Argument {
   Footprint footprint;
   size_t alignment = 1;
   Device device;
+  std::optional<DType> dtype;  // Where it is a run-time value.
   bool written = false;
   InPlace in_place = InPlace::kRefused;
 };
+
+/// An input that an output may be exactly, or such an output.
+template <class Void>
+Argument sharable(const char* name, const ErasedView<Void>& view) {
+  return {{name}, view, InPlace::kAllowed};
+}
+
+template <class Void>
+Argument apart(const char* name, const ErasedView<Void>& view) {
+  return {{name}, view};
+}
 
 void check_pointers_and_overlap(const char* op, Device device, std::span<const Argument> arguments);
 
@@ -78,11 +91,6 @@ void check_memory(const char* op, Stream stream, std::span<const Argument> argum
   }
 }
 
-template <AnyStream Stream>
-void check_memory(const char* op, Stream stream, std::initializer_list<Argument> arguments) {
-  check_memory(op, stream, std::span(arguments));
-}
-
 void check_scratch(const char* op, const Scratch& scratch, size_t bytes);
 
 /// The view was given and has one of these dtypes.
@@ -95,6 +103,10 @@ void check_view(const char* op, const char* name, const ConstAnyView& view, cons
 
 /// `meaning` spells out the dimensions, as in "[tokens, experts]".
 void check_rank(const char* op, const char* name, const ConstAnyView& view, int rank, const char* meaning);
+
+/// The layout of one value for each row of `shape`, given as [...] or [..., 1], as [..., 1].
+Layout as_column(const char* op, const char* rows_name, const Dims& shape, const char* name,
+                 const Layout& layout);
 
 /// The element types that an argument may have, for checking it and then picking its kernel.
 template <class... Types>

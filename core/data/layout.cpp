@@ -69,7 +69,10 @@ Dims with_last(const Dims& dims, int64_t last) {
   return Dims(std::span(values).first(static_cast<size_t>(dims.rank()) + 1));
 }
 
-Dims without_last(const Dims& dims) { return Dims(std::span(dims.begin(), dims.end() - 1)); }
+Dims without(Dims dims, int dim) {
+  for (; dim + 1 < dims.rank(); ++dim) dims[dim] = dims[dim + 1];
+  return Dims(std::span(dims.begin(), dims.end() - 1));
+}
 
 }  // namespace
 
@@ -118,17 +121,28 @@ Layout Layout::transposed(int a, int b) const {
   return {shape, strides, channels_};
 }
 
+bool Layout::broadcasts_to(const Dims& shape) const {
+  return shape.rank() >= shape_.rank() &&
+         std::equal(shape_.begin(), shape_.end(), shape.end() - shape_.rank(),
+                    [](int64_t own, int64_t wanted) { return own == 1 || own == wanted; });
+}
+
 Layout Layout::broadcast_to(const Dims& shape) const {
+  if (!broadcasts_to(shape)) refuse("broadcast_to", "shape ", shape_, " does not broadcast to ", shape);
   const int added = shape.rank() - shape_.rank();
-  bool fits = added >= 0;
   Dims strides = shape;
-  for (int dim = 0; fits && dim < shape.rank(); ++dim) {
-    const bool repeats = dim < added || shape_[dim - added] == 1;
-    fits = repeats || shape_[dim - added] == shape[dim];
-    strides[dim] = repeats ? 0 : strides_[dim - added];
-  }
-  if (!fits) refuse("broadcast_to", "shape ", shape_, " does not broadcast to ", shape);
+  for (int dim = 0; dim < shape.rank(); ++dim)
+    strides[dim] = dim < added || shape_[dim - added] == 1 ? 0 : strides_[dim - added];
   return {shape, strides, channels_};
+}
+
+std::optional<Layout> Layout::merged(int dim) const {
+  const bool single = shape_[dim + 1] == 1;
+  if (!single && shape_[dim] != 1 && strides_[dim] != shape_[dim + 1] * strides_[dim + 1])
+    return std::nullopt;
+  Dims shape = without(shape_, dim);
+  shape[dim] *= shape_[dim];
+  return Layout(shape, without(strides_, single ? dim + 1 : dim), channels_);
 }
 
 Layout Layout::as_pixels(int channels) const {
@@ -137,7 +151,7 @@ Layout Layout::as_pixels(int channels) const {
     refuse("as_pixels", "the last dimension must be ", channels,
            " channels with stride 1, but the view has shape ", shape_, " and strides ", strides_);
   }
-  return {without_last(shape_), without_last(strides_), channels};
+  return {without(shape_, last), without(strides_, last), channels};
 }
 
 Layout Layout::with_channel_dim() const { return {with_last(shape_, channels_), with_last(strides_, 1)}; }

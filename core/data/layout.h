@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <optional>
 #include <span>
 
 #include <lanefuse/core/annotation.h>
@@ -88,7 +89,10 @@ class Layout {
   /// Resolves a negative `dim`, and refuses one out of range in the name of `op`.
   [[nodiscard]] int checked_dim(const char* op, int dim) const;
   [[nodiscard]] Layout transposed(int a, int b) const;
+  [[nodiscard]] bool broadcasts_to(const Dims& shape) const;
   [[nodiscard]] Layout broadcast_to(const Dims& shape) const;
+  /// Dimensions `dim` and `dim + 1` as one, if one stride steps through both.
+  [[nodiscard]] std::optional<Layout> merged(int dim) const;
   /// The last dimension as the channels of pixels, and the reverse.
   [[nodiscard]] Layout as_pixels(int channels) const;
   [[nodiscard]] Layout with_channel_dim() const;

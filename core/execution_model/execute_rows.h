@@ -6,8 +6,8 @@
 namespace lanefuse {
 
 /// Calls `program.exec(row, operands...)` for each row. An operand is a Read or a Write, plain or marked
-/// PerRow or Table. The plain ones have one shape, though a Read of a view may have a single row or plane
-/// that serves for all. Rows of length 0 are not visited.
+/// PerRow, Table or Optional. The plain ones have one shape, though a Read of a view may have a single row or
+/// plane that serves for all. Rows of length 0 are not visited.
 template <TF kFusion = TF::ENABLED, AnyStream Stream, class Program, class... Operands>
 void execute_rows(Stream stream, const Program& program, const Operands&... operands) {
   constexpr bool kAllAccess = (detail::Accesses<detail::Unmarked<Operands>> && ...);
@@ -16,12 +16,12 @@ void execute_rows(Stream stream, const Program& program, const Operands&... oper
       kAllAccess,
       "lanefuse: each operand of execute_rows must be a Read or a Write, such as PerThreadRead{view}");
   static_assert(!kAllAccess || kHasRows,
-                "lanefuse: execute_rows needs one operand that is neither PerRow nor Table");
+                "lanefuse: execute_rows needs one operand that is not PerRow, Table or Optional");
   if constexpr (kAllAccess && kHasRows) {
     detail::TouchedViews views("execute_rows");
     const detail::Workload work = detail::checked_workload(views, stream, operands...);
     if constexpr (detail::kind_of<Program>() != RowKind::kColumnwise &&
-                  (detail::HasPlaneExtents<Operands> || ...))
+                  (detail::HasPlaneExtents<detail::Unmarked<Operands>> || ...))
       detail::check_full_widths("execute_rows", std::array{detail::summarize(operands)...},
                                 work.extent.width);
     if (detail::kind_of<Program>() == RowKind::kSelecting && work.extent.width > kMaxSelectionLength) {

@@ -33,6 +33,10 @@ Pitched<Pointee<Op>> pitched(const Op& op) {
 template <class Operand>
 concept LowersFully = Direct<Unmarked<Operand>> || !(Accesses<Unmarked<Operand>> || HasSteps<Operand>);
 
+/// Once lowered, it never stands in the way of whole packs.
+template <class Operand>
+concept AlwaysWide = LowersFully<Operand> || !(HasSteps<Operand> || ThreadFusionCapable<Unmarked<Operand>>);
+
 /// Whether lowered() may be used, given that rows are whole packs long.
 template <class Simd, class Operand>
 bool can_lower(const Operand& operand) {
@@ -41,7 +45,8 @@ bool can_lower(const Operand& operand) {
   } else if constexpr (kIsPerRow<Operand>) {
     return has_small_pitches(operand.op);
   } else {
-    return has_small_pitches(unmarked(operand)) && has_aligned_rows<Simd>(unmarked(operand));
+    return !is_present(operand) ||
+           (has_small_pitches(unmarked(operand)) && has_aligned_rows<Simd>(unmarked(operand)));
   }
 }
 
@@ -54,6 +59,8 @@ auto lowered(const Operand& operand) {
     return PerRow{pitched(operand.op)};
   } else if constexpr (kIsTable<Operand>) {
     return Table{pitched(operand.op)};
+  } else if constexpr (kIsOptional<Operand>) {
+    return Optional{pitched(operand.op), operand.present};
   } else {
     return pitched(operand);
   }

@@ -22,6 +22,15 @@ struct Table {
 template <class Op>
 Table(Op) -> Table<Op>;
 
+/// Marks a Read or Write that a call may leave out, so that one kernel serves both cases.
+template <class Op>
+struct Optional {
+  Op op;
+  bool present;
+};
+template <class Op>
+Optional(Op, bool) -> Optional<Op>;
+
 namespace detail {
 
 template <class Operand>
@@ -35,8 +44,22 @@ template <class Op>
 inline constexpr bool kIsTable<Table<Op>> = true;
 
 template <class Operand>
+inline constexpr bool kIsOptional = false;
+template <class Op>
+inline constexpr bool kIsOptional<Optional<Op>> = true;
+
+template <class Operand>
+LF_FN bool is_present(const Operand& operand) {
+  if constexpr (kIsOptional<Operand>) {
+    return operand.present;
+  } else {
+    return true;
+  }
+}
+
+template <class Operand>
 LF_FN const auto& unmarked(const Operand& operand) {
-  if constexpr (kIsPerRow<Operand> || kIsTable<Operand>) {
+  if constexpr (kIsPerRow<Operand> || kIsTable<Operand> || kIsOptional<Operand>) {
     return operand.op;
   } else {
     return operand;
@@ -64,16 +87,19 @@ struct RowEntries {
 };
 
 // NOLINTBEGIN(bugprone-unchecked-optional-access): a row that is present has an adapter.
-/// One row of a Table. If it is absent, it reads as zeros and drops what is stored.
+/// An Optional operand in exec(), or one row of a Table. If it is absent, it reads as zeros and drops what is
+/// stored.
 template <class Op, TF kFusion>
-class TableRow : public AdapterTypes<Op> {
+class MaybeRow : public AdapterTypes<Op> {
   using Adapter = ThreadFusionAdapter<Op, kFusion>;
 
  public:
   // For a Pitched, the arithmetic is cheaper than a branch.
-  LF_FN TableRow(const Op& op, Position start, bool present)
+  LF_FN MaybeRow(const Op& op, Position start, bool present)
       : adapter_(kIsPitched<Op> || present ? std::optional(Adapter(op, start)) : std::nullopt),
         present_(present) {}
+
+  LF_FN explicit operator bool() const { return present_; }
 
   template <class Simd>
   [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
@@ -103,7 +129,7 @@ struct TableRows {
   const Op* op;
   int64_t window_start;
 
-  LF_FN TableRow<Op, kFusion> operator[](int64_t index) const {
+  LF_FN MaybeRow<Op, kFusion> operator[](int64_t index) const {
     return {*op, {window_start, index, 0}, contains(index)};
   }
   [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, extent_of(*op).height); }
@@ -118,6 +144,8 @@ LF_FN decltype(auto) bind_to_window(const Operand& operand, Position start) {
                                                         extent_of(operand.op).width};
   } else if constexpr (kIsTable<Operand>) {
     return TableRows<Op, kFusion>{&operand.op, start.x};
+  } else if constexpr (kIsOptional<Operand>) {
+    return MaybeRow<Op, kFusion>(operand.op, start, operand.present);
   } else {
     return adapted<kFusion>(operand, start);
   }

@@ -25,6 +25,13 @@ struct ArgMax {
 
 namespace detail {
 
+/// Which window of which row.
+struct WindowIndex {
+  int64_t row;
+  int64_t window;
+  bool from_end = false;  ///< Windows, and the packs in them, count from the end of the row.
+};
+
 /// Where a window lies.
 struct Place {
   Position start;
@@ -32,9 +39,14 @@ struct Place {
   int64_t row_length;
 };
 
-LF_FN Place place_of(const Extent& extent, int64_t row, int64_t window_start) {
+LF_FN Place place_of(const Extent& extent, int64_t row, int64_t x) {
   const int64_t z = extent.depth == 1 ? 0 : row / extent.height;  // Division is slow, and most calls are 2D.
-  return {{window_start, row - z * extent.height, z}, row, extent.width};
+  return {{x, row - z * extent.height, z}, row, extent.width};
+}
+
+/// A window's first column, given how many come before it. From the end, the short window is the leftmost.
+LF_FN int64_t window_start(int64_t row_length, int64_t ahead, int length, bool from_end) {
+  return from_end ? row_length - ahead - length : ahead;
 }
 
 template <class Tile>

@@ -22,6 +22,15 @@ LF_FN constexpr A ceil_div(A a, B b) {
 inline constexpr int64_t kMaxUntiledScan = 8192;
 inline constexpr int64_t kMinScanTile = 2048;
 
+/// Columns are scanned in tiles of at least this many rows.
+inline constexpr int64_t kMinColumnTile = 128;
+
+/// A counter, then two values for each tile, with 4 bytes of flag beside each 4 of value.
+template <class T>
+size_t look_back_bytes(int64_t tiles) {
+  return 8 + 2 * static_cast<size_t>(tiles) * 8 * ceil_div(sizeof(T), 4);
+}
+
 /// Items are grouped in at most kMaxPartitionTiles tiles, none shorter than kMinPartitionTile.
 inline constexpr int64_t kMinPartitionTile = 512;
 inline constexpr int64_t kMaxPartitionTiles = 128;
@@ -36,10 +45,15 @@ inline int64_t partition_tiles(int64_t items) {
 template <class T>
 size_t scan_scratch_bytes(const Extent& extent) {
   if (extent.width <= detail::kMaxUntiledScan || extent.rows() == 0) return 0;
-  // A counter, then two nodes a tile, with 4 bytes of flag beside each 4 of value.
-  const auto tiles =
-      static_cast<size_t>(extent.rows() * detail::ceil_div(extent.width, detail::kMinScanTile));
-  return 8 + 2 * tiles * 8 * detail::ceil_div(sizeof(T), 4);
+  return detail::look_back_bytes<T>(extent.rows() * detail::ceil_div(extent.width, detail::kMinScanTile));
+}
+
+/// For execute_column_scan.
+template <class T>
+size_t column_scan_scratch_bytes(const Extent& extent) {
+  if (extent.height <= detail::kMinColumnTile || extent.elements() == 0) return 0;
+  return detail::look_back_bytes<T>(extent.width * extent.depth *
+                                    detail::ceil_div(extent.height, detail::kMinColumnTile));
 }
 
 inline size_t partition_scratch_bytes(int64_t items, int groups) {

@@ -7,17 +7,21 @@
 
 namespace lanefuse {
 
-/// The step of execute_scan's chain that combines each element with all those before it in its row.
+/// The step of a scan's chain that combines each element with all those before it.
 template <AssociativeOperation Op>
 struct Scan {
   Op op;
   /// Leaves the element itself out, so that a row starts with the identity.
   bool exclusive = false;
+  /// Starts from the end. The bits are those of a forward scan of the flipped data.
+  bool reverse = false;
 };
 template <class Op>
 Scan(Op) -> Scan<Op>;
 template <class Op>
 Scan(Op, bool) -> Scan<Op>;
+template <class Op>
+Scan(Op, bool, bool) -> Scan<Op>;
 
 namespace detail {
 
@@ -86,6 +90,27 @@ consteval bool check_transform() {
   }
 }
 
+/// In a reversed scan the tile takes its packs from the end. This turns each one around too.
+template <class Node>
+struct Mirrored {
+  using Value = typename Node::Value;
+  static constexpr bool kReadsMemory = Node::kReadsMemory;
+  Node node;
+  bool reverse;
+
+  template <class Simd>
+  [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
+    return node.template is_wide<Simd>(x, count);
+  }
+  template <class Slot>
+  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
+    const auto pack = node.at(slot);
+    return reverse ? Slot::Simd::mirrored(pack, Slot::kWhole ? Slot::Simd::kWidth : slot.count) : pack;
+  }
+};
+template <class Node>
+Mirrored(Node, bool) -> Mirrored<Node>;
+
 /// A scan's results. Only the prefix at the start of each pack is held; the rest follow from the kept
 /// elements.
 template <class Op, class Node, class Firsts>
@@ -125,11 +150,16 @@ struct TransformDPP {
       resume(row, std::make_tuple(as_node(stored)), rest...);
     } else if constexpr (kIsScan<Step>) {
       using Op = decltype(step.op);
-      const auto kept = row.keep(std::get<0>(std::move(values)));
-      const auto elements = Row::template combinable<Op>(kept);
-      const auto firsts = row.tile_.pack_prefixes(step.op, elements, row.link_);
-      using Results = Scanned<Op, std::remove_const_t<decltype(elements)>, decltype(firsts)>;
-      resume(row, std::tuple(Results{{}, step, elements, &firsts}), rest...);
+      if constexpr (requires { row.link_.kScansColumns; }) {
+        const auto elements = Row::template combinable<Op>(std::get<0>(std::move(values)));
+        resume(row, std::tuple(row.link_.scan(row.tile_, step, elements)), rest...);
+      } else {
+        const auto kept = row.keep(Mirrored{std::get<0>(std::move(values)), step.reverse});
+        const auto elements = Row::template combinable<Op>(kept);
+        const auto firsts = row.tile_.pack_prefixes(step.op, elements, row.link_);
+        using Results = Scanned<Op, std::remove_const_t<decltype(elements)>, decltype(firsts)>;
+        resume(row, std::tuple(Mirrored{Results{{}, step, elements, &firsts}, step.reverse}), rest...);
+      }
     } else {
       resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);
     }

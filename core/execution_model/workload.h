@@ -11,7 +11,8 @@
 
 namespace lanefuse::detail {
 
-/// Each backend specialises this for its stream, with the static functions rows, scan and partition.
+/// Each backend specialises this for its stream, with the static functions rows, scan, column_scan and
+/// partition.
 template <class Stream>
 struct Backend {
   static_assert(
@@ -59,6 +60,7 @@ OperandSummary summarize(const Operand& operand) {
   using Op = Unmarked<Operand>;
   OperandSummary summary;
   if constexpr (Accesses<Op>) {
+    if (!is_present(operand)) return summary;
     const Op& op = unmarked(operand);
     summary = {kIsPerRow<Operand>  ? Role::kPerRow
                : kIsTable<Operand> ? Role::kTable
@@ -103,10 +105,7 @@ class TouchedViews {
   template <class... Operands>
   void add_operands(int chain, const Operands&... operands) {
     int number = 0;
-    // Only a plain access to full rows is sure to read and write an element from the same thread.
-    (add_part(unmarked(operands), {"operand", ++number, chain}, MemoryTraits<Unmarked<Operands>>::kWrites,
-              Accesses<Operands> ? InPlace::kAllowed : InPlace::kRefused),
-     ...);
+    (add_operand(operands, {"operand", ++number, chain}), ...);
   }
 
   [[nodiscard]] const char* pattern() const { return pattern_; }
@@ -120,6 +119,15 @@ class TouchedViews {
   struct AnyVisitor {
     void operator()(const auto& part) const;
   };
+
+  template <class Operand>
+  void add_operand(const Operand& operand, ArgumentName name) {
+    // Only an access to full rows is sure to read and write an element from the same thread.
+    constexpr bool kFullRows = Accesses<Operand> || kIsOptional<Operand>;
+    if (!is_present(operand)) return;
+    add_part(unmarked(operand), name, MemoryTraits<Unmarked<Operand>>::kWrites,
+             kFullRows ? InPlace::kAllowed : InPlace::kRefused);
+  }
 
   template <class Part>
   void add_part(const Part& part, ArgumentName name, bool writes, InPlace in_place) {

@@ -9,6 +9,21 @@
 
 namespace lanefuse {
 
+namespace detail {
+
+/// Applies an arithmetic Operation to two T, so that signed integers wrap around too.
+template <class T, class Op, class V>
+LF_FN V wrapping(const Op& op, V a, V b) {
+  if constexpr (std::signed_integral<ChannelOf<T>>) {
+    using Unsigned = std::make_unsigned_t<ChannelOf<T>>;
+    return lanefuse::cast<T>(lanefuse::apply(op, lanefuse::cast<Unsigned>(a), lanefuse::cast<Unsigned>(b)));
+  } else {
+    return lanefuse::apply(op, a, b);
+  }
+}
+
+}  // namespace detail
+
 /// Integers wrap around.
 template <class T>
 struct Sum {
@@ -18,11 +33,24 @@ struct Sum {
 
   template <class V>
   [[nodiscard]] LF_FN V exec(V a, V b) const {
-    if constexpr (std::signed_integral<detail::ChannelOf<T>>) {
-      using Unsigned = std::make_unsigned_t<detail::ChannelOf<T>>;
-      return lanefuse::cast<T>(lanefuse::cast<Unsigned>(a) + lanefuse::cast<Unsigned>(b));
+    return detail::wrapping<T>(detail::Plus{}, a, b);
+  }
+};
+
+/// Integers wrap around. Zero times infinity is zero: the tree of partial products can overflow where a
+/// running product would have stayed zero.
+template <class T>
+struct Product {
+  [[nodiscard]] LF_FN T identity() const { return T{1}; }
+
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V a, V b) const {
+    const V product = detail::wrapping<T>(detail::Times{}, a, b);
+    if constexpr (std::same_as<detail::ChannelOf<T>, float>) {
+      // Where the product is NaN, the sum is only if a factor is.
+      return lanefuse::select(lanefuse::is_nan(product) && !lanefuse::is_nan(a + b), 0.0F, product);
     } else {
-      return a + b;
+      return product;
     }
   }
 };

@@ -33,7 +33,14 @@ struct Silu {
 
 struct Gelu {
   [[nodiscard]] LF_FN auto exec(auto x) const {
-    return x * lanefuse::fma(lanefuse::erf(x * (std::numbers::sqrt2_v<float> / 2)), 0.5F, 0.5F);
+    // The normal tail past |x|, as exp(-x^2 / 2) times a fit. 1 + erf would cancel where x is negative.
+    const auto size = lanefuse::abs(lanefuse::cast<float>(x));
+    const auto t = 1.0F / lanefuse::fma(size, 0.25F, 1.0F);
+    const auto fit =
+        detail::polynomial(t, 0.0251737554F, -0.150107846F, 0.290469021F, -0.199219286F, 0.197142527F,
+                           0.0349362604F, 0.103219725F, 0.0985929444F, 0.099792853F);
+    const auto tail = lanefuse::exp(size * -0.5F * size) * (fit * t);
+    return x * lanefuse::select(x < 0.0F, tail, 1.0F - tail);
   }
 };
 

@@ -7,17 +7,9 @@ namespace lanefuse {
 namespace detail {
 
 /// The scales with the shape of the codes.
-inline View<const float> broadcast_scales(const View<const e4m3>& codes, View<const float> scales) {
-  const Dims given = scales.shape();
-  Dims wanted = codes.shape();
-  if (wanted.rank() > 0) wanted[wanted.rank() - 1] = 1;
-  if (given.rank() + 1 == wanted.rank())
-    scales = {scales.data(), scales.layout().with_channel_dim(), scales.device()};
-  if (scales.shape() != wanted) {
-    refuse("Fp8TokenDequantRead", "scales must have one value for each row of codes of shape ", codes.shape(),
-           ", but has shape ", given);
-  }
-  return scales.broadcast_to(codes.shape());
+inline View<const float> broadcast_scales(const View<const e4m3>& codes, const View<const float>& scales) {
+  const Layout column = as_column("Fp8TokenDequantRead", "codes", codes.shape(), "scales", scales.layout());
+  return {scales.data(), column.broadcast_to(codes.shape()), scales.device()};
 }
 
 }  // namespace detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/data/any_view.h>
+#include <lanefuse/core/execution_model/op_object.h>
 
 namespace lanefuse {
 
@@ -19,5 +19,29 @@ struct FusedTopKArgs {
 
 void fused_topk(CpuStream stream, const FusedTopKArgs& args);
 void fused_topk(CudaStream stream, const FusedTopKArgs& args);
+
+struct FusedTopKConfig {
+  Commitment<int64_t> num_tokens{};
+  Commitment<int64_t> num_experts{};
+  Commitment<DType> dtype{};
+  int top_k = 0;
+  ScoringFunc scoring_func = ScoringFunc::kSoftmax;
+  bool renormalize = false;
+};
+
+class FusedTopKOp : public detail::OpObject<FusedTopKConfig> {
+ public:
+  using OpObject::OpObject;
+
+  void forward(AnyStream auto stream, const ConstAnyView& logits, const AnyView& weights,
+               const AnyView& ids) const {
+    const detail::Inferred given{"FusedTopKOp", "logits", logits};
+    given.expect("num_tokens", config().num_tokens, logits.extent().rows());
+    given.expect("num_experts", config().num_experts, logits.extent().width);
+    given.expect("dtype", config().dtype, logits.dtype());
+    call(stream,
+         FusedTopKArgs{logits, weights, ids, config().top_k, config().scoring_func, config().renormalize});
+  }
+};
 
 }  // namespace lanefuse

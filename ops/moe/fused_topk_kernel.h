@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/execute_rows.h>
+#include <lanefuse/core/execution_model/shipped_op.h>
 #include <lanefuse/ops/memory/per_thread.h>
 #include <lanefuse/ops/moe/fused_topk.h>
 
@@ -41,35 +42,39 @@ struct FusedTopK {
   }
 };
 
-template <AnyStream Stream>
-void check(Stream stream, const FusedTopKArgs& args) {
-  constexpr const char* kOp = "fused_topk";
-  FloatTypes::check(kOp, "logits", args.logits);
-  check_rank(kOp, "logits", args.logits, 2, "[tokens, experts]");
-  const int64_t experts = args.logits.shape()[1];
-  if (experts > kMaxSelectionLength) {
-    refuse(kOp, "logits may have at most ", kMaxSelectionLength, " experts, but has shape ",
-           args.logits.shape());
-  }
-  if (args.top_k < 1 || args.top_k > kMaxSelected || args.top_k > experts) {
-    refuse(kOp, "top_k must be from 1 to ", kMaxSelected, " and at most the ", experts, " experts, but is ",
-           args.top_k);
-  }
-  const Dims winners{args.logits.shape()[0], args.top_k};
-  check_view(kOp, "weights", args.weights, winners, {DType::f32});
-  check_view(kOp, "ids", args.ids, winners, {DType::i32});
-  check_memory(kOp, stream, {{{"logits"}, args.logits}, {{"weights"}, args.weights}, {{"ids"}, args.ids}});
-}
+template <>
+struct Definition<FusedTopKArgs> {
+  static constexpr const char* kName = "fused_topk";
 
-template <TF kFusion, AnyStream Stream>
-void run(Stream stream, const FusedTopKArgs& args) {
-  check(stream, args);
-  FloatTypes::dispatch(args.logits.dtype(), [&]<class T>(T) {
+  static void check(const FusedTopKArgs& args) {
+    FloatTypes::check(kName, "logits", args.logits);
+    check_rank(kName, "logits", args.logits, 2, "[tokens, experts]");
+    const int64_t experts = args.logits.shape()[1];
+    if (experts > kMaxSelectionLength) {
+      refuse(kName, "logits may have at most ", kMaxSelectionLength, " experts, but has shape ",
+             args.logits.shape());
+    }
+    if (args.top_k < 1 || args.top_k > kMaxSelected || args.top_k > experts) {
+      refuse(kName, "top_k must be from 1 to ", kMaxSelected, " and at most the ", experts,
+             " experts, but is ", args.top_k);
+    }
+    const Dims winners{args.logits.shape()[0], args.top_k};
+    check_view(kName, "weights", args.weights, winners, {DType::f32});
+    check_view(kName, "ids", args.ids, winners, {DType::i32});
+  }
+  static auto views(const FusedTopKArgs& args) {
+    return std::array{apart("logits", args.logits), apart("weights", args.weights), apart("ids", args.ids)};
+  }
+  static void dispatch(const FusedTopKArgs& args, const auto& with) {
+    FloatTypes::dispatch(args.logits.dtype(), with);
+  }
+  template <TF kFusion, class T>
+  static void launch(auto stream, const FusedTopKArgs& args, T /*type*/) {
     execute_rows<kFusion>(stream, FusedTopK{args.top_k, args.scoring_func, args.renormalize},
                           PerThreadRead{args.logits.as<T>()},
                           PerRow{PerThreadWrite{args.weights.as<float>()}},
                           PerRow{PerThreadWrite{args.ids.as<int32_t>()}});
-  });
-}
+  }
+};
 
 }  // namespace lanefuse::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <lanefuse/core/data/any_view.h>
 #include <lanefuse/core/data/scratch.h>
+#include <lanefuse/core/execution_model/op_object.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 
 namespace lanefuse {
@@ -29,5 +29,37 @@ inline size_t scratch_bytes(const MoePermuteNopadArgs& args) {
   return partition_scratch_bytes(args.topk_ids.extent().elements(),
                                  std::clamp(args.num_experts, 0, kMaxGroups));
 }
+
+struct MoePermuteNopadConfig {
+  Commitment<int64_t> num_tokens{};
+  Commitment<int64_t> top_k{};
+  Commitment<int64_t> hidden_size{};
+  Commitment<DType> dtype{};
+  int num_experts = 0;
+};
+
+class MoePermuteNopadFwdOp : public detail::OpObject<MoePermuteNopadConfig> {
+ public:
+  using OpObject::OpObject;
+
+  [[nodiscard]] size_t scratch_bytes(const ConstAnyView& topk_ids) const {
+    return lanefuse::scratch_bytes(
+        MoePermuteNopadArgs{.topk_ids = topk_ids, .num_experts = config().num_experts});
+  }
+
+  void forward(AnyStream auto stream, const ConstAnyView& hidden, const ConstAnyView& topk_ids,
+               const AnyView& perm_h, const AnyView& true_offsets, const AnyView& true_sizes,
+               const AnyView& expert_first_token_offset, const AnyView& fwd_idx, const Scratch& scratch = {},
+               const ConstAnyView& expert_map = {}) const {
+    const detail::Inferred from_hidden{"MoePermuteNopadFwdOp", "hidden", hidden};
+    from_hidden.expect("num_tokens", config().num_tokens, hidden.extent().rows());
+    from_hidden.expect("hidden_size", config().hidden_size, hidden.extent().width);
+    from_hidden.expect("dtype", config().dtype, hidden.dtype());
+    detail::Inferred{from_hidden.op, "topk_ids", topk_ids}.expect("top_k", config().top_k,
+                                                                  topk_ids.extent().width);
+    call(stream, MoePermuteNopadArgs{hidden, topk_ids, config().num_experts, perm_h, true_offsets, true_sizes,
+                                     expert_first_token_offset, fwd_idx, expert_map, scratch});
+  }
+};
 
 }  // namespace lanefuse

@@ -2,7 +2,8 @@
 
 #include <lanefuse/core/execution_model/execute_partition.h>
 #include <lanefuse/core/execution_model/execute_rows.h>
-#include <lanefuse/ops/memory/per_thread.h>
+#include <lanefuse/core/execution_model/shipped_op.h>
+#include <lanefuse/ops/memory/any.h>
 #include <lanefuse/ops/moe/indices.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 
@@ -56,67 +57,68 @@ struct ScatterToken {
 
 using ExpertIdTypes = DTypeSet<int32_t, int64_t>;
 
-template <AnyStream Stream>
-void check(Stream stream, const MoePermuteNopadArgs& args) {
-  constexpr const char* kOp = "moe_permute_nopad";
-  FloatTypes::check(kOp, "hidden", args.hidden);
-  check_rank(kOp, "hidden", args.hidden, 2, "[tokens, hidden size]");
-  ExpertIdTypes::check(kOp, "topk_ids", args.topk_ids);
-  check_rank(kOp, "topk_ids", args.topk_ids, 2, "[tokens, top_k]");
-  check_view(kOp, "topk_ids", args.topk_ids, {args.hidden.shape()[0], args.topk_ids.shape()[1]},
-             {args.topk_ids.dtype()});
-  const int64_t pairs = args.topk_ids.extent().elements();
-  if (pairs > std::numeric_limits<int32_t>::max()) {
-    refuse(kOp, "topk_ids must have fewer than 2^31 entries, but has shape ", args.topk_ids.shape());
-  }
-  if (args.num_experts < 1) refuse(kOp, "num_experts must be at least 1, but is ", args.num_experts);
-  const bool mapped = args.expert_map.is_given();
-  if (mapped) check_view(kOp, "expert_map", args.expert_map, {args.num_experts}, {DType::i32});
-  const int64_t local = mapped ? args.true_sizes.extent().width : args.num_experts;
-  if (local < 1 || local > std::min(args.num_experts, kMaxGroups)) {
-    refuse(kOp, mapped ? "the length of true_sizes" : "num_experts", " must be from 1 to ",
-           std::min(args.num_experts, kMaxGroups), ", but is ", local);
-  }
-  check_view(kOp, "perm_h", args.perm_h, {pairs, args.hidden.shape()[1]}, {args.hidden.dtype()});
-  check_view(kOp, "true_offsets", args.true_offsets, {local}, {DType::i32});
-  check_view(kOp, "true_sizes", args.true_sizes, {local}, {DType::i32});
-  check_view(kOp, "expert_first_token_offset", args.expert_first_token_offset, {local + 1}, {DType::i64});
-  check_view(kOp, "fwd_idx", args.fwd_idx, {pairs}, {DType::i32});
-  check_scratch(kOp, args.scratch, scratch_bytes(args));
-  check_memory(kOp, stream,
-               {{{"hidden"}, args.hidden},
-                {{"topk_ids"}, args.topk_ids},
-                {{"expert_map"}, args.expert_map},
-                {{"perm_h"}, args.perm_h},
-                {{"true_offsets"}, args.true_offsets},
-                {{"true_sizes"}, args.true_sizes},
-                {{"expert_first_token_offset"}, args.expert_first_token_offset},
-                {{"fwd_idx"}, args.fwd_idx},
-                {{"scratch"}, args.scratch}});
-  if (mapped) check_indices(kOp, "expert_map", args.expert_map.as<int32_t>(), local);
-  ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&]<class Id>(Id) {
-    check_indices(kOp, "topk_ids", args.topk_ids.as<Id>(), args.num_experts);
-  });
-}
+template <>
+struct Definition<MoePermuteNopadArgs> {
+  static constexpr const char* kName = "moe_permute_nopad";
 
-template <TF kFusion, AnyStream Stream>
-void run(Stream stream, const MoePermuteNopadArgs& args) {
-  check(stream, args);
-  const View<int32_t> fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.topk_ids.shape());
-  const ExpertRangeWrite ranges{args.true_offsets.as<int32_t>(), args.true_sizes.as<int32_t>(),
-                                args.expert_first_token_offset.as<int64_t>()};
-  const auto expert_map = args.expert_map.is_given() ? args.expert_map.as<int32_t>() : View<const int32_t>();
-  ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&]<class Id>(Id) {
+  static void check(const MoePermuteNopadArgs& args) {
+    FloatTypes::check(kName, "hidden", args.hidden);
+    check_rank(kName, "hidden", args.hidden, 2, "[tokens, hidden size]");
+    ExpertIdTypes::check(kName, "topk_ids", args.topk_ids);
+    check_rank(kName, "topk_ids", args.topk_ids, 2, "[tokens, top_k]");
+    check_view(kName, "topk_ids", args.topk_ids, {args.hidden.shape()[0], args.topk_ids.shape()[1]},
+               {args.topk_ids.dtype()});
+    const int64_t pairs = args.topk_ids.extent().elements();
+    if (pairs > std::numeric_limits<int32_t>::max()) {
+      refuse(kName, "topk_ids must have fewer than 2^31 entries, but has shape ", args.topk_ids.shape());
+    }
+    if (args.num_experts < 1) refuse(kName, "num_experts must be at least 1, but is ", args.num_experts);
+    const bool mapped = args.expert_map.is_given();
+    if (mapped) check_view(kName, "expert_map", args.expert_map, {args.num_experts}, {DType::i32});
+    const int64_t local = mapped ? args.true_sizes.extent().width : args.num_experts;
+    if (local < 1 || local > std::min(args.num_experts, kMaxGroups)) {
+      refuse(kName, mapped ? "the length of true_sizes" : "num_experts", " must be from 1 to ",
+             std::min(args.num_experts, kMaxGroups), ", but is ", local);
+    }
+    check_view(kName, "perm_h", args.perm_h, {pairs, args.hidden.shape()[1]}, {args.hidden.dtype()});
+    check_view(kName, "true_offsets", args.true_offsets, {local}, {DType::i32});
+    check_view(kName, "true_sizes", args.true_sizes, {local}, {DType::i32});
+    check_view(kName, "expert_first_token_offset", args.expert_first_token_offset, {local + 1}, {DType::i64});
+    check_view(kName, "fwd_idx", args.fwd_idx, {pairs}, {DType::i32});
+  }
+  static auto views(const MoePermuteNopadArgs& args) {
+    return std::array{apart("hidden", args.hidden),
+                      apart("topk_ids", args.topk_ids),
+                      apart("expert_map", args.expert_map),
+                      apart("perm_h", args.perm_h),
+                      apart("true_offsets", args.true_offsets),
+                      apart("true_sizes", args.true_sizes),
+                      apart("expert_first_token_offset", args.expert_first_token_offset),
+                      apart("fwd_idx", args.fwd_idx)};
+  }
+  static void dispatch(const MoePermuteNopadArgs& args, const auto& with) {
+    FloatTypes::dispatch(args.hidden.dtype(), [&](auto type) {
+      ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&](auto id) { with(type, id); });
+    });
+  }
+  template <TF kFusion, class T, class Id>
+  static void launch(auto stream, const MoePermuteNopadArgs& args, T /*type*/, Id /*type*/) {
+    const int64_t local = args.true_sizes.extent().width;
+    const View<const int32_t> expert_map = read_as<int32_t>(args.expert_map).view;
+    if (args.expert_map.is_given()) check_indices(kName, "expert_map", expert_map, local);
+    check_indices(kName, "topk_ids", args.topk_ids.as<Id>(), args.num_experts);
+
+    const View<int32_t> fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.topk_ids.shape());
+    const ExpertRangeWrite ranges{args.true_offsets.as<int32_t>(), args.true_sizes.as<int32_t>(),
+                                  args.expert_first_token_offset.as<int64_t>()};
     execute_partition(stream, args.scratch,
                       LocalExpertRead<Id>{args.topk_ids.as<Id>(), expert_map, args.num_experts},
                       PerThreadWrite{fwd_idx}, ranges);
-  });
-  const View<int64_t> used_rows = ranges.bounds.slice(0, ranges.extent().width, ranges.extent().width + 1);
-  FloatTypes::dispatch(args.hidden.dtype(), [&]<class T>(T) {
+    const View<int64_t> used_rows = ranges.bounds.slice(0, local, local + 1);
     execute_rows<kFusion>(stream, ScatterToken<T>{}, PerThreadRead{args.hidden.as<T>()},
                           PerRow{PerThreadRead{fwd_idx}}, PerRow{PerThreadRead{used_rows}},
                           Table{PerThreadWrite{args.perm_h.as<T>()}});
-  });
-}
+  }
+};
 
 }  // namespace lanefuse::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/execute_rows.h>
+#include <lanefuse/core/execution_model/shipped_op.h>
 #include <lanefuse/ops/memory/per_thread.h>
 #include <lanefuse/ops/moe/indices.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
@@ -22,30 +23,33 @@ struct CombineExperts {
   }
 };
 
-template <AnyStream Stream>
-void check(Stream stream, const MoeUnpermuteArgs& args) {
-  constexpr const char* kOp = "moe_unpermute";
-  FloatTypes::check(kOp, "rows", args.rows);
-  check_rank(kOp, "rows", args.rows, 2, "[rows, hidden size]");
-  check_dtype(kOp, "weights", args.weights, {DType::f32});
-  check_rank(kOp, "weights", args.weights, 2, "[tokens, top_k]");
-  check_view(kOp, "fwd_idx", args.fwd_idx, {args.weights.extent().elements()}, {DType::i32});
-  check_view(kOp, "out", args.out, {args.weights.shape()[0], args.rows.shape()[1]}, {args.rows.dtype()});
-  check_memory(
-      kOp, stream,
-      {{{"rows"}, args.rows}, {{"fwd_idx"}, args.fwd_idx}, {{"weights"}, args.weights}, {{"out"}, args.out}});
-  check_indices(kOp, "fwd_idx", args.fwd_idx.as<int32_t>(), args.rows.shape()[0]);
-}
+template <>
+struct Definition<MoeUnpermuteArgs> {
+  static constexpr const char* kName = "moe_unpermute";
 
-template <TF kFusion, AnyStream Stream>
-void run(Stream stream, const MoeUnpermuteArgs& args) {
-  check(stream, args);
-  const auto fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.weights.shape());
-  FloatTypes::dispatch(args.rows.dtype(), [&]<class T>(T) {
+  static void check(const MoeUnpermuteArgs& args) {
+    FloatTypes::check(kName, "rows", args.rows);
+    check_rank(kName, "rows", args.rows, 2, "[rows, hidden size]");
+    check_dtype(kName, "weights", args.weights, {DType::f32});
+    check_rank(kName, "weights", args.weights, 2, "[tokens, top_k]");
+    check_view(kName, "fwd_idx", args.fwd_idx, {args.weights.extent().elements()}, {DType::i32});
+    check_view(kName, "out", args.out, {args.weights.shape()[0], args.rows.shape()[1]}, {args.rows.dtype()});
+  }
+  static auto views(const MoeUnpermuteArgs& args) {
+    return std::array{apart("rows", args.rows), apart("fwd_idx", args.fwd_idx),
+                      apart("weights", args.weights), apart("out", args.out)};
+  }
+  static void dispatch(const MoeUnpermuteArgs& args, const auto& with) {
+    FloatTypes::dispatch(args.rows.dtype(), with);
+  }
+  template <TF kFusion, class T>
+  static void launch(auto stream, const MoeUnpermuteArgs& args, T /*type*/) {
+    check_indices(kName, "fwd_idx", args.fwd_idx.as<int32_t>(), args.rows.shape()[0]);
+    const auto fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.weights.shape());
     execute_rows<kFusion>(stream, CombineExperts{args.routed_scaling_factor},
                           Table{PerThreadRead{args.rows.as<T>()}}, PerRow{PerThreadRead{fwd_idx}},
                           PerRow{PerThreadRead{args.weights.as<float>()}}, PerThreadWrite{args.out.as<T>()});
-  });
-}
+  }
+};
 
 }  // namespace lanefuse::detail

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <lanefuse/core/data/any_view.h>
+#include <lanefuse/ops/norm/norm_object.h>
 
 namespace lanefuse {
 
-/// residual_out = x + residual, rounded; y = RMS(residual_out) * (weight_offset + weight), over the last
-/// dimension. Either output may be exactly x or residual.
+/// residual_out = x + residual, rounded; y = the rms_norm of residual_out. Either output may be exactly x or
+/// residual.
 struct FusedAddRmsNormArgs {
   ConstAnyView x{};         ///< f32, f16 or bf16, of shape [..., N]
   ConstAnyView residual{};  ///< as x
@@ -18,5 +18,16 @@ struct FusedAddRmsNormArgs {
 
 void fused_add_rms_norm(CpuStream stream, const FusedAddRmsNormArgs& args);
 void fused_add_rms_norm(CudaStream stream, const FusedAddRmsNormArgs& args);
+
+class FusedAddRMSNormFwdOp : public detail::NormObject<RmsNormConfig> {
+ public:
+  using NormObject::NormObject;
+
+  void forward(AnyStream auto stream, const ConstAnyView& x, const ConstAnyView& residual,
+               const ConstAnyView& weight, const AnyView& y, const AnyView& residual_out) const {
+    call("FusedAddRMSNormFwdOp", stream,
+         FusedAddRmsNormArgs{x, residual, weight, y, residual_out, config().eps, config().weight_offset});
+  }
+};
 
 }  // namespace lanefuse

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/data/any_view.h>
-#include <lanefuse/core/data/scratch.h>
-#include <lanefuse/core/execution_model/scratch_sizes.h>
+#include <lanefuse/ops/scan/scan_object.h>
 
 namespace lanefuse {
 
@@ -11,19 +9,28 @@ struct CumsumArgs {
   ConstAnyView x{};  ///< f32, f16, bf16, i32 or i64
   AnyView out{};     ///< as x, and may be exactly x
   int dim = -1;
-  bool exclusive = false;  ///< leaves each element out of its own sum
-  bool reverse = false;    ///< sums from the end
-  Scratch scratch{};       ///< scratch_bytes(args), which is 0 for up to 8192 elements along dim
+  bool exclusive = false;      ///< leaves each element out of its own sum
+  bool reverse = false;        ///< starts from the end
+  ConstAnyView segment_ids{};  ///< optional i32 or i64, one for each position along dim; a change starts anew
+  Scratch scratch{};           ///< scratch_bytes(args)
 };
 
 void cumsum(CpuStream stream, const CumsumArgs& args);
 void cumsum(CudaStream stream, const CumsumArgs& args);
 
 inline size_t scratch_bytes(const CumsumArgs& args) {
-  const detail::Layout& layout = args.x.layout();
-  const Extent extent = layout.transposed(layout.checked_dim("cumsum", args.dim), -1).extent();
-  return args.x.dtype() == DType::i64 ? scan_scratch_bytes<int64_t>(extent)
-                                      : scan_scratch_bytes<float>(extent);
+  return detail::ScanShape("cumsum", args.x, args.dim).scratch_bytes(args.segment_ids.is_given());
 }
+
+class CumsumFwdOp : public detail::ScanObject {
+ public:
+  using ScanObject::ScanObject;
+
+  void forward(AnyStream auto stream, const ConstAnyView& x, const AnyView& out, const Scratch& scratch = {},
+               const ConstAnyView& segment_ids = {}) const {
+    call("CumsumFwdOp", stream,
+         CumsumArgs{x, out, config().dim, config().exclusive, config().reverse, segment_ids, scratch});
+  }
+};
 
 }  // namespace lanefuse

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/threads.h>
+#include <lanefuse/backends/cpu/tile.h>
+#include <lanefuse/core/execution_model/workload.h>
+
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
+
+/// Past this much traffic the output would leave the caches before anyone reads it.
+inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
+
+inline bool should_stream(const Workload& work, const Traffic& traffic) {
+  // Gathered packs come so slowly that half a line is flushed before the other half is there.
+  if (traffic.gathers && kLanes * traffic.widest_written < 64) return false;
+  // In place, the lines are in the cache already.
+  return !work.in_place && work.bytes_read + work.bytes_written >= kMinStreamedBytes;
+}
+
+/// The threads and the kind of stores for one call.
+template <TF kFusion>
+class Schedule {
+ public:
+  Schedule(CpuStream stream, const Workload& work, const Traffic& traffic)
+      : threads_(team_size(stream, work.bytes_read + work.bytes_written)),
+        simd_{should_stream(work, traffic)},
+        extent_(work.extent) {}
+
+  [[nodiscard]] int threads() const { return threads_; }
+
+  /// Calls `body(unit)` for each of `units`, over the threads.
+  template <class Body>
+  void for_each(int64_t units, const Body& body) const {
+    parallel_for(threads_, units, [&](int64_t begin, int64_t end) __attribute__((flatten)) {
+      for (int64_t unit = begin; unit < end; ++unit) body(unit);
+      if (simd_.streaming) hwy::FlushStream();
+    });
+  }
+
+  /// Runs a program on one of a row's windows of kWindow elements.
+  template <int kWindow, class Link, class Program, class... Operands>
+  LF_FN void run(WindowIndex at, Link link, const Program& program, const Operands&... operands) const {
+    const auto length_of = [&](int64_t window) {
+      return static_cast<int>(std::min<int64_t>(kWindow, extent_.width - window * kWindow));
+    };
+    const auto start_of = [&](int64_t window) {
+      return window_start(extent_.width, window * kWindow, length_of(window), at.from_end);
+    };
+    const Place place = place_of(extent_, at.row, start_of(at.window));
+    const bool ends_row = (at.window + 1) * kWindow >= extent_.width;
+    const Position next{start_of(ends_row ? 0 : at.window + 1), place.start.y + (ends_row ? 1 : 0),
+                        place.start.z};
+    run_window<kFusion, Link>(tile<kWindow>(length_of(at.window), next, at.from_end, operands...), link,
+                              place, program, operands...);
+  }
+
+  /// A tile that prefetches from `next` on.
+  template <int kCapacity, class... Operands>
+  [[nodiscard]] LF_FN Tile<SimdFor<kFusion>, kCapacity> tile(int length, Position next, bool from_end,
+                                                             const Operands&... operands) const {
+    return {simd_, length, upcoming(next, operands...), from_end};
+  }
+
+ private:
+  /// In the first plain input. It may be just past the view, which is harmless to a prefetch.
+  template <class Operand, class... Rest>
+  [[nodiscard]] LF_FN Upcoming upcoming(Position next, const Operand& operand, const Rest&... rest) const {
+    if constexpr (Direct<Operand> && ReadOperation<Operand>) {
+      const auto& view = operand.contiguous_data();
+      return {reinterpret_cast<const std::byte*>(advanced(view.data(), view.layout().offset(next))),
+              sizeof(ValueOf<Operand>)};
+    } else if constexpr (sizeof...(Rest) > 0) {
+      return upcoming(next, rest...);
+    } else {
+      return {reinterpret_cast<const std::byte*>(this), 0};
+    }
+  }
+
+  int threads_;
+  SimdFor<kFusion> simd_;
+  Extent extent_;
+};
+
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <lanefuse/core/data/checks.h>
+
+namespace lanefuse::detail {
+
+/// What follows from a call's shapes, dtypes and options, once they have been checked.
+struct Plan {
+  void (*kernel)() = nullptr;  ///< The variant to launch, as a function of the op's stream and arguments.
+  size_t scratch_bytes = 0;
+};
+
+/// The plans of one op object. Past kCapacity, the oldest makes way.
+class PlanCache {
+ public:
+  static constexpr size_t kCapacity = 64;
+  using Key = std::vector<int64_t>;
+
+  /// The backend, and each argument's dtype and shape. Strides and addresses are left to each launch.
+  static Key key_of(Device device, std::span<const Argument> arguments);
+
+  [[nodiscard]] std::optional<Plan> find(const Key& key) const;
+  void add(const Key& key, const Plan& plan);
+  [[nodiscard]] size_t size() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<Key, Plan> plans_;
+  std::deque<std::map<Key, Plan>::iterator> oldest_first_;
+};
+
+}  // namespace lanefuse::detail

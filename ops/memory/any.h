@@ -1,0 +1,53 @@
+#pragma once
+
+#include <lanefuse/core/data/checks.h>
+#include <lanefuse/ops/memory/per_thread.h>
+
+// The shipped ops' arguments as Reads and Writes.
+
+namespace lanefuse::detail {
+
+template <class T>
+PerThreadRead<T> read_as(const ConstAnyView& view) {
+  return {view.is_given() ? view.as<T>() : View<const T>()};
+}
+
+template <class T>
+PerThreadWrite<T> write_as(const AnyView& view) {
+  return {view.is_given() ? view.as<T>() : View<T>()};
+}
+
+template <class T>
+Optional<PerThreadRead<T>> read_if_given(const ConstAnyView& view) {
+  return {read_as<T>(view), view.is_given()};
+}
+
+template <class T>
+Optional<PerThreadWrite<T>> write_if_given(const AnyView& view) {
+  return {write_as<T>(view), view.is_given()};
+}
+
+/// Reads a view of Narrow or of Wide as Wide, element by element. For arguments that are not worth a kernel
+/// for each dtype.
+template <class Narrow, class Wide>
+class WideningRead {
+ public:
+  static constexpr bool kBroadcasts = true;
+
+  explicit WideningRead(const ConstAnyView& view)
+      : data_(view.data()), layout_(view.layout()), is_wide_(view.dtype() == kDTypeOf<Wide>) {}
+
+  [[nodiscard]] LF_FN Extent extent() const { return layout_.extent(); }
+  [[nodiscard]] LF_FN Wide exec(Position at) const {
+    const int64_t offset = layout_.offset(at);
+    return is_wide_ ? static_cast<const Wide*>(data_)[offset]
+                    : static_cast<Wide>(static_cast<const Narrow*>(data_)[offset]);
+  }
+
+ private:
+  const void* data_;
+  Layout layout_;
+  bool is_wide_;
+};
+
+}  // namespace lanefuse::detail

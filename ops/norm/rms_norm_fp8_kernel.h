@@ -1,0 +1,69 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/execute_operations.h>
+#include <lanefuse/ops/norm/parts.h>
+#include <lanefuse/ops/norm/rms_norm_fp8.h>
+
+namespace lanefuse::detail {
+
+struct RmsNormFp8 {
+  float eps;
+
+  LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto values, auto scales,
+                  auto residual_out) const {
+    const auto h = keep_input(row, x, residual, residual_out);
+    const auto y = row.keep(over_rms(row, h, eps) * row.load(weight));
+    const float largest = row.max(lanefuse::abs(y));
+    // Below the floor, the reciprocal would overflow.
+    const float scale = largest == 0.0F ? 1.0F : lanefuse::max(largest / E4m3Format::kLargest, 0x1p-126F);
+    row.store(values, lanefuse::cast<e4m3>(y * (1.0F / scale)));
+    row.store_at(scales, 0, scale);
+  }
+};
+
+template <>
+struct Definition<RmsNormFp8Args> {
+  static constexpr const char* kName = "rms_norm_fp8";
+
+  static void check(const RmsNormFp8Args& args) {
+    const NormChecks check(kName, args.x);
+    check.parameter("weight", args.weight);
+    check_view(kName, "values", args.values, args.x.shape(), {DType::e4m3});
+    check_dtype(kName, "scales", args.scales, {DType::f32});
+    (void)as_column(kName, "x", args.x.shape(), "scales", args.scales.layout());
+    if (args.residual.is_given() || args.residual_out.is_given()) {
+      check.like_x("residual", args.residual);
+      check.like_x("residual_out", args.residual_out);
+    }
+    check.eps(args.eps);
+  }
+  static auto views(const RmsNormFp8Args& args) {
+    return std::array{sharable("x", args.x),        sharable("residual", args.residual),
+                      apart("weight", args.weight), apart("values", args.values),
+                      apart("scales", args.scales), sharable("residual_out", args.residual_out)};
+  }
+  static void dispatch(const RmsNormFp8Args& args, const auto& with) {
+    dispatch_with_parameter(args.x, holds_floats(args.weight), with);
+  }
+  template <TF kFusion, class T, class Weight>
+  static void launch(auto stream, const RmsNormFp8Args& args, T /*type*/, Weight /*type*/) {
+    const PerThreadWrite<float> scales{{args.scales.as<float>().data(),
+                                        as_column(kName, "x", args.x.shape(), "scales", args.scales.layout()),
+                                        args.scales.device()}};
+    // Rows of length 0 are not visited, but have scales.
+    if (args.x.extent().width == 0)
+      return execute_operations<TF::DISABLED>(stream, Ones{scales.view.extent()}, scales);
+    execute_rows<kFusion>(stream, RmsNormFp8{args.eps}, read_as<T>(args.x), read_if_given<T>(args.residual),
+                          read_as<Weight>(args.weight), write_as<e4m3>(args.values), PerRow{scales},
+                          write_if_given<T>(args.residual_out));
+  }
+
+  struct Ones {
+    Extent size;
+
+    [[nodiscard]] LF_FN Extent extent() const { return size; }
+    [[nodiscard]] static LF_FN float exec(Position /*at*/) { return 1.0F; }
+  };
+};
+
+}  // namespace lanefuse::detail
