@@ -1,4 +1,9 @@
-add_library(lanefuse_bench_support STATIC EXCLUDE_FROM_ALL case.cpp timing.cpp)
+include(../cmake/Workloads.cmake)
+lanefuse_write_workloads("${CMAKE_CURRENT_BINARY_DIR}/workloads.inc")
+
+add_library(lanefuse_bench_support STATIC EXCLUDE_FROM_ALL
+  case_for.cpp moe_cases.cpp norm_cases.cpp scan_cases.cpp timing.cpp workloads.cpp)
+target_include_directories(lanefuse_bench_support PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(lanefuse_bench_support PUBLIC lanefuse_base)
 if(lanefuse_HAS_CPU)
   # The copy gets the same instructions as the ops.

@@ -6,21 +6,9 @@ namespace bench {
 namespace {
 
 std::vector<Case> all_cases() {
-  using enum lf::DType;
   std::vector<Case> cases = pipeline_cases();
-  for (const lf::DType dtype : {bf16, f32}) {
-    for (const int64_t rows : {1, 2048}) {
-      for (const int64_t width : {4096, 8192, 16384})
-        cases.push_back(fused_add_rms_norm_case(rows, width, dtype));
-    }
-    cases.push_back(cumsum_case(2048, 4096, dtype));
-    cases.push_back(cumsum_case(64, 32768, dtype));
-  }
-  cases.push_back(cumsum_case(1, 1 << 24, f32));
-  for (const int64_t tokens : {1, 32, 512, 4096}) {
-    cases.push_back(fused_topk_case(tokens));
-    cases.push_back(permute_case(tokens, 7168, bf16));
-    cases.push_back(unpermute_case(tokens, 7168, bf16));
+  for (const Workload& workload : workloads()) {
+    if (workload.family != "image") cases.push_back(case_for(workload));  // That is among the pipelines.
   }
   return cases;
 }
@@ -58,6 +46,8 @@ void measure(benchmark::State& state, const std::string& name, const Case& one, 
   state.counters["copy_us"] = timing.copy_microseconds;
   state.counters["vs_copy"] = timing.microseconds / timing.copy_microseconds;
   state.counters["bytes_per_second"] = static_cast<double>(one.bytes) / timing.microseconds * 1e6;
+  if (one.flops > 0)
+    state.counters["flops_per_second"] = static_cast<double>(one.flops) / timing.microseconds * 1e6;
 }
 
 }  // namespace

@@ -7,6 +7,9 @@
 
 #include <lanefuse/core/testing/trial.h>
 
+#include "../tests/norm_ops.h"
+#include "workloads.h"
+
 namespace bench {
 
 namespace lf = lanefuse;
@@ -29,19 +32,32 @@ struct Problem {
 };
 
 struct Case {
-  std::string name;  ///< family/op/shape/dtype
-  int64_t bytes;     ///< The fewest that the op must move.
+  std::string name;
+  int64_t bytes;  ///< The fewest that the op must move.
   std::function<Problem()> make_problem;
+  int64_t flops = 0;
 };
 
-// Each takes f32 or bf16. The routing cases choose 8 of 256 experts, as DeepSeek-V3 does.
-Case fused_add_rms_norm_case(int64_t rows, int64_t width, lf::DType dtype);
-Case cumsum_case(int64_t rows, int64_t width, lf::DType dtype);
-Case fused_topk_case(int64_t tokens);
-Case permute_case(int64_t tokens, int64_t width, lf::DType dtype);
-Case unpermute_case(int64_t tokens, int64_t width, lf::DType dtype);
-/// top-k, permute and unpermute in a row.
-Case routing_case(int64_t tokens, int64_t width, lf::DType dtype);
+// Each takes a workload in f32 or bf16.
+Case norm_case(const Workload& workload, const NormTraits& traits,
+               const std::function<std::function<void()>(BuiltStream, const NormViews&)>& bind);
+Case scan_case(const Workload& workload);
+Case fused_topk_case(const Workload& workload);
+Case permute_case(const Workload& workload);
+Case unpermute_case(const Workload& workload);
+/// top-k, permute and unpermute in a row, given the workloads of the first two.
+Case routing_case(const Workload& topk, const Workload& permute);
+
+/// A template, so that a program links only the norms that it names.
+template <const auto& kOp>
+Case norm_case(const Workload& workload) {
+  return norm_case(workload, kOp.traits, [](BuiltStream on, const NormViews& views) {
+    return [on, args = kOp.args(views)] { std::visit([&](auto stream) { call_op(stream, args); }, on); };
+  });
+}
+
+/// The case for a workload of any norm, scan or MoE op.
+Case case_for(const Workload& workload);
 
 /// Users' chains and crop_resize_normalize: with thread fusion, without, and as separate passes.
 std::vector<Case> pipeline_cases();

@@ -76,28 +76,32 @@ class Arena {
   std::function<Values()> download_;
 };
 
-/// `prepare(arena)` places the arguments and returns the function to time. The result has rows of `width` T.
-template <class T, class Prepare>
-Problem problem(int64_t width, const Prepare& prepare, const std::function<Values()>& exact) {
+/// `prepare(arena)` places the arguments and returns the function to time.
+template <class Prepare>
+std::function<Call(BuiltStream)> call_maker(const Prepare& prepare) {
   const auto on_stream = [prepare](auto stream) {
     Arena arena(stream);
     return arena.call(prepare(arena));
   };
-  return {[on_stream](BuiltStream stream) { return std::visit(on_stream, stream); },
-          [=](const Values& got) {
+  return [on_stream](BuiltStream stream) { return std::visit(on_stream, stream); };
+}
+
+/// The result has rows of `width` T.
+template <class T, class Prepare>
+Problem problem(int64_t width, const Prepare& prepare, const std::function<Values()>& exact) {
+  return {call_maker(prepare), [=](const Values& got) {
             return lf::testing::worst_error<T>(got, exact(), static_cast<size_t>(width)).over_bound;
           }};
 }
 
+/// `make(T{})` gives the Problem.
 template <class MakeProblem>
-Case named(const char* op, int64_t rows, int64_t width, lf::DType dtype, int64_t bytes,
-           const MakeProblem& make) {
-  return {lf::detail::join(op, '/', rows, 'x', width, '/', dtype), bytes,
-          [=] { return dtype == lf::DType::f32 ? make(float{}) : make(lf::bf16{}); }};
-}
-
-inline int64_t bytes_of(int64_t elements, lf::DType dtype) {
-  return elements * static_cast<int64_t>(lf::size_of(dtype));
+Case case_of(const Workload& workload, const MakeProblem& make) {
+  const lf::DType dtype = workload.dtype;
+  if (dtype != lf::DType::f32 && dtype != lf::DType::bf16)
+    throw std::invalid_argument(workload.label() + ": the benchmarks take f32 and bf16");
+  return {workload.label(), workload.bytes,
+          [=] { return dtype == lf::DType::f32 ? make(float{}) : make(lf::bf16{}); }, workload.flops};
 }
 
 }  // namespace bench

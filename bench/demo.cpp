@@ -11,15 +11,22 @@ namespace {
 constexpr int kLaps = 13;
 
 std::vector<Case> pipelines() {
-  using enum lf::DType;
-  return {fused_add_rms_norm_case(1, 4096, bf16),  // Llama-3.1 8B, decode
-          fused_add_rms_norm_case(2048, 4096, f32),
-          fused_add_rms_norm_case(2048, 4096, bf16),  // 8B, prefill
-          fused_add_rms_norm_case(2048, 8192, bf16),  // 70B
-          cumsum_case(2048, 4096, f32),
-          cumsum_case(2048, 4096, bf16),
-          routing_case(32, 7168, bf16),  // DeepSeek-V3
-          routing_case(512, 7168, bf16)};
+  const auto norm = [](const char* name, const char* dtype) {
+    return norm_case<norms::kAddRms>(find_workload({"fused_add_rms_norm", name, dtype}));
+  };
+  const auto scan = [](const char* dtype) { return scan_case(find_workload({"cumsum/prefill", dtype})); };
+  const auto routing = [](const char* tokens) {
+    return routing_case(find_workload({"fused_topk/deepseek-v3", tokens}),
+                        find_workload({"moe_permute_nopad/deepseek-v3", tokens}));
+  };
+  return {norm("-8b-decode", "bf16"),
+          norm("-8b-prefill", "f32"),
+          norm("-8b-prefill", "bf16"),
+          norm("-70b-prefill", "bf16"),
+          scan("f32"),
+          scan("bf16"),
+          routing("T=32/"),
+          routing("T=512/")};
 }
 
 /// Prints a line for each backend, and returns whether all were accurate and alike.
@@ -48,7 +55,7 @@ bool report(const Case& one, const std::vector<BuiltStream>& streams) {
     const double error = problem.error(outputs[i]);
     const auto [microseconds, copy] = timings[i];
     const std::string backend = backend_name(streams[i]) + " " + hardware_name(streams[i]);
-    std::printf("%-42s %-27s %7.3f %10s %9.2f %7.1f %7.2f\n", one.name.c_str(), backend.c_str(), error,
+    std::printf("%-66s %-27s %7.3f %10s %9.2f %7.1f %7.2f\n", one.name.c_str(), backend.c_str(), error,
                 difference.c_str(), microseconds, static_cast<double>(one.bytes) / microseconds / 1e3,
                 microseconds / copy);
     passed = passed && error <= 1;
@@ -64,7 +71,7 @@ int main() try {
   const auto streams = bench::available_streams();
   if (streams.empty())
     throw std::runtime_error("This build has only the CUDA backend, and no GPU was found.");
-  std::printf("%-42s %-27s %7s %10s %9s %7s %7s\n", "pipeline", "backend", "error", "CPU-GPU", "time, us",
+  std::printf("%-66s %-27s %7s %10s %9s %7s %7s\n", "pipeline", "backend", "error", "CPU-GPU", "time, us",
               "GB/s", "vs copy");
   bool passed = true;
   for (const bench::Case& one : bench::pipelines()) passed = bench::report(one, streams) && passed;

@@ -143,9 +143,13 @@ std::vector<Case> pipeline_cases() {
                       [] { return circular_batch(50, 512); });
   add_variants<lf::bf16>(cases, "pipeline/dequantized_rms_norm/8192x4096/e4m3", 3LL * 8192 * 4096, 4096,
                          [] { return dequantized_rms_norm(8192, 4096); });
-  add_variants<float>(cases, "image/crop_resize_normalize/50x320x320_to_224x224/f32",
-                      50LL * 3 * (320 * 320 + 4 * 224 * 224), 224,
-                      [] { return crop_resize_normalize(50, 320, 224); });
+  for (const Workload& workload : workloads()) {
+    if (workload.op != "crop_resize_normalize") continue;
+    const auto& sizes = workload.sizes;
+    add_variants<float>(cases, workload.label(), workload.bytes, sizes.at("to"), [&sizes] {
+      return crop_resize_normalize(sizes.at("boxes"), sizes.at("from"), sizes.at("to"));
+    });
+  }
   return cases;
 }
 

@@ -25,10 +25,14 @@ endfunction()
 
 add_test_program(lanefuse_op_tests lanefuse_unfused_ops
   ops/crop_resize_normalize_test.cpp
-  ops/cumsum_test.cpp
-  ops/fused_add_rms_norm_test.cpp
   ops/fused_topk_test.cpp
-  ops/moe_permute_test.cpp)
+  ops/moe_permute_test.cpp
+  ops/norm_cases_test.cpp
+  ops/norm_refusal_test.cpp
+  ops/norm_test.cpp
+  ops/op_object_test.cpp
+  ops/scan_test.cpp)
+add_test_program(lanefuse_workload_tests "lanefuse_bench_support;lanefuse" ops/workload_test.cpp)
 
 add_library(lanefuse_pattern_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
@@ -53,6 +57,14 @@ add_test_program(lanefuse_core_tests lanefuse
   core/view_test.cpp
   $<$<BOOL:${lanefuse_HAS_CPU}>:core/cpu_threads_test.cpp>
   $<$<BOOL:${lanefuse_HAS_CUDA}>:core/cuda_stream_test.cpp>)
+
+# Nothing else needs Python.
+find_package(Python3 3.10 COMPONENTS Interpreter)
+add_test(NAME Manifest.AgreesWithTheCode COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/tools/manifest.py")
+add_test(NAME Manifest.ValidatorCanFail COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/manifest/validator_test.py")
+if(NOT Python3_FOUND)
+  set_tests_properties(Manifest.AgreesWithTheCode Manifest.ValidatorCanFail PROPERTIES DISABLED ON)
+endif()
 
 # The examples, in the build tree.
 add_subdirectory(../examples/custom_op custom_op)

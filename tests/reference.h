@@ -50,17 +50,73 @@ inline Values rms_norm(const Values& x, const Values& weight, double eps = 1e-6,
   return y;
 }
 
-inline Values cumsum(const Values& x, size_t length, bool exclusive = false, bool reverse = false) {
-  Values sums(x.size());
+inline Values layer_norm(Values x, size_t width, double eps = 1e-5) {
+  for (size_t row = 0; row < x.size(); row += width) {
+    const double mean = std::accumulate(&x[row], &x[row] + width, 0.0) / static_cast<double>(width);
+    for (size_t i = row; i < row + width; ++i) x[i] -= mean;
+  }
+  return rms_norm(x, Values(width, 1), eps);
+}
+
+inline Values softmax(Values x, size_t width) {
+  for (size_t row = 0; row < x.size(); row += width) {
+    const double top = *std::max_element(&x[row], &x[row] + width);
+    double total = 0;
+    for (size_t i = row; i < row + width; ++i) total += x[i] = std::exp(x[i] - top);
+    for (size_t i = row; i < row + width; ++i) x[i] /= total;
+  }
+  return x;
+}
+
+inline double silu(double x) { return x / (1 + std::exp(-x)); }
+inline double gelu(double x) { return x / 2 * std::erfc(-x / std::sqrt(2.0)); }
+/// (1 + tanh(u)) / 2, in the form that doesn't cancel.
+inline double gelu_tanh(double x) {
+  return x / (1 + std::exp(-2 * std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+}
+
+/// `width` is the result's.
+inline Values gated(const Values& x, size_t width, double (*activation)(double)) {
+  Values y(x.size() / 2);
+  for (size_t row = 0; row < y.size(); row += width) {
+    for (size_t i = 0; i < width; ++i) y[row + i] = activation(x[2 * row + i]) * x[2 * row + width + i];
+  }
+  return y;
+}
+
+/// Each row's largest magnitude / 448, or 1.
+inline Values fp8_scales(const Values& y, size_t width) {
+  Values scales;
+  for (size_t row = 0; row < y.size(); row += width) {
+    double largest = 0;
+    for (size_t i = row; i < row + width; ++i) largest = std::max(largest, std::abs(y[i]));
+    scales.push_back(largest == 0 ? 1 : largest / 448);
+  }
+  return scales;
+}
+
+struct ScanOptions {
+  bool product = false;
+  bool exclusive = false;
+  bool reverse = false;
+  Values segment_ids{};
+};
+
+inline Values scan(const Values& x, size_t length, const ScanOptions& options = {}) {
+  const Values& ids = options.segment_ids;
+  const double identity = options.product ? 1 : 0;
+  Values results(x.size());
   for (size_t row = 0; row < x.size(); row += length) {
-    double sum = 0;
+    double total = identity;
     for (size_t step = 0; step < length; ++step) {
-      const size_t i = row + (reverse ? length - 1 - step : step);
-      sums[i] = exclusive ? sum : sum + x[i];
-      sum += x[i];
+      const size_t i = options.reverse ? length - 1 - step : step;
+      if (!ids.empty() && step > 0 && ids[i] != ids[options.reverse ? i + 1 : i - 1]) total = identity;
+      const double before = total;
+      total = options.product ? total * x[row + i] : total + x[row + i];
+      results[row + i] = options.exclusive ? before : total;
     }
   }
-  return sums;
+  return results;
 }
 
 struct Routing {

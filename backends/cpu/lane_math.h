@@ -154,6 +154,8 @@ LF_FN auto lanewise_select(const C& condition, const A& a, const B& b) {
   }
 }
 
+LF_FN bool lanewise_any(const Lanes<bool>& mask) { return !hn::AllFalse(FloatTag{}, mask.raw); }
+
 // Only for integers: the instructions for floats treat NaN and zeros in their own ways.
 template <class A, class B>
 concept IntLanes = LaneOperands<A, B> && std::same_as<Lane<A>, int32_t> && std::same_as<Lane<B>, int32_t>;

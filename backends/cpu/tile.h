@@ -30,6 +30,7 @@ class Tile {
       : simd_(simd), length_(length), upcoming_(upcoming), from_end_(from_end) {}
 
   [[nodiscard]] LF_FN int length() const { return length_; }
+  [[nodiscard]] LF_FN bool from_end() const { return from_end_; }
   [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, upcoming_}; }
   [[nodiscard]] LF_FN Tile cut_to(int length) const { return {simd_, length, upcoming_}; }
   static LF_FN bool is_leader() { return true; }
@@ -62,16 +63,16 @@ class Tile {
   [[nodiscard]] LF_FN CombinedBy<Op> root(const Op& op, const Node& node) const {
     if constexpr (Node::kReadsMemory) {
       const auto kept = keep(node);
-      return pack_nodes(op, as_node(kept)).root();
+      return pack_nodes<true>(op, as_node(kept)).root();
     } else {
-      return pack_nodes(op, node).root();
+      return pack_nodes<true>(op, node).root();
     }
   }
 
   /// The exclusive prefix at the start of each pack of a kept value.
   template <class Op, class Node, class Link>
   [[nodiscard]] LF_FN auto pack_prefixes(const Op& op, const Node& node, Link& link) const {
-    auto level = pack_nodes(op, node);
+    auto level = pack_nodes<false>(op, node);
     level.turn_into_prefixes(link);
     return level;
   }
@@ -118,11 +119,13 @@ class Tile {
     });
   }
 
-  template <class Op, class Node>
+  template <bool kPrefetches, class Op, class Node>
   [[nodiscard]] LF_FN Level<Op> pack_nodes(const Op& op, const Node& node) const {
     // Only winners can be an empty row, and their first pack is set even then.
     const int count = std::max(1, packs());
-    return {op, count, length_ - (count - 1) * kWidth, [&](int index) { return node.at(whole(index)); }};
+    return {op, count, length_ - (count - 1) * kWidth, [&](int index) {
+if (kPrefetches && index * kWidth % 16 == 0) prefetch(index);  // Once for each cache line of floats.
+ return node.at(whole(index)); }};
   }
 
   Simd simd_;

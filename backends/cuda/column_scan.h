@@ -205,7 +205,7 @@ void launch_column_scan(CudaStream stream, const Extent& extent, const Scratch& 
   const int thread_bits = bits_for(Job::kThreads);
   const int row_bits = bits_for(extent.width / Job::kWidth);
   // Tiles are as tall as they can be while each of their rows is a cache line.
-  const int narrowest = std::min({row_bits, Job::kWidth == 1 ? 5 : tune("NARROW", 3),
+  const int narrowest = std::min({row_bits, Job::kWidth == 1 ? 5 : 3,
                                   bits_for(Job::kThreads * Job::kRows / kMinColumnTile),
                                   bits_for(Job::kThreads / Job::kWidth)});
   const int group_bits = std::min(bits_for(ceil_div(extent.height, Job::kRows)), thread_bits - narrowest);

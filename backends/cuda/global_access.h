@@ -24,8 +24,9 @@ LF_DEVICE void store_128(void* to, uint4 bits) {
                : "memory");
 }
 
-LF_DEVICE void prefetch_to_l2(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+LF_DEVICE void prefetch_to_l2(const void* address, bool exists = true) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"(address),
+               "r"(int{exists}));
 }
 
 /// The dynamic shared memory for store_chunks(), in a block whose largest store is `pack_bytes` a thread. It

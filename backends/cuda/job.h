@@ -49,10 +49,13 @@ struct Task {
     if constexpr (kIsOptional<Operand>) {
       if (operand.present) prefetch(tile, start, operand.op);
     } else if constexpr (kIsPitched<Operand> && MemoryTraits<Operand>::kReads) {
+      // If every row asked for a weight, they would all queue at its few cache lines.
+      const bool is_new =
+          operand.row_bytes != 0 || static_cast<int32_t>(start.y) == 0;
 #pragma unroll
       for (int pack = 0; pack < Tile::kPacks; ++pack) {
         const auto slot = tile.template slot<true>(pack);
-        if (slot.count > 0) prefetch_to_l2(operand.address(start) + slot.x);
+        prefetch_to_l2(operand.address(start) + slot.x, is_new & (slot.count > 0));
       }
     }
   }
@@ -87,15 +90,17 @@ struct Job {
                             task.program);
   }
 
-  /// Waits for earlier kernels and runs a window. A tile that prefetches as it binds does so first, if that
+  /// Waits for earlier kernels and runs a window that stands alone. The operands are bound first, if that
   /// reads no memory.
-  template <class Link>
-  LF_DEVICE void wait_and_run(WindowIndex at, Link link) const {
-    if constexpr (PrefetchesReads<Tile> && decltype(task)::kFixedGeometry) {
-      task.run(tile(at), link, place(at), AfterWaiting<Program>{task.program});
+  LF_DEVICE void wait_and_run(WindowIndex at) const {
+    const Tile window = tile(at);
+    const Place where = place(at);
+    if (blockIdx.x < kFirstWave) task.prefetch(window, where.start);
+    if constexpr (decltype(task)::kFixedGeometry) {
+      task.run(window, Unlinked{}, where, AfterWaiting<Program>{task.program});
     } else {
       wait_for_earlier_kernels();
-      run(at, link);
+      task.run(window, Unlinked{}, where, task.program);
     }
   }
 
@@ -108,8 +113,9 @@ struct Job {
   }
   [[nodiscard]] LF_DEVICE Tile tile(WindowIndex at) const { return Tile(length(at), at.from_end); }
   [[nodiscard]] LF_DEVICE Place place(WindowIndex at) const {
-    return place_of(grid.extent, at.row,
-                    window_start(grid.extent.width, at.window * capacity(), length(at), at.from_end));
+    return place_of<typename Tile::RowIndex>(
+        grid.extent, at.row,
+        window_start(grid.extent.width, at.window * capacity(), length(at), at.from_end));
   }
 };
 

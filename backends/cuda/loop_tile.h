@@ -21,6 +21,7 @@ class LoopTile {
 
  public:
   using Simd = Primitives;
+  using RowIndex = int64_t;
   static constexpr int kPacks = 2;  // With one, finding the rows costs more than sampling them.
   static constexpr int kElementsPerThread = kWidth * kPacks;
   static constexpr TeamSize kSize = TeamSize::kAny;

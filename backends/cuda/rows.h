@@ -6,23 +6,14 @@
 
 namespace lanefuse::detail::cuda {
 
-/// Only the largest tile is needed for rows that take several blocks.
-template <class Job>
-inline constexpr bool kJoinsBlocks =
-    Job::kKind == RowKind::kReducing && Job::Tile::kElementsPerThread == kMaxElementsPerThread;
-
 /// Each team runs the program on one window. The bounds leave a thread 64 registers.
 template <int kMaxThreads, class Job>
 __global__ void __launch_bounds__(kMaxThreads, kMaxTeam / kMaxThreads)
     window_kernel(const __grid_constant__ Job job) {
+  // Knowing that a row is one window saves each thread the arithmetic for others.
+  if constexpr (Job::kKind != RowKind::kColumnwise) __builtin_assume(job.grid.windows == 1);
   const WindowIndex at = window_of_team(job.grid, blockIdx.x);
-  if (at.row >= job.grid.extent.rows()) return;
-  if (blockIdx.x < kFirstWave || job.grid.cluster > 1) job.prefetch(at);
-  if constexpr (kJoinsBlocks<Job>) {
-    job.wait_and_run(at, Cluster<Unlinked>({}, job.grid.cluster));
-  } else {
-    job.wait_and_run(at, Unlinked{});
-  }
+  if (at.row < job.grid.extent.rows()) job.wait_and_run(at);
 }
 
 /// Each team or cluster runs the program on one row, however many windows that has.
@@ -30,14 +21,16 @@ template <class Job>
 __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant__ Job job) {
   __shared__ Replay::Memory memory;
   const unsigned blocks = job.grid.cluster;
+  const unsigned rank = blockIdx.x % blocks;
   const int64_t row = int64_t{blockIdx.x / blocks} * blockDim.y + threadIdx.y;
   const int64_t rounds = blocks == 1 ? job.grid.windows : ceil_div(job.grid.windows, kMaxCluster);
+  if (row >= job.grid.extent.rows()) return;
+  job.prefetch({row, rank});
   Replay replay(memory, rounds);
   Cluster<Replay&> cluster(replay, blocks);
   wait_for_earlier_kernels();
-  if (row >= job.grid.extent.rows()) return;
   replay.run([&](int64_t round) {
-    job.template run_or_idle<Cluster<Replay&>&>({row, round * blocks + blockIdx.x % blocks}, cluster);
+    job.template run_or_idle<Cluster<Replay&>&>({row, round * blocks + rank}, cluster);
     if (rounds > 1) __syncthreads();
   });
 }
@@ -46,18 +39,26 @@ template <TF kFusion, class Tile, class Program, class... Operands>
 void launch_windows(CudaStream stream, const Extent& extent, const Program& program,
                     const Operands&... operands) {
   constexpr int kMaxThreads = kind_of<Program>() == RowKind::kReducing ? kMaxTeam : kSmallTeamsBlock;
-  using ThisJob = Job<kFusion, Tile, Program, Operands...>;
-  constexpr auto kKernel = window_kernel<kMaxThreads, ThisJob>;
-  Grid grid = grid_for<Tile>(extent, kMaxThreads);
-  if (kJoinsBlocks<ThisJob> && extent.width > tune("BLOCKROW", kMaxWindow / 2) &&
-      has_sm90_code<kKernel>(stream)) {
+  const Grid grid = grid_for<Tile>(extent, kMaxThreads);
+  const auto job = make_job<kFusion, Tile>(grid, program, operands...);
+  launch<window_kernel<kMaxThreads, std::remove_const_t<decltype(job)>>>(stream, blocks_for_all_windows(grid),
+                                                                         job.block(), job);
+}
+
+template <TF kFusion, class Tile, class Program, class... Operands>
+void launch_replay(CudaStream stream, const Extent& extent, const Program& program,
+                   const Operands&... operands) {
+  constexpr auto kKernel = replay_kernel<Job<kFusion, Tile, Program, Operands...>>;
+  Grid grid = grid_for<Tile>(extent, kMaxTeam);
+  if (grid.windows > 1 && has_sm90_code<kKernel>(stream)) {
     // Small blocks share an SM, so that one loads while another reduces.
-    const auto team = static_cast<unsigned>(ceil_div(extent.width, kMaxCluster * kMaxElementsPerThread));
-    grid = grid_for<Tile>(extent, std::max(tune("TEAM", 256), static_cast<int>(std::bit_ceil(team))));
-    grid.cluster = static_cast<unsigned>(grid.windows);
+    const auto team = static_cast<uint64_t>(ceil_div(extent.width, kMaxCluster * Tile::kElementsPerThread));
+    grid = grid_for<Tile>(
+        extent, static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(team), 256, kMaxTeam)));
+    grid.cluster = static_cast<unsigned>(std::min<int64_t>(grid.windows, kMaxCluster));
   }
   const auto job = make_job<kFusion, Tile>(grid, program, operands...);
-  launch<kKernel>(stream, blocks_for_all_windows(grid), job.block(), job);
+  launch<kKernel>(stream, ceil_div(extent.rows(), grid.teams_per_block()) * grid.cluster, job.block(), job);
 }
 
 template <class Packing, class Program, class... Operands>
@@ -71,7 +72,11 @@ void run_wide_rows(CudaStream stream, const Extent& extent, const Program& progr
     launch_windows<TF::ENABLED, Tile>(stream, extent, program, lowered(operands)...);
   };
   if constexpr (kind_of<Program>() == RowKind::kReducing) {
-    with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs), launch_with);
+    if (extent.width > kMaxWindow) {
+      using Largest = Tile<Packing, kMaxPacks, TeamSize::kWholeWarps, kProved>;
+      return launch_replay<TF::ENABLED, Largest>(stream, extent, program, lowered(operands)...);
+    }
+    with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs, extent.rows(), lowered(operands)...), launch_with);
   } else if constexpr (kind_of<Program>() == RowKind::kSelecting) {
     with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kOneWarp>(
         static_cast<int>(ceil_div(row_packs, kWarpSize)), launch_with);
@@ -87,26 +92,13 @@ template <TF kFusion, class Program, class... Operands>
 void run_rows(CudaStream stream, const Extent& extent, const Program& program, const Operands&... operands) {
   constexpr RowKind kKind = kind_of<Program>();
   using Packing = PackingOf<Operands...>;
-  using ReplayJob = Job<kFusion, GeneralTile<Packing>, Program, Operands...>;
-  const auto most_blocks = [&] {
-    if constexpr (kKind == RowKind::kReducing) {
-      if (has_sm90_code<replay_kernel<ReplayJob>>(stream)) return kMaxCluster;
-    }
-    return 1;
-  };
   // With wrappers, a columnwise program gains too little from the wide kernels to pay for compiling them.
   if constexpr (kFusion == TF::ENABLED && (kKind != RowKind::kColumnwise || (LowersFully<Operands> && ...))) {
-    const bool fits = kKind != RowKind::kReducing || extent.width <= kMaxWindow ||
-                      extent.width <= most_blocks() * kMaxWindow;
-    if (fits && can_lower_all<Packing>(extent, operands...))
+    if (can_lower_all<Packing>(extent, operands...))
       return run_wide_rows<Packing>(stream, extent, program, operands...);
   }
   if constexpr (kKind == RowKind::kReducing) {
-    Grid grid = grid_for<GeneralTile<Packing>>(extent, kMaxTeam);
-    grid.cluster = static_cast<unsigned>(std::min<int64_t>(grid.windows, most_blocks()));
-    const ReplayJob job{grid, {program, {operands...}}};
-    launch<replay_kernel<ReplayJob>>(stream, ceil_div(extent.rows(), grid.teams_per_block()) * grid.cluster,
-                                     job.block(), job);
+    launch_replay<kFusion, GeneralTile<Packing>>(stream, extent, program, operands...);
   } else if constexpr (kKind == RowKind::kSelecting) {
     using WarpTile = GeneralTile<Packing, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
     launch_windows<kFusion, WarpTile>(stream, extent, program, operands...);

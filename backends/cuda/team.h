@@ -52,13 +52,18 @@ struct Warp {
     return shuffled(value, [&](uint32_t word) { return __shfl_sync(mask, word, source, size); });
   }
 
-  /// The node over all lanes, in each of them.
+  template <class T>
+  [[nodiscard]] LF_DEVICE T from_sibling(const T& value, int half) const {
+    return shuffled(value, [&](uint32_t word) { return __shfl_xor_sync(mask, word, half); });
+  }
+
+  /// The node over all lanes, in each of them. Runs of `done` lanes have been combined already.
   template <class Op, class T>
-  [[nodiscard]] LF_DEVICE T root(const Op& op, T node) const {
+  [[nodiscard]] LF_DEVICE T root(const Op& op, T node, int done = 1) const {
 #pragma unroll
-    for (int half = 1; half < kWarpSize; half *= 2) {
+    for (int half = done; half < kWarpSize; half *= 2) {
       if (half >= size) break;
-      const T sibling = shuffled(node, [&](uint32_t word) { return __shfl_xor_sync(mask, word, half); });
+      const T sibling = from_sibling(node, half);
       node = (lane() & half) != 0 ? op.exec(sibling, node) : op.exec(node, sibling);
     }
     return node;
@@ -70,7 +75,7 @@ struct Warp {
 #pragma unroll
     for (int half = 1; half < kWarpSize; half *= 2) {
       if (half >= size) break;
-      const T left = shuffled(node, [&](uint32_t word) { return __shfl_xor_sync(mask, word, half); });
+      const T left = from_sibling(node, half);
       if ((~lane() & (2 * half - 1)) == 0) node = op.exec(left, node);
     }
     return node;
@@ -99,12 +104,13 @@ class Team {
       warp_ = {static_cast<int>(blockDim.x), ((1U << blockDim.x) - 1)
                                                  << (threadIdx.y * blockDim.x % kWarpSize)};
     }
+    first_place_ = warp_index() * kPacks * warp_.size + warp_.lane();
+    // Hides which bits are zero. Or nvcc makes each later place by an OR, and each address on its own.
+    asm("" : "+r"(first_place_));
   }
 
   /// Where this thread's node lies among the team's.
-  [[nodiscard]] LF_DEVICE int place(int pack) const {
-    return (warp_index() * kPacks + pack) * warp_.size + warp_.lane();
-  }
+  [[nodiscard]] LF_DEVICE int place(int pack) const { return first_place_ + pack * warp_.size; }
 
   /// Whether it holds for all of the team's threads in this warp. That also brings them back together, or
   /// those that took different branches to find out would each run all that follows.
@@ -114,8 +120,11 @@ class Team {
 
   template <class Op, class T>
   [[nodiscard]] LF_DEVICE T root(const Op& op, const std::array<T, kPacks>& nodes) {
-    const T own = node_of<kPacks>(op, [&](int pack) { return warp_.root(op, nodes[pack]); });
-    return warps() == 1 ? own : Warp{}.root(op, share(op, own));
+    const T own = warp_root(op, nodes);
+    if (warps() == 1) return own;
+    // With few warps, part of a warp is enough, and takes fewer shuffles.
+    const int lanes = warps() <= 4 ? 4 : warps() <= 8 ? 8 : warps() <= 16 ? 16 : kWarpSize;
+    return Warp{lanes}.root(op, share(op, own, lanes));
   }
 
   /// Replaces each node by its exclusive prefix.
@@ -139,6 +148,28 @@ class Team {
   }
 
  private:
+  template <class Op, class T>
+  [[nodiscard]] LF_DEVICE T warp_root(const Op& op, std::array<T, kPacks> nodes) const {
+    if constexpr (kSize == TeamSize::kAny || kPacks == 1) {
+      return node_of<kPacks>(op, [&](int pack) { return warp_.root(op, nodes[pack]); });
+    } else {
+      // Two lanes need not both find each joint node. They split the packs, until each has one left.
+#pragma unroll
+      for (int half = 1; half < kPacks; half *= 2) {
+        const bool is_right = (warp_.lane() & half) != 0;
+#pragma unroll
+        for (int i = 0; i < kPacks / half / 2; ++i) {
+          const T even = nodes[2 * i];
+          const T odd = nodes[2 * i + 1];
+          const T other = warp_.from_sibling(is_right ? T(even) : T(odd), half);
+          const T own = is_right ? T(odd) : T(even);
+          nodes[i] = is_right ? op.exec(other, own) : op.exec(own, other);
+        }
+      }
+      return Warp{kPacks}.root(op, warp_.root(op, nodes[0], kPacks));
+    }
+  }
+
   [[nodiscard]] static LF_DEVICE int warps() {
     return kSize == TeamSize::kOneWarp ? 1 : ceil_div(static_cast<int>(blockDim.x), kWarpSize);
   }
@@ -146,17 +177,19 @@ class Team {
     return kSize == TeamSize::kOneWarp ? 0 : static_cast<int>(threadIdx.x / kWarpSize);
   }
 
-  /// Gives lane i of every warp the node of warp i. Two buffers take turns, which saves a second barrier.
+  /// Gives lane i of every `lanes` the node of warp i. Two buffers take turns, which saves a second barrier.
   template <class Op, class T>
-  LF_DEVICE T share(const Op& op, const T& node) {
+  LF_DEVICE T share(const Op& op, const T& node, int lanes = kWarpSize) {
     __shared__ Words<T> shared[2][kWarpSize];
     turn_ ^= 1;
     if (warp_.lane() == 0) shared[turn_][warp_index()] = to_words(node);
     __syncthreads();
-    return warp_.lane() < warps() ? from_words<T>(shared[turn_][warp_.lane()]) : op.identity();
+    const int source = warp_.lane() & (lanes - 1);
+    return source < warps() ? from_words<T>(shared[turn_][source]) : op.identity();
   }
 
   Warp warp_;
+  int first_place_;
   int turn_ = 0;
 };
 

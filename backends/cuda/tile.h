@@ -11,9 +11,20 @@ namespace lanefuse::detail::cuda {
 /// What the host has proved about a launch.
 enum class Proved : uint8_t {
   kNothing,
-  kWholePacks,  ///< Rows are a multiple of the pack width long.
+  kWholePacks,  ///< There are fewer than 2^31 rows, each a multiple of the pack width long.
   kAllWide,     ///< That, and every access is a wide one. No other path is compiled.
 };
+
+/// The bytes that a row value loads for each element, and whether it holds on to a kept one meanwhile.
+template <class Node>
+inline constexpr size_t kLoadedBytes = Node::kReadsMemory ? sizeof(typename Node::Value) : 0;
+template <class Op, class... Nodes>
+inline constexpr size_t kLoadedBytes<Applied<Op, Nodes...>> = (kLoadedBytes<Nodes> + ...);
+
+template <class Node>
+inline constexpr bool kUsesKept = requires(Node node) { node.kept; };
+template <class Op, class... Nodes>
+inline constexpr bool kUsesKept<Applied<Op, Nodes...>> = (kUsesKept<Nodes> || ...);
 
 /// A window of a row, in the registers of a team.
 template <class Primitives, int kPackCount, TeamSize kTeamSize, Proved kProved>
@@ -23,13 +34,17 @@ class Tile {
  public:
   using Simd = Primitives;
   using Short = Tile<cuda::Simd<1>, 1, TeamSize::kOneWarp, Proved::kWholePacks>;
+  using RowIndex = std::conditional_t<kProved == Proved::kNothing, int64_t, int32_t>;
   static constexpr int kPacks = kPackCount;
   static constexpr int kElementsPerThread = kLanes * kPacks;
   static constexpr TeamSize kSize = kTeamSize;
 
-  LF_DEVICE explicit Tile(int length, bool from_end = false) : length_(length), from_end_(from_end) {}
+  LF_DEVICE explicit Tile(int length, bool from_end = false) : length_(length), left_(length - team_.place(0) * kLanes), from_end_(from_end) {
+    asm("" : "+r"(left_));  // Or nvcc holds each pack's column in a register, to compare it with the length.
+  }
 
   [[nodiscard]] LF_DEVICE int length() const { return length_; }
+  [[nodiscard]] LF_DEVICE bool from_end() const { return from_end_; }
   [[nodiscard]] static LF_DEVICE Short shortened(int length) { return Short(length); }
   [[nodiscard]] static LF_DEVICE Tile cut_to(int length) { return Tile(length); }
   static LF_DEVICE bool is_leader() { return threadIdx.x == 0; }
@@ -101,27 +116,34 @@ class Tile {
     const int x = from_end_ ? length_ - ahead - width : ahead;
     // A sampler reads even for a pack that doesn't exist.
     return {
-        {}, pack, kProved == Proved::kAllWide || !from_end_ ? x : ::max(0, x), ahead >= length_ ? 0 : width};
+        {}, pack, kProved == Proved::kAllWide || !from_end_ ? x : ::max(0, x), (team_.place(pack) - team_.place(0)) * kLanes >= left_ ? 0 : width};
   }
 
  private:
-  /// All loads come before any store: the compiler may not reorder them, as an output can be an input.
+  /// How many packs to have in flight. Beside a kept value, the registers hold 64 bytes of loads.
+  template <class Node>
+  static constexpr int kBatch =
+      !Node::kReadsMemory ? 1
+      : !kUsesKept<Node>  ? kPacks
+                          : static_cast<int>(std::bit_floor(std::clamp<size_t>(
+                               64 / std::max<size_t>(1, kLanes* kLoadedBytes<Node>), 1, kPacks)));
+
+  /// A batch's loads come before its stores: the compiler may not reorder them, as an output can be an input.
   template <bool kWhole, class Node, class Sink>
   LF_DEVICE void evaluate_as(const Node& node, const Sink& sink) const {
-    typename Simd::template Pack<typename Node::Value> packs[kPacks];
 #pragma unroll
-    for (int pack = 0; pack < kPacks; ++pack) {
-      packs[pack] = node.at(slot<kWhole>(pack));
-      if constexpr (!Node::kReadsMemory) sink(slot<kWhole>(pack), packs[pack]);
-    }
-    if constexpr (Node::kReadsMemory) {
+    for (int first = 0; first < kPacks; first += kBatch<Node>) {
+      typename Simd::template Pack<typename Node::Value> packs[kBatch<Node>];
 #pragma unroll
-      for (int pack = 0; pack < kPacks; ++pack) sink(slot<kWhole>(pack), packs[pack]);
+      for (int i = 0; i < kBatch<Node>; ++i) packs[i] = node.at(slot<kWhole>(first + i));
+#pragma unroll
+      for (int i = 0; i < kBatch<Node>; ++i) sink(slot<kWhole>(first + i), packs[i]);
     }
   }
 
   Team<kPacks, kTeamSize> team_;
   int length_;
+  int left_;  // From this thread's first element on.
   bool from_end_;
 };
 

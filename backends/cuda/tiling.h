@@ -2,18 +2,14 @@
 
 #include <numeric>
 
+#include <lanefuse/backends/cuda/lowering.h>
 #include <lanefuse/backends/cuda/tile.h>
-#include <lanefuse/core/execution_model/lowering.h>
 #include <lanefuse/core/execution_model/workload.h>
 
 // Chooses a kernel variant and a launch shape. None of it changes any result.
 
 namespace lanefuse::detail::cuda {
 
-inline int tune(const char* name, int fallback) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : fallback;
-}  // TUNE
 inline constexpr int kMaxTeam = 1024;
 inline constexpr int kMaxElementsPerThread = 32;  // More would spill at kMaxTeam threads.
 inline constexpr int kMaxWindow = kMaxTeam * kMaxElementsPerThread;
@@ -83,19 +79,22 @@ void with_wide_tile(int packs, const Launch& launch) {
   launch(std::type_identity<Tile<Packing, kPacks, kTeam, kProved>>{});
 }
 
-/// Packs a thread, for rows that one team holds whole: two while 256 threads suffice, then four, and more
-/// only if the row would not fit otherwise. One is slower, as each thread pays for its addresses and
-/// shuffles.
-inline int packs_for_whole_rows(int64_t row_packs) {
+/// Packs a thread, for rows that one team holds whole: two while 256 threads suffice, then four, and more only if
+/// the row would not fit otherwise. Each thread pays for its addresses and shuffles, so one is slower; and where
+/// many rows each move little, 128 threads are the better limit.
+template <class... Lowered>
+int packs_for_whole_rows(int64_t row_packs, int64_t rows, const Lowered&... operands) {
   if (row_packs <= kWarpSize) return 1;
-  return static_cast<int>(
-      std::max<int64_t>(row_packs <= 2 * int64_t{256} ? 2 : 4, ceil_div(row_packs, kMaxTeam)));
+  const bool light = rows >= 512 && (int{has_rows_of_its_own(operands)} + ...) <= 2;
+  if (row_packs <= 2 * int64_t{light ? 128 : 256}) return 2;
+  return static_cast<int>(std::max<int64_t>(4, ceil_div(row_packs, kMaxTeam)));
 }
 
 /// Whether rows are whole packs, and every plain view is aligned.
 template <class Packing, class... Operands>
 bool can_lower_all(const Extent& extent, const Operands&... operands) {
-  return extent.width % Packing::kWidth == 0 && (can_lower<Packing>(operands) && ...);
+  return extent.width % Packing::kWidth == 0 && std::in_range<int32_t>(extent.rows()) &&
+         (can_lower<Packing>(operands) && ...);
 }
 
 }  // namespace lanefuse::detail::cuda

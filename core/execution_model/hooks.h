@@ -48,32 +48,10 @@ concept Direct =
 template <class Op>
 using Pointee = std::conditional_t<MemoryTraits<Op>::kReads, const ValueOf<Op>, ValueOf<Op>>;
 
-/// A Direct Operation boiled down to what a kernel needs, once the host has proved that its packs are all
-/// whole and aligned. The kernel then holds no code for any other case.
-template <class T>
-struct Pitched {
-  T* data;
-  int32_t row_pitch;
-  int32_t plane_pitch;
-  Extent size;
-
-  [[nodiscard]] LF_FN Extent extent() const { return size; }
-  [[nodiscard]] LF_FN T* address(Position at) const {
-    return advanced(advanced(data + at.x, at.y * row_pitch), at.z * plane_pitch);
-  }
-};
-
-template <class T>
-struct MemoryTraits<Pitched<T>> {
-  static constexpr bool kReads = std::is_const_v<T>;
-  static constexpr bool kWrites = !kReads;
-  using Value = std::remove_const_t<T>;
-};
-
+/// What a backend may make of a Direct Operation, once the host has proved that its packs are all whole and
+/// aligned. It has an `address(position)`, which is safe to ask anywhere.
 template <class Op>
 inline constexpr bool kIsPitched = false;
-template <class T>
-inline constexpr bool kIsPitched<Pitched<T>> = true;
 
 /// A chain, or anything else that holds a tuple of `steps` which all keep the position.
 template <class Op>

@@ -39,9 +39,12 @@ struct Place {
   int64_t row_length;
 };
 
-LF_FN Place place_of(const Extent& extent, int64_t row, int64_t x) {
-  const int64_t z = extent.depth == 1 ? 0 : row / extent.height;  // Division is slow, and most calls are 2D.
-  return {{x, row - z * extent.height, z}, row, extent.width};
+/// `Index` holds any row's number. On a GPU, 32 bits take a fraction of the instructions.
+template <class Index = int64_t>
+LF_FN Place place_of(const Extent& extent, std::type_identity_t<Index> row, int64_t x) {
+  const auto height = static_cast<Index>(extent.height);
+  const Index z = extent.depth == 1 ? 0 : row / height;  // Division is slow, and most calls are 2D.
+  return {{x, row - z * height, z}, row, extent.width};
 }
 
 /// A window's first column, given how many come before it. From the end, the short window is the leftmost.

@@ -154,11 +154,12 @@ struct TransformDPP {
         const auto elements = Row::template combinable<Op>(std::get<0>(std::move(values)));
         resume(row, std::tuple(row.link_.scan(row.tile_, step, elements)), rest...);
       } else {
-        const auto kept = row.keep(Mirrored{std::get<0>(std::move(values)), step.reverse});
+        const auto kept = row.keep(Mirrored{std::get<0>(std::move(values)), row.tile_.from_end()});
         const auto elements = Row::template combinable<Op>(kept);
         const auto firsts = row.tile_.pack_prefixes(step.op, elements, row.link_);
         using Results = Scanned<Op, std::remove_const_t<decltype(elements)>, decltype(firsts)>;
-        resume(row, std::tuple(Mirrored{Results{{}, step, elements, &firsts}, step.reverse}), rest...);
+        resume(row, std::tuple(Mirrored{Results{{}, step, elements, &firsts}, row.tile_.from_end()}),
+               rest...);
       }
     } else {
       resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);

@@ -47,8 +47,11 @@ struct Product {
   [[nodiscard]] LF_FN V exec(V a, V b) const {
     const V product = detail::wrapping<T>(detail::Times{}, a, b);
     if constexpr (std::same_as<detail::ChannelOf<T>, float>) {
-      // Where the product is NaN, the sum is only if a factor is.
-      return lanefuse::select(lanefuse::is_nan(product) && !lanefuse::is_nan(a + b), 0.0F, product);
+      if constexpr (detail::Vector<V>) {
+        if (!lanewise_any(lanefuse::is_nan(product))) [[likely]] return product;
+      }
+      const auto from_numbers = !(lanefuse::is_nan(a) || lanefuse::is_nan(b));
+      return lanefuse::select(lanefuse::is_nan(product) && from_numbers, 0.0F, product);
     } else {
       return product;
     }

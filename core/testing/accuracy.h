@@ -39,9 +39,10 @@ std::vector<T> random_values(int64_t count, unsigned seed = 1, float scale = 2.0
   return values;
 }
 
-/// The accuracy contract for an output of type T. `scale` is the largest magnitude in the exact row.
+/// The accuracy contract for an output of type T. `scale` is the largest magnitude in the exact row, and
+/// `factors` the length of a running product.
 template <class T>
-double error_bound(double exact, double scale) {
+double error_bound(double exact, double scale, int64_t factors = 0) {
   if constexpr (std::integral<T>) {
     return 0;
   } else {
@@ -53,7 +54,7 @@ double error_bound(double exact, double scale) {
                                  : std::same_as<T, fp16> ? 0x1p-24
                                  : std::same_as<T, e4m3> ? 0x1p-9
                                                          : 0x1p-149;
-    return kRelative * std::abs(exact) + 2e-5 * scale + kSmallest;
+    return kRelative * std::abs(exact) + (2e-5 + static_cast<double>(factors) * 0x1p-23) * scale + kSmallest;
   }
 }
 
@@ -64,7 +65,8 @@ struct WorstError {
 
 /// Compares values of type T with exact ones, in rows of `row_length`. Infinities and NaN must match.
 template <class T>
-WorstError worst_error(std::span<const double> values, std::span<const double> exact, size_t row_length) {
+WorstError worst_error(std::span<const double> values, std::span<const double> exact, size_t row_length,
+                       int64_t factors = 0) {
   WorstError worst;
   for (size_t row = 0; row < exact.size(); row += row_length) {
     double scale = 0;
@@ -73,7 +75,7 @@ WorstError worst_error(std::span<const double> values, std::span<const double> e
     }
     for (size_t i = row; i < row + row_length; ++i) {
       if (values[i] == exact[i] || (std::isnan(values[i]) && std::isnan(exact[i]))) continue;
-      const double ratio = std::abs(values[i] - exact[i]) / error_bound<T>(exact[i], scale);
+      const double ratio = std::abs(values[i] - exact[i]) / error_bound<T>(exact[i], scale, factors);
       if (std::isnan(ratio)) return {std::numeric_limits<double>::infinity(), i};
       if (ratio > worst.over_bound) worst = {ratio, i};
     }

@@ -105,12 +105,12 @@ class Trial {
   }
 
   /// Holds an output to the accuracy contract, against float64 values in row-major order, one for each
-  /// channel.
+  /// channel. A running product gives its number of `factors`.
   template <class T>
-  void expect_close(const View<T>& view, const std::vector<double>& exact) const {
+  void expect_close(const View<T>& view, const std::vector<double>& exact, int64_t factors = 0) const {
     const std::vector<double> got = checked_doubles(view, exact);
     const WorstError worst = worst_error<detail::ChannelOf<T>>(
-        got, exact, static_cast<size_t>(view.extent().width) * detail::kChannelsOf<T>);
+        got, exact, static_cast<size_t>(view.extent().width) * detail::kChannelsOf<T>, factors);
     if (worst.over_bound > 1) fail_at(view.layout(), worst.index, got[worst.index], exact[worst.index]);
   }
 

@@ -9,7 +9,7 @@ namespace lanefuse {
 struct LayerNormArgs {
   ConstAnyView x{};       ///< f32, f16 or bf16, of shape [..., N]
   ConstAnyView weight{};  ///< optional [N], in x's dtype or f32
-  ConstAnyView bias{};    ///< likewise
+  ConstAnyView bias{};    ///< optional [N], in x's dtype or f32
   AnyView out{};          ///< as x, and may be exactly x
   float eps = 1e-5F;
 };

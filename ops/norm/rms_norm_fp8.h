@@ -13,7 +13,7 @@ struct RmsNormFp8Args {
   AnyView values{};         ///< e4m3, of the shape of x
   AnyView scales{};         ///< f32, of shape [...] or [..., 1]
   ConstAnyView residual{};  ///< optional, as x
-  AnyView residual_out{};   ///< as x, if there is a residual; may be exactly x or residual
+  AnyView residual_out{};   ///< optional with residual, as x; may be exactly x or residual
   float eps = 1e-6F;
 };
 

@@ -82,7 +82,7 @@ LANEFUSE_TEST(Scan, ReadsACropAndWritesInMidChain) {
       const Values exact =
           doubles_of(trial, x.flip(0).slice(1, box.y, box.y + box.height).slice(2, box.x, box.x + box.width));
       trial.expect_equal(crop, exact);
-      trial.expect_close(sums, reference::cumsum(exact, box.width));
+      trial.expect_close(sums, reference::scan(exact, box.width));
     });
   }
 }

@@ -1,17 +1,54 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/launch.h>
 #include <lanefuse/core/execution_model/operands.h>
 
-// Replaces plain views by Pitched ones on the host, for a backend that has separate kernels for whole packs.
+// Replaces plain views by Pitched ones on the host, so that a kernel holds no code for any other case.
 
 namespace lanefuse::detail {
+
+template <class T>
+struct Pitched {
+  T* data;
+  int32_t row_bytes;
+  int32_t plane_bytes;
+  Extent size;
+
+  [[nodiscard]] LF_FN Extent extent() const { return size; }
+  [[nodiscard]] LF_DEVICE T* address(Position at) const {
+    return stepped(stepped(data, at.y, row_bytes), at.z, plane_bytes) + at.x;
+  }
+
+ private:
+  /// One instruction, where nvcc would take five.
+  static LF_DEVICE T* stepped(T* from, int64_t steps, int32_t bytes) {
+    T* to = nullptr;
+    asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(to) : "r"(static_cast<int32_t>(steps)), "r"(bytes), "l"(from));
+    __builtin_assume(__isGlobal(to));
+    return to;
+  }
+};
+
+template <class T>
+struct MemoryTraits<Pitched<T>> {
+  static constexpr bool kReads = std::is_const_v<T>;
+  static constexpr bool kWrites = !kReads;
+  using Value = std::remove_const_t<T>;
+};
+
+template <class T>
+inline constexpr bool kIsPitched<Pitched<T>> = true;
+
+template <Direct Op>
+inline constexpr auto kUnitBytes = static_cast<int64_t>(sizeof(ChannelOf<ValueOf<Op>>));
 
 template <Direct Op>
 bool has_small_pitches(const Op& op) {
   const Layout& layout = op.contiguous_data().layout();
   const Pitches pitches = layout.pitches();
-  return layout.has_plane_pitch() && pitches.x == layout.channels() && std::in_range<int32_t>(pitches.y) &&
-         std::in_range<int32_t>(pitches.z);
+  return layout.has_plane_pitch() && pitches.x == layout.channels() &&
+         std::in_range<int32_t>(pitches.y * kUnitBytes<Op>) &&
+         std::in_range<int32_t>(pitches.z * kUnitBytes<Op>) && std::in_range<int32_t>(layout.extent().rows());
 }
 
 template <class Simd, Direct Op>
@@ -26,7 +63,8 @@ template <Direct Op>
 Pitched<Pointee<Op>> pitched(const Op& op) {
   const auto& view = op.contiguous_data();
   const Pitches pitches = view.layout().pitches();
-  return {view.data(), static_cast<int32_t>(pitches.y), static_cast<int32_t>(pitches.z), view.extent()};
+  return {view.data(), static_cast<int32_t>(pitches.y * kUnitBytes<Op>),
+          static_cast<int32_t>(pitches.z * kUnitBytes<Op>), view.extent()};
 }
 
 /// Lowering leaves nothing about this operand for the kernel to find out.
@@ -47,6 +85,16 @@ bool can_lower(const Operand& operand) {
   } else {
     return !is_present(operand) ||
            (has_small_pitches(unmarked(operand)) && has_aligned_rows<Simd>(unmarked(operand)));
+  }
+}
+
+/// Whether a lowered operand moves other memory for each row, as a weight does not.
+template <class Operand>
+bool has_rows_of_its_own(const Operand& operand) {
+  if constexpr (kIsPitched<Unmarked<Operand>> && !kIsPerRow<Operand>) {
+    return is_present(operand) && unmarked(operand).row_bytes != 0;
+  } else {
+    return Accesses<Operand>;
   }
 }
 

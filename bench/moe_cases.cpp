@@ -1,0 +1,147 @@
+#include "case_parts.h"
+
+namespace bench {
+namespace {
+
+/// A workload's sizes. Those that it doesn't have are 0.
+struct Layer {
+  int64_t tokens;
+  int64_t width;
+  int experts;
+  int choices;
+
+  explicit Layer(const Workload& workload) {
+    auto sizes = workload.sizes;
+    tokens = sizes["T"];
+    width = sizes["H"];
+    experts = static_cast<int>(sizes["E"]);
+    choices = static_cast<int>(sizes["K"]);
+  }
+
+  [[nodiscard]] int64_t pairs() const { return tokens * choices; }
+  [[nodiscard]] Shared<float> logits() const { return random<float>(tokens * experts, 7); }
+  [[nodiscard]] reference::Routing route(bool renormalize) const {
+    return reference::top_k(to_doubles(*logits()), experts, choices, false, renormalize);
+  }
+
+  lf::FusedTopKArgs topk_args(auto& arena, const Shared<float>& scores, lf::View<float> weights,
+                              bool renormalize) const {
+    return {.logits = arena.input({tokens, experts}, scores),
+            .weights = weights,
+            .ids = arena.template output<int32_t>({tokens, choices}),
+            .top_k = choices,
+            .renormalize = renormalize};
+  }
+
+  lf::MoePermuteNopadArgs permute_args(auto& arena, lf::ConstAnyView hidden, lf::ConstAnyView ids,
+                                       lf::AnyView perm_h) const {
+    return arena.with_scratch(
+        lf::MoePermuteNopadArgs{.hidden = hidden,
+                                .topk_ids = ids,
+                                .num_experts = experts,
+                                .perm_h = perm_h,
+                                .true_offsets = arena.template output<int32_t>({experts}),
+                                .true_sizes = arena.template output<int32_t>({experts}),
+                                .expert_first_token_offset = arena.template output<int64_t>({experts + 1}),
+                                .fwd_idx = arena.template output<int32_t>({pairs()})});
+  }
+};
+
+Shared<int32_t> as_indices(const Values& values) {
+  return share(std::vector<int32_t>(values.begin(), values.end()));
+}
+
+}  // namespace
+
+Case fused_topk_case(const Workload& workload) {
+  const Layer layer(workload);
+  const bool renormalize = workload.option("renormalize") == "ON";
+  if (workload.dtype != lf::DType::f32)
+    throw std::invalid_argument(workload.label() + ": the benchmark's logits are f32");
+  return case_of(workload, [=](auto /*type*/) {
+    const auto logits = layer.logits();
+    const auto prepare = [=](auto& arena) {
+      const auto args = layer.topk_args(
+          arena, logits, arena.template result<float>({layer.tokens, layer.choices}), renormalize);
+      return [args, stream = arena.stream] { lf::fused_topk(stream, args); };
+    };
+    return problem<float>(layer.choices, prepare, [=] { return layer.route(renormalize).weights; });
+  });
+}
+
+Case permute_case(const Workload& workload) {
+  const Layer layer(workload);
+  return case_of(workload, [=]<class T>(T) {
+    const auto hidden = random<T>(layer.tokens * layer.width, 1);
+    const auto ids = as_indices(layer.route(false).ids);
+    const auto prepare = [=](auto& arena) {
+      const auto args = layer.permute_args(arena, arena.input({layer.tokens, layer.width}, hidden),
+                                           arena.input({layer.tokens, layer.choices}, ids),
+                                           arena.template result<T>({layer.pairs(), layer.width}));
+      return [args, stream = arena.stream] { lf::moe_permute_nopad(stream, args); };
+    };
+    return problem<T>(layer.width, prepare, [=] {
+      return reference::permute(to_doubles(*hidden), layer.width, to_doubles(*ids), layer.choices,
+                                layer.experts)
+          .rows;
+    });
+  });
+}
+
+Case unpermute_case(const Workload& workload) {
+  const Layer layer(workload);
+  return case_of(workload, [=]<class T>(T) {
+    const auto rows = random<T>(layer.pairs() * layer.width, 1);
+    const auto weights = random<float>(layer.pairs(), 2);
+    Values order(weights->size());
+    std::iota(order.begin(), order.end(), 0);
+    std::shuffle(order.begin(), order.end(), std::mt19937(3));
+    const auto prepare = [=](auto& arena) {
+      const lf::MoeUnpermuteArgs args{.rows = arena.input({layer.pairs(), layer.width}, rows),
+                                      .fwd_idx = arena.input({layer.pairs()}, as_indices(order)),
+                                      .weights = arena.input({layer.tokens, layer.choices}, weights),
+                                      .out = arena.template result<T>({layer.tokens, layer.width})};
+      return [args, stream = arena.stream] { lf::moe_unpermute(stream, args); };
+    };
+    return problem<T>(layer.width, prepare, [=] {
+      return reference::unpermute(to_doubles(*rows), layer.width, order, to_doubles(*weights), layer.choices);
+    });
+  });
+}
+
+Case routing_case(const Workload& topk, const Workload& permute) {
+  const Layer layer(permute);
+  Workload all = permute;
+  all.op = "topk_permute_unpermute";
+  all.bytes = topk.bytes + 2 * permute.bytes;
+  return case_of(all, [=]<class T>(T) {
+    const auto logits = layer.logits();
+    const auto hidden = random<T>(layer.tokens * layer.width, 1);
+    const auto prepare = [=](auto& arena) {
+      // Renormalised, the output would be the input, whichever experts were chosen.
+      const auto first =
+          layer.topk_args(arena, logits, arena.template output<float>({layer.tokens, layer.choices}), false);
+      const auto second =
+          layer.permute_args(arena, arena.input({layer.tokens, layer.width}, hidden), first.ids,
+                             arena.template output<T>({layer.pairs(), layer.width}));
+      const lf::MoeUnpermuteArgs third{.rows = second.perm_h,
+                                       .fwd_idx = second.fwd_idx,
+                                       .weights = first.weights,
+                                       .out = arena.template result<T>({layer.tokens, layer.width})};
+      return [=, stream = arena.stream] {
+        lf::fused_topk(stream, first);
+        lf::moe_permute_nopad(stream, second);
+        lf::moe_unpermute(stream, third);
+      };
+    };
+    return problem<T>(layer.width, prepare, [=] {
+      const reference::Routing routing = layer.route(false);
+      const auto permuted =
+          reference::permute(to_doubles(*hidden), layer.width, routing.ids, layer.choices, layer.experts);
+      return reference::unpermute(permuted.rows, layer.width, permuted.fwd_idx, routing.weights,
+                                  layer.choices);
+    });
+  });
+}
+
+}  // namespace bench
