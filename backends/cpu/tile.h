@@ -124,8 +124,10 @@ class Tile {
     // Only winners can be an empty row, and their first pack is set even then.
     const int count = std::max(1, packs());
     return {op, count, length_ - (count - 1) * kWidth, [&](int index) {
-if (kPrefetches && index * kWidth % 16 == 0) prefetch(index);  // Once for each cache line of floats.
- return node.at(whole(index)); }};
+              if (kPrefetches && index * kWidth % 16 == 0)
+                prefetch(index);  // Once for each cache line of floats.
+              return node.at(whole(index));
+            }};
   }
 
   Simd simd_;

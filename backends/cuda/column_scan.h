@@ -205,9 +205,9 @@ void launch_column_scan(CudaStream stream, const Extent& extent, const Scratch& 
   const int thread_bits = bits_for(Job::kThreads);
   const int row_bits = bits_for(extent.width / Job::kWidth);
   // Tiles are as tall as they can be while each of their rows is a cache line.
-  const int narrowest = std::min({row_bits, Job::kWidth == 1 ? 5 : 3,
-                                  bits_for(Job::kThreads * Job::kRows / kMinColumnTile),
-                                  bits_for(Job::kThreads / Job::kWidth)});
+  const int narrowest =
+      std::min({row_bits, Job::kWidth == 1 ? 5 : 3, bits_for(Job::kThreads * Job::kRows / kMinColumnTile),
+                bits_for(Job::kThreads / Job::kWidth)});
   const int group_bits = std::min(bits_for(ceil_div(extent.height, Job::kRows)), thread_bits - narrowest);
   const int pack_bits = std::min(row_bits, thread_bits - group_bits);
   const int64_t strips = ceil_div(extent.width, Job::kWidth << pack_bits);

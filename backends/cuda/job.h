@@ -50,8 +50,7 @@ struct Task {
       if (operand.present) prefetch(tile, start, operand.op);
     } else if constexpr (kIsPitched<Operand> && MemoryTraits<Operand>::kReads) {
       // If every row asked for a weight, they would all queue at its few cache lines.
-      const bool is_new =
-          operand.row_bytes != 0 || static_cast<int32_t>(start.y) == 0;
+      const bool is_new = operand.row_bytes != 0 || static_cast<int32_t>(start.y) == 0;
 #pragma unroll
       for (int pack = 0; pack < Tile::kPacks; ++pack) {
         const auto slot = tile.template slot<true>(pack);

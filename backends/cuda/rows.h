@@ -53,8 +53,7 @@ void launch_replay(CudaStream stream, const Extent& extent, const Program& progr
   if (grid.windows > 1 && has_sm90_code<kKernel>(stream)) {
     // Small blocks share an SM, so that one loads while another reduces.
     const auto team = static_cast<uint64_t>(ceil_div(extent.width, kMaxCluster * Tile::kElementsPerThread));
-    grid = grid_for<Tile>(
-        extent, static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(team), 256, kMaxTeam)));
+    grid = grid_for<Tile>(extent, static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(team), 256, kMaxTeam)));
     grid.cluster = static_cast<unsigned>(std::min<int64_t>(grid.windows, kMaxCluster));
   }
   const auto job = make_job<kFusion, Tile>(grid, program, operands...);
@@ -76,7 +75,8 @@ void run_wide_rows(CudaStream stream, const Extent& extent, const Program& progr
       using Largest = Tile<Packing, kMaxPacks, TeamSize::kWholeWarps, kProved>;
       return launch_replay<TF::ENABLED, Largest>(stream, extent, program, lowered(operands)...);
     }
-    with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kAny>(packs_for_whole_rows(row_packs, extent.rows(), lowered(operands)...), launch_with);
+    with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kAny>(
+        packs_for_whole_rows(row_packs, extent.rows(), lowered(operands)...), launch_with);
   } else if constexpr (kind_of<Program>() == RowKind::kSelecting) {
     with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kOneWarp>(
         static_cast<int>(ceil_div(row_packs, kWarpSize)), launch_with);

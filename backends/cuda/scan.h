@@ -28,8 +28,9 @@ void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch
   constexpr int kTiledTeam = 256;
   static_assert(kTiledTeam >= Link::kMinThreads);
 
-  static_assert(kTiledTeam * kGeneralElements >= kMinScanTile && kMaxTeam * kGeneralElements >= kMaxUntiledScan,
-                "scan_scratch_bytes() counts on these");
+  static_assert(
+      kTiledTeam * kGeneralElements >= kMinScanTile && kMaxTeam * kGeneralElements >= kMaxUntiledScan,
+      "scan_scratch_bytes() counts on these");
   const bool tiled = extent.width > kMaxTeam * Tile::kElementsPerThread;
   const Grid grid = grid_for<Tile>(extent, tiled ? kTiledTeam : kMaxTeam);
   Cell* const cells =
@@ -52,8 +53,9 @@ void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, c
       if constexpr (sizeof(T) <= 4) {
         constexpr int kMaxPacks = kMaxElementsPerThread / Packing::kWidth;
         // A tile idles while it looks back, so long rows get the largest.
-        const int packs =
-            extent.width > kMaxWindow ? kMaxPacks : packs_for_whole_rows(extent.width / Packing::kWidth, extent.rows(), lowered(steps)...);
+        const int packs = extent.width > kMaxWindow ? kMaxPacks
+                                                    : packs_for_whole_rows(extent.width / Packing::kWidth,
+                                                                           extent.rows(), lowered(steps)...);
         const auto launch_with = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
           launch_scan<kFusion, Tile, false, T>(stream, extent, scratch, false, lowered(steps)...);
         };

@@ -122,9 +122,10 @@ class Team {
   [[nodiscard]] LF_DEVICE T root(const Op& op, const std::array<T, kPacks>& nodes) {
     const T own = warp_root(op, nodes);
     if (warps() == 1) return own;
-    // With few warps, part of a warp is enough, and takes fewer shuffles.
-    const int lanes = warps() <= 4 ? 4 : warps() <= 8 ? 8 : warps() <= 16 ? 16 : kWarpSize;
-    return Warp{lanes}.root(op, share(op, own, lanes));
+    const Words<T>* const all = share(op, own);
+    // A few nodes are read sooner than they are shuffled.
+    if (warps() <= 8) return node_of<8>(op, [&](int warp) { return from_words<T>(all[warp]); });
+    return Warp{}.root(op, from_words<T>(all[warp_.lane()]));
   }
 
   /// Replaces each node by its exclusive prefix.
@@ -139,7 +140,7 @@ class Team {
     const auto run = [&](int pack) { return runs[pack]; };
     T before = op.identity();
     if (warps() > 1) {
-      const T swept = Warp{}.sweep_up(op, share(op, node_of<kPacks>(op, run)));
+      const T swept = Warp{}.sweep_up(op, from_words<T>(share(op, node_of<kPacks>(op, run))[warp_.lane()]));
       before = Warp{}.prefix(op, link.carry(op, Warp{}.from_lane(swept, warps() - 1)), swept, warp_index());
     }
     prefixes_of<kPacks>(op, before, run, [&](int pack, const T& before_run) {
@@ -177,15 +178,17 @@ class Team {
     return kSize == TeamSize::kOneWarp ? 0 : static_cast<int>(threadIdx.x / kWarpSize);
   }
 
-  /// Gives lane i of every `lanes` the node of warp i. Two buffers take turns, which saves a second barrier.
+  /// Gives each warp's node, and then identities up to 32. Two buffers take turns, which saves a second
+  /// barrier.
   template <class Op, class T>
-  LF_DEVICE T share(const Op& op, const T& node, int lanes = kWarpSize) {
-    __shared__ Words<T> shared[2][kWarpSize];
+  LF_DEVICE const Words<T>* share(const Op& op, const T& node) {
+    alignas(16) __shared__ Words<T> shared[2][kWarpSize];
     turn_ ^= 1;
     if (warp_.lane() == 0) shared[turn_][warp_index()] = to_words(node);
+    if (threadIdx.x >= warps() && threadIdx.x < kWarpSize)
+      shared[turn_][threadIdx.x] = to_words(op.identity());
     __syncthreads();
-    const int source = warp_.lane() & (lanes - 1);
-    return source < warps() ? from_words<T>(shared[turn_][source]) : op.identity();
+    return shared[turn_];
   }
 
   Warp warp_;

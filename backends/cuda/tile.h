@@ -39,7 +39,8 @@ class Tile {
   static constexpr int kElementsPerThread = kLanes * kPacks;
   static constexpr TeamSize kSize = kTeamSize;
 
-  LF_DEVICE explicit Tile(int length, bool from_end = false) : length_(length), left_(length - team_.place(0) * kLanes), from_end_(from_end) {
+  LF_DEVICE explicit Tile(int length, bool from_end = false)
+      : length_(length), left_(length - team_.place(0) * kLanes), from_end_(from_end) {
     asm("" : "+r"(left_));  // Or nvcc holds each pack's column in a register, to compare it with the length.
   }
 
@@ -115,8 +116,10 @@ class Tile {
     const int width = kWhole ? kLanes : ::min(kLanes, length_ - ahead);
     const int x = from_end_ ? length_ - ahead - width : ahead;
     // A sampler reads even for a pack that doesn't exist.
-    return {
-        {}, pack, kProved == Proved::kAllWide || !from_end_ ? x : ::max(0, x), (team_.place(pack) - team_.place(0)) * kLanes >= left_ ? 0 : width};
+    return {{},
+            pack,
+            kProved == Proved::kAllWide || !from_end_ ? x : ::max(0, x),
+            (team_.place(pack) - team_.place(0)) * kLanes >= left_ ? 0 : width};
   }
 
  private:

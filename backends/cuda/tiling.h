@@ -79,9 +79,9 @@ void with_wide_tile(int packs, const Launch& launch) {
   launch(std::type_identity<Tile<Packing, kPacks, kTeam, kProved>>{});
 }
 
-/// Packs a thread, for rows that one team holds whole: two while 256 threads suffice, then four, and more only if
-/// the row would not fit otherwise. Each thread pays for its addresses and shuffles, so one is slower; and where
-/// many rows each move little, 128 threads are the better limit.
+/// Packs a thread, for rows that one team holds whole: two while 256 threads suffice, then four, and more
+/// only if the row would not fit otherwise. Each thread pays for its addresses and shuffles, so one is
+/// slower; and where many rows each move little, 128 threads are the better limit.
 template <class... Lowered>
 int packs_for_whole_rows(int64_t row_packs, int64_t rows, const Lowered&... operands) {
   if (row_packs <= kWarpSize) return 1;

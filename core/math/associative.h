@@ -48,7 +48,8 @@ struct Product {
     const V product = detail::wrapping<T>(detail::Times{}, a, b);
     if constexpr (std::same_as<detail::ChannelOf<T>, float>) {
       if constexpr (detail::Vector<V>) {
-        if (!lanewise_any(lanefuse::is_nan(product))) [[likely]] return product;
+        if (!lanewise_any(lanefuse::is_nan(product))) [[likely]]
+          return product;
       }
       const auto from_numbers = !(lanefuse::is_nan(a) || lanefuse::is_nan(b));
       return lanefuse::select(lanefuse::is_nan(product) && from_numbers, 0.0F, product);

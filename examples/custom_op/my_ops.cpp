@@ -31,3 +31,30 @@ struct Softmax {
 void softmax(lf::Stream stream, lf::View<const lf::bf16> x, float temperature, lf::View<lf::bf16> y) {
   lf::execute_rows(stream, Softmax{temperature}, lf::PerThreadRead{x}, lf::PerThreadWrite{y});
 }
+
+/// A pair (a, b) stands for the step h -> a * h + b. Doing one step and then another is associative.
+struct ThenStep {
+  [[nodiscard]] static LF_FN Step identity() { return {1.0F, 0.0F}; }
+
+  template <class V>
+  [[nodiscard]] LF_FN lf::Pixel<V, 2> exec(lf::Pixel<V, 2> first, lf::Pixel<V, 2> then) const {
+    return {then[0] * first[0], lf::fma(then[0], first[1], then[1])};
+  }
+};
+
+struct MakeStep {
+  [[nodiscard]] static LF_FN auto exec(auto a, auto b) { return lf::Pixel{a, b}; }
+};
+
+struct FromZero {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(lf::Pixel<V, 2> steps) const {
+    return steps[1];
+  }
+};
+
+void recur(lf::Stream stream, lf::Scratch scratch, lf::View<const float> a, lf::View<const float> b,
+           lf::View<float> h) {
+  lf::execute_column_scan(stream, scratch, lf::PerThreadRead{a}, lf::PerThreadRead{b}, MakeStep{},
+                          lf::Scan{ThenStep{}}, FromZero{}, lf::PerThreadWrite{h});
+}

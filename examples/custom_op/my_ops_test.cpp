@@ -38,6 +38,23 @@ void test_softmax(Backend backend, int64_t length) {
   });
 }
 
+void test_recurrence(Backend backend, int64_t time, int64_t channels) {
+  const lf::Dims shape{1, time, channels};
+  const auto decays = lf::testing::random_values<float>(time * channels, 1, 1.0F);
+  const auto inputs = lf::testing::random_values<float>(time * channels, 2);
+  auto exact = lf::testing::to_doubles(inputs);
+  for (int64_t i = channels; i < time * channels; ++i) exact[i] += decays[i] * exact[i - channels];
+
+  lf::testing::compare(backend, [&](Trial& trial) {
+    const auto a = trial.input(shape, decays);
+    const auto b = trial.input(shape, inputs);
+    const auto h = trial.output<float>(shape);
+    const auto scratch = trial.scratch(lf::column_scan_scratch_bytes<Step>(a.extent()));
+    trial.run([&](auto stream) { recur(stream, scratch, a, b, h); });
+    trial.expect_close(h, exact);
+  });
+}
+
 int main(int argc, char** argv) try {
   const Backend backend = argc > 1 && std::string_view(argv[1]) == "cuda" ? Backend::kCuda : Backend::kCpu;
   if (const auto reason = lf::testing::reason_to_skip(backend)) {
@@ -48,6 +65,7 @@ int main(int argc, char** argv) try {
     test_leaky_relu(backend, length);
     test_softmax(backend, length);
   }
+  for (const int64_t channels : {7, 256}) test_recurrence(backend, 3000, channels);
   std::cout << "passed\n";
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

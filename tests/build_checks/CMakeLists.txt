@@ -58,15 +58,16 @@ endif()
 
 # Both ways to use the library from another project.
 function(add_example_test name project install_from)
-  list(APPEND ARGN "-G${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE}")
+  list(APPEND ARGN "-G${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}")
   list(JOIN ARGN "$<SEMICOLON>" options)
   add_script_test(Example.${name} use_example "-DPROJECT=${project}" "-DINSTALL_FROM=${install_from}"
                   "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${name}" "-DOPTIONS=${options}")
   set_tests_properties(Example.${name} PROPERTIES PROCESSORS 2)
 endfunction()
 
-add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT_BINARY_DIR}")
-# This one builds the library again, so it takes one backend: the quicker, if there are two.
+add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT_BINARY_DIR}"
+                 "-DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE}")
+# This one builds the library again, so it doesn't optimise, and takes one backend: the quicker, if there are two.
 add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" ""
                  "-DLANEFUSE_BACKEND=$<IF:$<BOOL:${lanefuse_HAS_CPU}>,cpu,cuda>"
                  "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}")

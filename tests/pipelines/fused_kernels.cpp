@@ -49,10 +49,12 @@ void Fused<Stream>::centre(Stream stream, lf::TF fusion, const Ins<Bytes<2>>& pl
 
 template <class Stream>
 void Fused<Stream>::crop_and_sum(Stream stream, lf::TF fusion, lf::Scratch scratch, In<float> x, lf::Box box,
-                                 Out<float> crop, Out<float> sums) {
+                                 bool columns, bool reverse, Out<float> crop, Out<float> sums) {
+  const auto steps = lf::chain(lf::CircularTensorRead{x, 1}, lf::Crop{box}, PerThreadWrite{crop},
+                               lf::Scan{lf::Sum<float>{}, false, reverse}, PerThreadWrite{sums});
   with_fusion(fusion, [&](auto constant) {
-    lf::execute_scan<constant.value>(stream, scratch, lf::CircularTensorRead{x, 1}, lf::Crop{box},
-                                     PerThreadWrite{crop}, lf::Scan{lf::Sum<float>{}}, PerThreadWrite{sums});
+    columns ? lf::execute_column_scan<constant.value>(stream, scratch, steps)
+            : lf::execute_scan<constant.value>(stream, scratch, steps);
   });
 }
 

@@ -71,19 +71,28 @@ LANEFUSE_TEST(Rows, ReduceABatchOfPixelsIntoPlanes) {
   }
 }
 
+void check_crop_and_sum(Backend backend, lf::Box box, bool columns, bool reverse) {
+  compare(backend, [&](Trial& trial) {
+    const auto x = random_input<float>(trial, {2, box.height + 2, box.width + 8});
+    const auto crop = trial.output<float>({2, box.height, box.width});
+    const auto sums = trial.output<float>(crop.shape());
+    const auto scratch = trial.scratch(
+        (columns ? lf::column_scan_scratch_bytes<float> : lf::scan_scratch_bytes<float>)(crop.extent()));
+    RUN(trial, Fused<S>::crop_and_sum, scratch, x, box, columns, reverse, crop, sums);
+    const auto source = x.flip(0).slice(1, box.y, box.y + box.height).slice(2, box.x, box.x + box.width);
+    trial.expect_equal(crop, doubles_of(trial, source));
+    const int dim = columns ? 1 : 2;
+    trial.expect_close(sums.transpose(dim, 2), reference::scan(doubles_of(trial, source.transpose(dim, 2)),
+                                                               crop.shape()[dim], {.reverse = reverse}));
+  });
+}
+
 LANEFUSE_TEST(Scan, ReadsACropAndWritesInMidChain) {
-  for (const lf::Box box : {lf::Box{3, 1, 5, 2}, {4, 0, 528, 3}, {1, 2, 9000, 1}, {8, 1, 300'000, 1}}) {
-    compare(backend, [&](Trial& trial) {
-      const auto x = random_input<float>(trial, {2, 3, box.width + 8});
-      const auto crop = trial.output<float>({2, box.height, box.width});
-      const auto sums = trial.output<float>(crop.shape());
-      RUN(trial, Fused<S>::crop_and_sum, trial.scratch(lf::scan_scratch_bytes<float>(crop.extent())), x, box,
-          crop, sums);
-      const Values exact =
-          doubles_of(trial, x.flip(0).slice(1, box.y, box.y + box.height).slice(2, box.x, box.x + box.width));
-      trial.expect_equal(crop, exact);
-      trial.expect_close(sums, reference::scan(exact, box.width));
-    });
+  for (const bool reverse : {false, true}) {
+    for (const lf::Box box : {lf::Box{3, 1, 5, 2}, {4, 0, 528, 3}, {1, 2, 9000, 1}, {8, 1, 300'000, 1}})
+      check_crop_and_sum(backend, box, false, reverse);
+    for (const lf::Box box : {lf::Box{3, 1, 5, 2}, {4, 0, 40, 3000}})
+      check_crop_and_sum(backend, box, true, reverse);
   }
 }
 

@@ -130,5 +130,5 @@ struct Fused {
   static void centre(Stream stream, lf::TF fusion, const Ins<Bytes<2>>& planes, Out<float> planar);
   /// Writes the crop of a turned tensor, and its running sums.
   static void crop_and_sum(Stream stream, lf::TF fusion, lf::Scratch scratch, In<float> x, lf::Box box,
-                           Out<float> crop, Out<float> sums);
+                           bool columns, bool reverse, Out<float> crop, Out<float> sums);
 };
