@@ -49,7 +49,13 @@ class VectorLevel {
 
   template <class Link>
   LF_FN void turn_into_prefixes(Link& link) {
-    if constexpr (kCapacity > 1) {
+    if constexpr (kCapacity > 1 && kCapacity < kLanes) {
+      // A whole vector would pad a full window with identities, which could change the sign of a zero.
+      if (count_ > 1) {
+        const T node = node_of<kCapacity>(op_, [&](int index) { return values_[index]; });
+        return VectorSimd::prefixes(op_, link.carry(op_, node), pack(0)).store(values_.data());
+      }
+    } else if constexpr (kCapacity > 1) {
       if (count_ > 1) {
         Above firsts = above();
         firsts.turn_into_prefixes(link);

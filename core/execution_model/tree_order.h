@@ -74,8 +74,11 @@ class NodeStack {
 
   template <class Op>
   [[nodiscard]] LF_FN CombinedBy<Op> root(const Op& op, int64_t count) const {
-    CombinedBy<Op> node = op.identity();
-    for (size_t level = 0; count >> level != 0; ++level) {
+    if (count == 0) return op.identity();
+    size_t level = 0;
+    while ((count >> level & 1) == 0) ++level;
+    CombinedBy<Op> node = at<Op>(level);  // Not joined to an identity, which could change the sign of a zero.
+    while (count >> ++level != 0) {
       if ((count >> level & 1) != 0) node = op.exec(at<Op>(level), node);
     }
     return node;

@@ -32,7 +32,8 @@ void softmax(lf::Stream stream, lf::View<const lf::bf16> x, float temperature, l
   lf::execute_rows(stream, Softmax{temperature}, lf::PerThreadRead{x}, lf::PerThreadWrite{y});
 }
 
-/// A pair (a, b) stands for the step h -> a * h + b. Doing one step and then another is associative.
+/// A pair (a, b) stands for the step h -> a * h + b. Doing one step and then another is associative. With
+/// |a| <= 1, no product of steps overflows.
 struct ThenStep {
   [[nodiscard]] static LF_FN Step identity() { return {1.0F, 0.0F}; }
 

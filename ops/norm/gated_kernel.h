@@ -32,6 +32,10 @@ struct GatedKernels {
                                 PerThreadRead{x.slice(-1, half, 2 * half)}, Gated<Activation>{}, Cast<T>{},
                                 write_as<T>(args.out));
   }
+
+ private:
+  friend Op;
+  GatedKernels() = default;
 };
 
 template <>

@@ -68,6 +68,10 @@ struct LayerNormKernels {
                                                   parameter(call.bias), parameter(call.gate),
                                                   write_as<T>(call.y), write_if_given<T>(call.residual_out));
   }
+
+ private:
+  friend Op;
+  LayerNormKernels() = default;
 };
 
 /// Gives the Ada operands x's shape, in as few dimensions as they allow: the wide kernels take three.

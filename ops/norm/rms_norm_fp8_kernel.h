@@ -53,7 +53,8 @@ struct Definition<RmsNormFp8Args> {
     // Rows of length 0 are not visited, but have scales.
     if (args.x.extent().width == 0)
       return execute_operations<TF::DISABLED>(stream, Ones{scales.view.extent()}, scales);
-    execute_rows<kFusion>(stream, RmsNormFp8{args.eps}, read_as<T>(args.x), read_if_given<T>(args.residual),
+    const float eps = std::max(args.eps, 0x1p-149F);  // With 0, a row of zeros would become NaN.
+    execute_rows<kFusion>(stream, RmsNormFp8{eps}, read_as<T>(args.x), read_if_given<T>(args.residual),
                           read_as<Weight>(args.weight), write_as<e4m3>(args.values), PerRow{scales},
                           write_if_given<T>(args.residual_out));
   }

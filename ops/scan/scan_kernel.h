@@ -69,6 +69,9 @@ struct ScanKernels {
   }
 
  private:
+  friend Op;
+  ScanKernels() = default;
+
   template <ScanAxis kAxis, class T>
   static auto flag_read(const View<T>& flags, const Extent& extent) {
     if constexpr (kAxis == ScanAxis::kX) {

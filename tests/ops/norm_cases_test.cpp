@@ -195,7 +195,12 @@ LANEFUSE_TEST(NormCases, Fp8OfZerosAndOfTinyRows) {
         const auto codes = trial.output<lf::e4m3>({2, length});
         const auto scales = trial.output<float>({2});
         run_op(trial, lf::RmsNormFp8Args{trial.input({2, length}, as<float>(x)),
-                                         row_of<float>(trial, Values(length, weight)), codes, scales});
+                                         row_of<float>(trial, Values(length, weight)),
+                                         codes,
+                                         scales,
+                                         {},
+                                         {},
+                                         0});
         trial.expect_close(scales.slice(0, 1, 2), {exact_scales[1]});
         trial.expect_equal(scales.slice(0, 0, 1), {exact_scales[0]});
         trial.expect_equal(codes.transpose(0, 1), repeated({0, code}, 2 * length));

@@ -176,6 +176,23 @@ LANEFUSE_TEST(Scans, AZeroOutlastsOverflow) {
   }
 }
 
+LANEFUSE_TEST(Scans, ASegmentOfNegativeZerosStaysNegative) {
+  constexpr int64_t kLength = 300'000;
+  std::vector<int32_t> ids(kLength, 1);
+  ids[0] = 0;
+  for (const int64_t width : {1, 4}) {
+    compare(backend, [&](Trial& trial) {
+      const auto out = trial.output<float>({kLength, width});
+      run_op(trial, lf::CumsumArgs{.x = trial.input(out.shape(), std::vector<float>(kLength * width, -0.0F)),
+                                   .out = out,
+                                   .dim = 0,
+                                   .segment_ids = trial.input({kLength}, ids)});
+      EXPECT_TRUE(std::ranges::all_of(trial.values(out.slice(0, 1, kLength)),
+                                      [](float sum) { return sum == 0 && std::signbit(sum); }));
+    });
+  }
+}
+
 LANEFUSE_TEST(Scans, NothingLeaksIntoTheNextSegment) {
   compare(backend, [&](Trial& trial) {
     const auto x = trial.input({6}, as<float>({reference::kNan, 2, reference::kInfinity, -0.0, 5, 6}));
