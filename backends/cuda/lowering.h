@@ -22,10 +22,10 @@ struct Pitched {
  private:
   /// One instruction, where nvcc would take five.
   static LF_DEVICE T* stepped(T* from, int64_t steps, int32_t bytes) {
-    T* to = nullptr;
+    void* to = nullptr;  // As a T*, the next lines break nvcc 13.0.
     asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(to) : "r"(static_cast<int32_t>(steps)), "r"(bytes), "l"(from));
     __builtin_assume(__isGlobal(to));
-    return to;
+    return static_cast<T*>(to);
   }
 };
 
