@@ -15,7 +15,9 @@ class Cluster {
   LF_DEVICE Cluster(Inner inner, unsigned blocks) : inner_(inner), blocks_(blocks) {
 #if __CUDA_ARCH__ >= 900
     if (blocks == 1) return;
-    if (threadIdx.x < kCells) cells()[threadIdx.x] = 0;
+    if (threadIdx.x < 2)
+      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&inbox(threadIdx.x).barrier))
+                   : "memory");
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 #endif
   }
@@ -29,20 +31,21 @@ class Cluster {
   }
 
  private:
-  static constexpr int kMaxWords = 4;
-  static constexpr int kCells = 2 * kMaxWords * kMaxCluster;
+  /// Each block's node, and a barrier that counts their bytes. One for the whole cluster would also wait for
+  /// the program's stores.
+  struct Inbox {
+    uint64_t barrier;
+    uint32_t words[4][kMaxCluster];
+  };
 
-  /// Each holds a word of a node and the turn that it belongs to. A barrier in their place would also wait
-  /// for the program's stores.
-  static LF_DEVICE uint64_t* cells() {
-    __shared__ uint64_t shared[kCells];
-    return shared;
+  /// Two take turns, since a block can be one reduction ahead of another.
+  static LF_DEVICE Inbox& inbox(unsigned turn) {
+    __shared__ Inbox both[2];
+    return both[turn % 2];
   }
 
-  /// Two sets take turns, since a block can be one reduction ahead of another.
-  [[nodiscard]] LF_DEVICE unsigned address(size_t word, unsigned block) const {
-    return static_cast<unsigned>(
-        __cvta_generic_to_shared(cells() + (turn_ % 2 * kMaxWords + word) * kMaxCluster + block));
+  static LF_DEVICE unsigned shared_address(const void* local) {
+    return static_cast<unsigned>(__cvta_generic_to_shared(local));
   }
 
   /// A block hears from all others before it goes on, so none ends while a write to it is under way.
@@ -50,16 +53,18 @@ class Cluster {
   LF_DEVICE T root(const Op& op, const T& node) {
 #if __CUDA_ARCH__ >= 900
     if (blocks_ > 1) {
-      ++turn_;
+      Inbox& box = inbox(turn_);
       Words<T> words = to_words(node);
+#pragma unroll
+      for (size_t i = 0; i < words.size(); ++i) {
+        if (threadIdx.x < blocks_)
+          send(words[i], threadIdx.x, box.words[i][__clusterRelativeBlockRank()], box.barrier);
+      }
+      await_bytes(box.barrier, blocks_ * sizeof(words), turn_++ / 2 % 2);
       const unsigned sender = threadIdx.x % kMaxCluster;
 #pragma unroll
       for (size_t i = 0; i < words.size(); ++i) {
-        if (threadIdx.x < blocks_) send(address(i, __clusterRelativeBlockRank()), threadIdx.x, words[i]);
-      }
-#pragma unroll
-      for (size_t i = 0; i < words.size(); ++i) {
-        if (sender < blocks_) words[i] = receive(address(i, sender));
+        if (sender < blocks_) words[i] = box.words[i][sender];
       }
       return Warp{kMaxCluster}.root(op, sender < blocks_ ? from_words<T>(words) : op.identity());
     }
@@ -67,19 +72,27 @@ class Cluster {
     return node;
   }
 
-  LF_DEVICE void send(unsigned cell, unsigned block, uint32_t word) const {
+  /// To another block's copies of `cell` and `barrier`.
+  static LF_DEVICE void send(uint32_t word, unsigned block, const uint32_t& cell, const uint64_t& barrier) {
     asm volatile(
-        "{ .reg .b32 to; mapa.shared::cluster.u32 to, %0, %1; st.relaxed.cluster.shared::cluster.b64 [to], "
-        "%2; }" ::"r"(cell),
-        "r"(block), "l"(uint64_t{turn_} << 32 | word)
+        "{ .reg .b32 to, count; mapa.shared::cluster.u32 to, %2, %1; mapa.shared::cluster.u32 count, %3, %1;"
+        "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %0, [count]; }" ::"r"(word),
+        "r"(block), "r"(shared_address(&cell)), "r"(shared_address(&barrier))
         : "memory");
   }
 
-  [[nodiscard]] LF_DEVICE uint32_t receive(unsigned cell) const {
-    uint64_t seen = 0;
-    while (seen >> 32 != turn_)
-      asm volatile("ld.relaxed.cluster.shared::cta.b64 %0, [%1];" : "=l"(seen) : "r"(cell) : "memory");
-    return static_cast<uint32_t>(seen);
+  static LF_DEVICE void await_bytes(const uint64_t& barrier, unsigned bytes, unsigned parity) {
+    const unsigned address = shared_address(&barrier);
+    if (threadIdx.x == 0)
+      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                   : "memory");
+    for (unsigned done = 0; done == 0;) {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+          : "=r"(done)
+          : "r"(address), "r"(parity)
+          : "memory");
+    }
   }
 
   Inner inner_;

@@ -10,8 +10,9 @@ foreach(file IN LISTS files)
   list(JOIN words " " text)
   string(REPLACE ".entry " ";" entries "${text}")
   list(FILTER entries INCLUDE REGEX "^[^ ]*(window|replay|scan)_kernel")
-  # These go element by element by design: mixed dtypes of parameters, segment flags, and misaligned columns.
-  list(FILTER entries EXCLUDE REGEX "^[^ ]*(WideningRead|BoundaryRead|PackTileI[A-Za-z0-9_]*SimdILi1E)")
+  # These go element by element by design: mixed dtypes of parameters, segment flags, the scales of empty rows,
+  # and misaligned columns.
+  list(FILTER entries EXCLUDE REGEX "^[^ ]*(WideningRead|BoundaryRead|4Ones|PackTileI[A-Za-z0-9_]*SimdILi1E)")
   foreach(entry IN LISTS entries)
     math(EXPR kernels "${kernels} + 1")
     string(REGEX REPLACE "(ld|st)\\.global${wide}" "" narrow "${entry}")
