@@ -201,7 +201,7 @@ def main() -> int:
     parser.add_argument("--write-docs", action="store_true", help="update the table too")
     arguments = parser.parse_args()
     found = list(problems(arguments.root, arguments.write_docs))
-    print("\n".join(found) or "The manifest agrees with the code.")
+    print("\n".join(found) or "The manifest agrees with the code.", file=sys.stderr)
     return 1 if found else 0
 
 

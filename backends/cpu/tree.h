@@ -93,7 +93,7 @@ class ScalarLevel {
   }
 
   [[nodiscard]] T root() const {
-    NodeStack<T> nodes;
+    NodeStack<T> nodes{};
     for (int i = 0; i < count_; ++i) nodes.push(op_, i, values_[i]);
     return nodes.root(op_, count_);
   }

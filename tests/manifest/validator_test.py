@@ -26,8 +26,9 @@ class Validator(unittest.TestCase):
 
     def expect_failure(self, message):
         result = self.run_validator()
-        self.assertEqual((result.returncode, result.stderr), (1, ""))
-        self.assertIn(message, result.stdout)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn(message, result.stderr)
+        self.assertNotIn("Traceback", result.stderr)
 
     def expect_each_to_fail(self, *changes):
         for name, old, new, message in changes:
