@@ -96,11 +96,21 @@ struct Exp {
   }
 };
 
+/// n / d for d from 1 to 2. A GPU's own division holds a branch, which keeps a thread's elements from
+/// overlapping.
+template <class V>
+LF_FN V divide_by_1_to_2(V n, V d) {
+  const V guess = polynomial(d, -128.0F / 577, 768.0F / 577, -1696.0F / 577, 1632.0F / 577);
+  const V inverse = lanefuse::fma(lanefuse::fma(-d, guess, 1.0F), guess, guess);
+  const V quotient = n * inverse;
+  return lanefuse::fma(lanefuse::fma(-d, quotient, n), inverse, quotient);
+}
+
 struct Sigmoid {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     const V decay = Exp{}.exec(-Abs{}.exec(x));
-    return lanefuse::select(x < 0.0F, decay, 1.0F) / (1.0F + decay);
+    return divide_by_1_to_2<V>(lanefuse::select(x < 0.0F, decay, 1.0F), 1.0F + decay);
   }
 };
 
