@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <lanefuse/core/data/dtype.h>
 #include <lanefuse/core/data/view.h>
 #include <lanefuse/core/error.h>
@@ -52,23 +54,31 @@ class ErasedView {
 
   // For the library's own use.
   [[nodiscard]] const Layout& layout() const { return layout_; }
-  [[nodiscard]] Layout& layout() { return layout_; }
 
  private:
+  template <class Any>
+  friend void set_layout(ErasedView<Any>& view, const Layout& layout);
+
   Void* data_ = nullptr;
   DType dtype_ = DType::f32;
   Layout layout_;
   Device device_;
 };
 
+template <class Any>
+void set_layout(ErasedView<Any>& view, const Layout& layout) {
+  view.layout_ = layout;
+}
+
 /// Joins neighbours among the dimensions from `first` up to `last`, wherever all the views that are given
 /// allow it. They have one shape.
 template <class... Views>
 void merge_dims(int first, int last, Views&... views) {
   for (int dim = last - 2; dim >= first; --dim) {
-    if (((!views.is_given() || views.layout().merged(dim)) && ...))
-      ((views.is_given() ? void(views.layout() = views.layout().merged(dim).value_or(Layout())) : void()),
-       ...);
+    const std::array merged{(views.is_given() ? views.layout().merged(dim) : views.layout())...};
+    auto next = merged.begin();
+    if (std::ranges::all_of(merged, &std::optional<Layout>::has_value))
+      (set_layout(views, (next++)->value_or(Layout())), ...);
   }
 }
 

@@ -12,7 +12,7 @@ namespace lanefuse::detail {
 /// A view of x's shape with the scanned dimension where the pattern expects it.
 template <ScanAxis kAxis, class Void>
 ErasedView<Void> arranged(ErasedView<Void> view, int dim) {
-  view.layout() = view.layout().transposed(dim, kAxis == ScanAxis::kX ? -1 : -2);
+  set_layout(view, view.layout().transposed(dim, kAxis == ScanAxis::kX ? -1 : -2));
   return view;
 }
 
