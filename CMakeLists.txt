@@ -21,7 +21,7 @@ include(cmake/LanefuseKernels.cmake)
 include(cmake/ShippedOps.cmake)
 
 # Headers are <lanefuse/...> in the build tree too.
-set(public_headers core backends ops kernel.h)
+set(public_headers core backends ops kernel.h gemm_kernel.h)
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include/lanefuse")
 foreach(entry IN LISTS public_headers)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${entry}" "${PROJECT_BINARY_DIR}/include/lanefuse/${entry}" SYMBOLIC)
@@ -45,17 +45,30 @@ target_include_directories(lanefuse_base PUBLIC
 target_compile_definitions(lanefuse_base PUBLIC
   LANEFUSE_HAS_CPU=$<BOOL:${lanefuse_HAS_CPU}> LANEFUSE_HAS_CUDA=$<BOOL:${lanefuse_HAS_CUDA}>)
 
+# Links, so that the rest of a library's prefix stays off the include path.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/third_party")
+target_include_directories(lanefuse_base SYSTEM PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/third_party>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/lanefuse/third_party>")
+macro(lanefuse_add_third_party directory)
+  get_filename_component(name "${directory}" NAME)
+  file(CREATE_LINK "${directory}" "${PROJECT_BINARY_DIR}/third_party/${name}" SYMBOLIC)
+  list(APPEND third_party_headers "${directory}")
+endmacro()
+
 if(lanefuse_HAS_CPU)
   lanefuse_find_openmp()
   lanefuse_find_highway(highway_include_dir)
   target_sources(lanefuse_base PRIVATE backends/cpu/threads.cpp)
   target_link_libraries(lanefuse_base PRIVATE OpenMP::OpenMP_CXX)
-  # A link, so that the rest of Highway's prefix stays off the include path.
-  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/third_party")
-  file(CREATE_LINK "${highway_include_dir}/hwy" "${PROJECT_BINARY_DIR}/third_party/hwy" SYMBOLIC)
-  target_include_directories(lanefuse_base SYSTEM PUBLIC
-    "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/third_party>"
-    "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/lanefuse/third_party>")
+  lanefuse_add_third_party("${highway_include_dir}/hwy")
+  lanefuse_find_onednn()
+  if(lanefuse_HAS_ONEDNN)
+    target_sources(lanefuse_base PRIVATE backends/cpu/gemm/amx_onednn.cpp)
+    target_link_libraries(lanefuse_base PRIVATE DNNL::dnnl)
+  else()
+    target_sources(lanefuse_base PRIVATE backends/cpu/gemm/amx_absent.cpp)
+  endif()
   if(NOT LANEFUSE_PORTABLE)
     _lanefuse_add_cpu_kernel(lanefuse_base "${PROJECT_SOURCE_DIR}/backends/cpu/isa_native.cpp" "${LANEFUSE_CPU_ARCH}")
   endif()
@@ -64,9 +77,16 @@ if(lanefuse_HAS_CUDA)
   find_package(CUDAToolkit 12.1 REQUIRED)  # The first with 32 KB of kernel parameters.
   target_sources(lanefuse_base PRIVATE backends/cuda/runtime.cpp)
   target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
+  lanefuse_find_cutlass(cutlass_include_dir)
+  lanefuse_add_third_party("${cutlass_include_dir}/cute")
+  lanefuse_add_third_party("${cutlass_include_dir}/cutlass")
 endif()
 
 lanefuse_add_shipped_library()
+lanefuse_add_shipped_ops(moe/experts WITH_GEMM
+  moe_grouped_gemm MoeGroupedGemmArgs
+  fused_experts    FusedExpertsArgs
+  fused_moe        FusedMoeArgs)
 lanefuse_add_shipped_ops(scan/scan cumsum CumsumArgs cumprod CumprodArgs)
 lanefuse_add_shipped_ops(norm/layer_norm
   layer_norm           LayerNormArgs

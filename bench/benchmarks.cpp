@@ -56,9 +56,11 @@ void measure(benchmark::State& state, const std::string& name, const Case& one, 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
+  const std::vector<bench::Case> cases = bench::all_cases();
   for (const bench::BuiltStream stream : bench::available_streams()) {
     benchmark::AddCustomContext(bench::backend_name(stream), bench::hardware_name(stream));
-    for (const bench::Case& one : bench::all_cases()) {
+    for (const bench::Case& one : cases) {
+      if (one.gpu_only && bench::backend_name(stream) == "cpu") continue;
       const std::string name = one.name + "/" + bench::backend_name(stream);
       benchmark::RegisterBenchmark(name.c_str(), [=](benchmark::State& state) {
         bench::measure(state, name, one, stream);

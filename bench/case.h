@@ -22,6 +22,20 @@ struct Call {
   std::function<std::vector<double>()> output;
 };
 
+/// Memory that repeats a pattern. It doubles in place, so that the host never holds it all.
+template <class T>
+lf::Buffer<T> tiled_buffer(auto stream, const lf::Dims& shape, const std::vector<T>& pattern) {
+  lf::Buffer<T> buffer(stream, shape);
+  for (size_t done = 0; done < buffer.size();) {
+    const size_t count = std::min(done == 0 ? pattern.size() : done, buffer.size() - done);
+    lf::detail::copy_bytes(stream, buffer.data() + done, done == 0 ? pattern.data() : buffer.data(),
+                           count * sizeof(T));
+    done += count;
+  }
+  stream.synchronize();
+  return buffer;
+}
+
 /// An op's inputs on the host, ready to be placed on any backend.
 struct Problem {
   std::function<Call(BuiltStream)> make_call;
@@ -29,6 +43,8 @@ struct Problem {
   std::function<double(const std::vector<double>&)> error;
   /// Other ways to make the call, which must give the same output.
   std::vector<std::function<Call(BuiltStream)>> twins{};
+  /// Set where a GEMM lets backends differ: how far two outputs are apart, as a multiple of the bound.
+  std::function<double(const std::vector<double>&, const std::vector<double>&)> distance{};
 };
 
 struct Case {
@@ -36,6 +52,7 @@ struct Case {
   int64_t bytes;  ///< The fewest that the op must move.
   std::function<Problem()> make_problem;
   int64_t flops = 0;
+  bool gpu_only = false;
 };
 
 // Each takes a workload in f32 or bf16.
@@ -45,6 +62,11 @@ Case scan_case(const Workload& workload);
 Case fused_topk_case(const Workload& workload);
 Case permute_case(const Workload& workload);
 Case unpermute_case(const Workload& workload);
+Case grouped_gemm_case(const Workload& workload);
+/// fused_experts or fused_moe.
+Case experts_case(const Workload& workload);
+/// A residual add and RMSNorm, and then the workload's fused_moe.
+Case moe_layer_case(const Workload& workload);
 /// top-k, permute and unpermute in a row, given the workloads of the first two.
 Case routing_case(const Workload& topk, const Workload& permute);
 

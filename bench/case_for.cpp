@@ -26,7 +26,10 @@ Case case_for(const Workload& workload) {
       {"cumprod", scan_case},
       {"fused_topk", fused_topk_case},
       {"moe_permute_nopad", permute_case},
-      {"moe_unpermute", unpermute_case}};
+      {"moe_unpermute", unpermute_case},
+      {"moe_grouped_gemm", grouped_gemm_case},
+      {"fused_experts", experts_case},
+      {"fused_moe", experts_case}};
   if (!makers.contains(workload.op))
     throw std::invalid_argument("bench/case_for.cpp has no case for " + workload.op);
   return makers.at(workload.op)(workload);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../tests/reference.h"
+#include "../tests/moe_reference.h"
 #include "case.h"
 
 // What the cases are put together from.
@@ -19,11 +19,13 @@ Shared<T> share(std::vector<T> values) {
   return std::make_shared<const std::vector<T>>(std::move(values));
 }
 
-/// Repeats after a prime number of values, as drawing hundreds of megabytes would take longer than timing
-/// them.
+/// Inputs repeat after a prime number of values, as drawing hundreds of megabytes would take longer than
+/// timing them.
+inline constexpr int64_t kPeriod = 1'048'573;
+
 template <class T>
 Shared<T> random(int64_t count, unsigned seed, float scale = 2.0F) {
-  std::vector<T> values = random_values<T>(std::min<int64_t>(count, 1'048'573), seed, scale);
+  std::vector<T> values = random_values<T>(std::min<int64_t>(count, kPeriod), seed, scale);
   const size_t period = values.size();
   values.resize(static_cast<size_t>(count));
   for (size_t i = period; i < values.size(); ++i) values[i] = values[i - period];

@@ -1,9 +1,10 @@
 #include <cstdio>
+#include <iomanip>
 #include <numeric>
 
 #include "timing.h"
 
-// What `./dev run` shows: the three pipelines on each backend, checked and then timed.
+// What `./dev run` shows: three pipelines and a whole MoE layer on each backend, checked and then timed.
 
 namespace bench {
 namespace {
@@ -19,6 +20,9 @@ std::vector<Case> pipelines() {
     return routing_case(find_workload({"fused_topk/deepseek-v3", tokens}),
                         find_workload({"moe_permute_nopad/deepseek-v3", tokens}));
   };
+  const auto layer = [](const char* tokens) {
+    return moe_layer_case(find_workload({"fused_moe/qwen3-30b-a3b/", tokens, "bf16"}));
+  };
   return {norm("-8b-decode", "bf16"),
           norm("-8b-prefill", "f32"),
           norm("-8b-prefill", "bf16"),
@@ -26,7 +30,22 @@ std::vector<Case> pipelines() {
           scan("f32"),
           scan("bf16"),
           routing("T=32/"),
-          routing("T=512/")};
+          routing("T=512/"),
+          layer("T=1/"),
+          layer("T=128/")};
+}
+
+/// What the table says of two backends' outputs, and whether they are as alike as they must be.
+std::pair<std::string, bool> likeness(const Problem& problem, const std::vector<double>& a,
+                                      const std::vector<double>& b) {
+  if (problem.distance) {
+    const double distance = problem.distance(a, b);
+    return {lf::detail::join(std::fixed, std::setprecision(3), distance), distance <= 1};
+  }
+  const size_t differing = std::inner_product(
+      a.begin(), a.end(), b.begin(), size_t{0}, std::plus<>(),
+      [](double x, double y) { return std::bit_cast<uint64_t>(x) != std::bit_cast<uint64_t>(y); });
+  return {differing == 0 ? "same bits" : lf::detail::join(differing, " differ"), differing == 0};
 }
 
 /// Prints a line for each backend, and returns whether all were accurate and alike.
@@ -43,21 +62,17 @@ bool report(const Case& one, const std::vector<BuiltStream>& streams) {
     }
     timings.push_back(race.result());
   }
-  const std::vector<double>& first = outputs.front();
-  const size_t differing = std::inner_product(
-      first.begin(), first.end(), outputs.back().begin(), size_t{0}, std::plus<>(),
-      [](double a, double b) { return std::bit_cast<uint64_t>(a) != std::bit_cast<uint64_t>(b); });
-  const std::string difference = streams.size() == 1 ? "-"
-                                 : differing == 0    ? "same bits"
-                                                     : lf::detail::join(differing, " differ");
-  bool passed = differing == 0;
+  auto [difference, passed] = streams.size() == 1 ? std::pair<std::string, bool>("-", true)
+                                                  : likeness(problem, outputs[0], outputs[1]);
   for (size_t i = 0; i < streams.size(); ++i) {
     const double error = problem.error(outputs[i]);
     const auto [microseconds, copy] = timings[i];
     const std::string backend = backend_name(streams[i]) + " " + hardware_name(streams[i]);
-    std::printf("%-66s %-27s %7.3f %10s %9.2f %7.1f %7.2f\n", one.name.c_str(), backend.c_str(), error,
+    const double rate = static_cast<double>(one.flops) / microseconds / 1e6;
+    const std::string teraflops = problem.distance ? lf::detail::join(std::setprecision(3), rate) : "-";
+    std::printf("%-66s %-27s %7.3f %10s %9.2f %7.1f %7.2f %8s\n", one.name.c_str(), backend.c_str(), error,
                 difference.c_str(), microseconds, static_cast<double>(one.bytes) / microseconds / 1e3,
-                microseconds / copy);
+                microseconds / copy, teraflops.c_str());
     passed = passed && error <= 1;
   }
   std::fflush(stdout);
@@ -71,11 +86,13 @@ int main() try {
   const auto streams = bench::available_streams();
   if (streams.empty())
     throw std::runtime_error("This build has only the CUDA backend, and no GPU was found.");
-  std::printf("%-66s %-27s %7s %10s %9s %7s %7s\n", "pipeline", "backend", "error", "CPU-GPU", "time, us",
-              "GB/s", "vs copy");
+  std::printf("%-66s %-27s %7s %10s %9s %7s %7s %8s\n", "pipeline", "backend", "error", "CPU-GPU", "time, us",
+              "GB/s", "vs copy", "TFLOP/s");
   bool passed = true;
   for (const bench::Case& one : bench::pipelines()) passed = bench::report(one, streams) && passed;
-  std::printf("\nerror: the worst against float64, as a share of the allowed bound; up to 1 passes.\n");
+  std::printf(
+      "\nerror: the worst against float64, as a share of the allowed bound; up to 1 passes.\n"
+      "CPU-GPU: the same measure between the backends, where a GEMM lets their bits differ.\n");
   return passed ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

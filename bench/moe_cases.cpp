@@ -1,36 +1,15 @@
-#include "case_parts.h"
+#include "router.h"
 
 namespace bench {
 namespace {
 
-/// A workload's sizes. Those that it doesn't have are 0.
-struct Layer {
-  int64_t tokens;
-  int64_t width;
-  int experts;
-  int choices;
+struct Layer : Router {
+  using Router::Router;
 
-  explicit Layer(const Workload& workload) {
-    auto sizes = workload.sizes;
-    tokens = sizes["T"];
-    width = sizes["H"];
-    experts = static_cast<int>(sizes["E"]);
-    choices = static_cast<int>(sizes["K"]);
-  }
-
-  [[nodiscard]] int64_t pairs() const { return tokens * choices; }
-  [[nodiscard]] Shared<float> logits() const { return random<float>(tokens * experts, 7); }
-  [[nodiscard]] reference::Routing route(bool renormalize) const {
-    return reference::top_k(to_doubles(*logits()), experts, choices, false, renormalize);
-  }
-
-  lf::FusedTopKArgs topk_args(auto& arena, const Shared<float>& scores, lf::View<float> weights,
-                              bool renormalize) const {
-    return {.logits = arena.input({tokens, experts}, scores),
-            .weights = weights,
-            .ids = arena.template output<int32_t>({tokens, choices}),
-            .top_k = choices,
-            .renormalize = renormalize};
+  lf::FusedTopKArgs topk_args(auto& arena, const Shared<float>& scores, lf::View<float> weights) const {
+    return with_options(arena, lf::FusedTopKArgs{.logits = arena.input({tokens, experts}, scores),
+                                                 .weights = weights,
+                                                 .ids = arena.template output<int32_t>({tokens, choices})});
   }
 
   lf::MoePermuteNopadArgs permute_args(auto& arena, lf::ConstAnyView hidden, lf::ConstAnyView ids,
@@ -47,25 +26,20 @@ struct Layer {
   }
 };
 
-Shared<int32_t> as_indices(const Values& values) {
-  return share(std::vector<int32_t>(values.begin(), values.end()));
-}
-
 }  // namespace
 
 Case fused_topk_case(const Workload& workload) {
   const Layer layer(workload);
-  const bool renormalize = workload.option("renormalize") == "ON";
   if (workload.dtype != lf::DType::f32)
     throw std::invalid_argument(workload.label() + ": the benchmark's logits are f32");
   return case_of(workload, [=](auto /*type*/) {
     const auto logits = layer.logits();
     const auto prepare = [=](auto& arena) {
-      const auto args = layer.topk_args(
-          arena, logits, arena.template result<float>({layer.tokens, layer.choices}), renormalize);
+      const auto args =
+          layer.topk_args(arena, logits, arena.template result<float>({layer.tokens, layer.choices}));
       return [args, stream = arena.stream] { lf::fused_topk(stream, args); };
     };
-    return problem<float>(layer.choices, prepare, [=] { return layer.route(renormalize).weights; });
+    return problem<float>(layer.choices, prepare, [=] { return layer.route(*layer.logits()).weights; });
   });
 }
 
@@ -73,7 +47,7 @@ Case permute_case(const Workload& workload) {
   const Layer layer(workload);
   return case_of(workload, [=]<class T>(T) {
     const auto hidden = random<T>(layer.tokens * layer.width, 1);
-    const auto ids = as_indices(layer.route(false).ids);
+    const auto ids = as_indices(layer.route(*layer.logits()).ids);
     const auto prepare = [=](auto& arena) {
       const auto args = layer.permute_args(arena, arena.input({layer.tokens, layer.width}, hidden),
                                            arena.input({layer.tokens, layer.choices}, ids),
@@ -120,7 +94,7 @@ Case routing_case(const Workload& topk, const Workload& permute) {
     const auto prepare = [=](auto& arena) {
       // Renormalised, the output would be the input, whichever experts were chosen.
       const auto first =
-          layer.topk_args(arena, logits, arena.template output<float>({layer.tokens, layer.choices}), false);
+          layer.topk_args(arena, logits, arena.template output<float>({layer.tokens, layer.choices}));
       const auto second =
           layer.permute_args(arena, arena.input({layer.tokens, layer.width}, hidden), first.ids,
                              arena.template output<T>({layer.pairs(), layer.width}));
@@ -135,7 +109,7 @@ Case routing_case(const Workload& topk, const Workload& permute) {
       };
     };
     return problem<T>(layer.width, prepare, [=] {
-      const reference::Routing routing = layer.route(false);
+      const reference::Routing routing = layer.route(*layer.logits());
       const auto permuted =
           reference::permute(to_doubles(*hidden), layer.width, routing.ids, layer.choices, layer.experts);
       return reference::unpermute(permuted.rows, layer.width, permuted.fwd_idx, routing.weights,

@@ -39,12 +39,11 @@ Race::Race(const Problem& problem, int64_t bytes, BuiltStream stream) {
     const int64_t sets = std::min(kMaxSets, (kRotatedBytes + bytes - 1) / bytes);
     const int64_t repeats = on.device().is_cuda() ? std::max<int64_t>(1, kMinCallsPerGraph / sets) : 1;
     const int64_t floats = bytes / 8;
-    std::vector<float> noise = lf::testing::random_values<float>(std::min<int64_t>(floats, 1 << 16));
-    for (noise.reserve(floats); std::ssize(noise) < floats;) noise.push_back(noise[noise.size() % (1 << 16)]);
+    const std::vector<float> noise = lf::testing::random_values<float>(1 << 16);
     std::array<Calls, 3> batches;
     for (int64_t set = 0; set < sets; ++set) {
       const Call call = problem.make_call(stream);
-      const auto from = std::make_shared<lf::Buffer<float>>(on, lf::Dims{floats}, noise);
+      const auto from = std::make_shared<lf::Buffer<float>>(tiled_buffer(on, {floats}, noise));
       const auto to = std::make_shared<lf::Buffer<float>>(on, lf::Dims{floats});
       batches[0].emplace_back([call] { call.run(); });
       batches[1].emplace_back([=] { negate(on, to->data(), from->data(), floats); });

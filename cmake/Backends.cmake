@@ -25,9 +25,13 @@ endif()
 
 if(with_cuda)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "CUDA architectures")
+    # Hopper's own GEMM instructions need 90a, whose code no later GPU runs; those get the PTX of 80.
+    set(CMAKE_CUDA_ARCHITECTURES "80;90a-real" CACHE STRING "CUDA architectures")
   endif()
   enable_language(CUDA)
+  if(CMAKE_CUDA_ARCHITECTURES MATCHES "(^|;)90(-real)?(;|$)" AND NOT CMAKE_CUDA_ARCHITECTURES MATCHES "90a")
+    message(WARNING "lanefuse: CMAKE_CUDA_ARCHITECTURES has 90 but not 90a, so large GEMMs will be slow on Hopper")
+  endif()
 endif()
 
 # In the cache, so that lanefuse_add_kernels() sees them from a parent project too.

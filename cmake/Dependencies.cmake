@@ -1,6 +1,8 @@
 # Finds what lanefuse needs, or gets it, or says what to install.
 
 set(LANEFUSE_HIGHWAY_DIR "" CACHE PATH "Highway 1.2 or newer: an install prefix or a source tree")
+set(LANEFUSE_CUTLASS_DIR "" CACHE PATH "CUTLASS 4.2 or newer: an install prefix or a source tree")
+set(LANEFUSE_ONEDNN auto CACHE STRING "auto, on or off: oneDNN, for bf16 GEMMs on CPUs with AMX")
 set(lanefuse_downloads "${PROJECT_BINARY_DIR}/_deps")
 
 # Unpacks a pinned release into ${lanefuse_downloads}, unless `directory` is there already.
@@ -26,52 +28,95 @@ function(lanefuse_find_openmp)
   endif()
 endfunction()
 
-function(_lanefuse_is_recent_highway result include_dir)
-  file(GLOB headers "${include_dir}/hwy/base.h" "${include_dir}/hwy/highway.h")
+# A validator for _lanefuse_find_headers, whose arguments it sees.
+function(_lanefuse_is_recent result include_dir)
+  list(TRANSFORM arg_VERSION_HEADERS PREPEND "${include_dir}/")
+  file(GLOB headers ${arg_VERSION_HEADERS})
   set(version "")
   foreach(header IN LISTS headers)
-    file(STRINGS "${header}" lines REGEX "^#define HWY_(MAJOR|MINOR) ")
+    file(STRINGS "${header}" lines REGEX "^#define ${arg_MACROS}_(MAJOR|MINOR) ")
     list(APPEND version ${lines})
   endforeach()
   list(TRANSFORM version REPLACE "[^0-9]" "")
   list(JOIN version "." version)
-  if(NOT version VERSION_GREATER_EQUAL 1.2)
+  if(NOT version VERSION_GREATER_EQUAL arg_OLDEST)
     set(${result} FALSE PARENT_SCOPE)
   endif()
 endfunction()
 
-# Sets `result` to the directory that holds hwy/. Only the headers are used.
-function(lanefuse_find_highway result)
-  set(search NAMES hwy/highway.h VALIDATOR _lanefuse_is_recent_highway NO_CACHE)
+# Sets `result` to the directory that holds a library's HEADER: in the place that the variable OPTION names, on
+# the system, in conda-forge's PACKAGE, or in the pinned release. Only the headers are used.
+function(_lanefuse_find_headers result)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME;HEADER;OLDEST;MACROS;OPTION;PACKAGE;RELEASE;URL;SHA256;ADVICE" VERSION_HEADERS)
+  set(search NAMES ${arg_HEADER} VALIDATOR _lanefuse_is_recent NO_CACHE)
   set(only_there PATH_SUFFIXES include NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
-  if(LANEFUSE_HIGHWAY_DIR)
-    find_path(found ${search} PATHS "${LANEFUSE_HIGHWAY_DIR}" ${only_there})
+  if(${arg_OPTION})
+    find_path(found ${search} PATHS "${${arg_OPTION}}" ${only_there})
     if(NOT found)
-      message(FATAL_ERROR "LANEFUSE_HIGHWAY_DIR=${LANEFUSE_HIGHWAY_DIR} holds no hwy/highway.h of version 1.2 or newer")
+      message(FATAL_ERROR "${arg_OPTION}=${${arg_OPTION}} holds no ${arg_HEADER} of version ${arg_OLDEST} or newer")
     endif()
   endif()
   find_path(found ${search})
 
-  set(conda_prefix "${lanefuse_downloads}/highway-conda")
+  string(TOLOWER ${arg_NAME} lower_name)
+  set(conda_prefix "${lanefuse_downloads}/${lower_name}-conda")
   find_path(found ${search} PATHS "${conda_prefix}" ${only_there})
   find_program(conda NAMES micromamba mamba conda NO_CACHE)
   if(NOT found AND conda AND PROJECT_IS_TOP_LEVEL)
-    message(STATUS "lanefuse: installing conda-forge's libhwy with ${conda}")
+    message(STATUS "lanefuse: installing conda-forge's ${arg_PACKAGE} with ${conda}")
     execute_process(OUTPUT_QUIET COMMAND "${conda}" create --yes --quiet --prefix "${conda_prefix}"
-                    --override-channels --channel conda-forge --no-deps "libhwy>=1.2")
+                    --override-channels --channel conda-forge --no-deps "${arg_PACKAGE}")
     find_path(found ${search} PATHS "${conda_prefix}" ${only_there})
   endif()
 
   if(NOT found)
-    _lanefuse_download(highway-1.2.0 https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
-      7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343
-      "lanefuse needs Highway 1.2 or newer. Install libhwy-dev (Debian 13) or conda-forge's libhwy, or point \
-LANEFUSE_HIGHWAY_DIR at a copy.")
-    set(found "${lanefuse_downloads}/highway-1.2.0")
+    _lanefuse_download(${arg_RELEASE} ${arg_URL} ${arg_SHA256}
+      "lanefuse needs ${arg_NAME} ${arg_OLDEST} or newer. Install ${arg_ADVICE}, or point ${arg_OPTION} at a copy.")
+    find_path(found ${search} PATHS "${lanefuse_downloads}/${arg_RELEASE}" ${only_there} REQUIRED)
   endif()
-  message(STATUS "lanefuse: Highway is in ${found}")
+  message(STATUS "lanefuse: ${arg_NAME} is in ${found}")
   set(${result} "${found}" PARENT_SCOPE)
 endfunction()
+
+macro(lanefuse_find_highway result)
+  _lanefuse_find_headers(${result} NAME Highway HEADER hwy/highway.h OPTION LANEFUSE_HIGHWAY_DIR
+    OLDEST 1.2 MACROS HWY VERSION_HEADERS hwy/base.h hwy/highway.h
+    PACKAGE "libhwy>=1.2" ADVICE "libhwy-dev (Debian 13) or conda-forge's libhwy"
+    RELEASE highway-1.2.0 URL https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
+    SHA256 7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343)
+endmacro()
+
+macro(lanefuse_find_cutlass result)
+  _lanefuse_find_headers(${result} NAME CUTLASS HEADER cute/layout.hpp OPTION LANEFUSE_CUTLASS_DIR
+    OLDEST 4.2 MACROS CUTLASS VERSION_HEADERS cutlass/version.h
+    PACKAGE "cutlass>=4.2,<5" ADVICE "conda-forge's cutlass"
+    RELEASE cutlass-4.3.5 URL https://github.com/NVIDIA/cutlass/archive/refs/tags/v4.3.5.tar.gz
+    SHA256 73d8c3914a6049ff5c43b7dfb9d70f26e44dc9e10e36049db5a999b9faf6dbf0)
+endmacro()
+
+# Sets lanefuse_HAS_ONEDNN, and then there is the target DNNL::dnnl.
+macro(lanefuse_find_onednn)
+  if(NOT LANEFUSE_ONEDNN MATCHES "^(auto|on|off)$")
+    message(FATAL_ERROR "LANEFUSE_ONEDNN must be auto, on or off, but is '${LANEFUSE_ONEDNN}'")
+  endif()
+  unset(lanefuse_HAS_ONEDNN CACHE)  # Look again each time.
+  if(NOT LANEFUSE_ONEDNN STREQUAL "off" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    find_package(dnnl 3 CONFIG QUIET)
+  endif()
+  if(NOT LANEFUSE_ONEDNN STREQUAL "off" AND TARGET DNNL::dnnl)
+    # A copy that was built for TBB would start threads of its own, and one for a newer libstdc++ won't link.
+    try_compile(lanefuse_HAS_ONEDNN SOURCE_FROM_CONTENT onednn.cpp [[
+      #include <oneapi/dnnl/dnnl.h>
+      static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ);
+      int main() { return dnnl_version()->major; }]] LINK_LIBRARIES DNNL::dnnl)
+  endif()
+  if(lanefuse_HAS_ONEDNN)
+    message(STATUS "lanefuse: bf16 GEMMs use oneDNN ${dnnl_VERSION} where there is AMX")
+  elseif(LANEFUSE_ONEDNN STREQUAL "on")
+    message(FATAL_ERROR "LANEFUSE_ONEDNN=on needs an x86-64 oneDNN 3, built for OpenMP, that links with this compiler. "
+                        "Add its prefix to CMAKE_PREFIX_PATH.")
+  endif()
+endmacro()
 
 function(lanefuse_find_googletest)
   find_package(GTest CONFIG QUIET)

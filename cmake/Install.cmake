@@ -9,12 +9,10 @@ if(lanefuse_isa_modules)
   install(TARGETS ${lanefuse_isa_modules} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 endif()
 install(DIRECTORY core backends ops DESTINATION "${header_dir}" FILES_MATCHING PATTERN "*.h")
-install(FILES kernel.h DESTINATION "${header_dir}")
-if(lanefuse_HAS_CPU)
-  # Users' kernels need Highway's headers too, and a downloaded copy goes away with the build tree.
-  install(DIRECTORY "${highway_include_dir}/hwy" DESTINATION "${header_dir}/third_party"
-          FILES_MATCHING PATTERN "*.h" REGEX "/hwy/(contrib|examples|tests)$" EXCLUDE)
-endif()
+install(FILES kernel.h gemm_kernel.h DESTINATION "${header_dir}")
+# Users' kernels need these headers too, and a downloaded copy goes away with the build tree.
+install(DIRECTORY ${third_party_headers} DESTINATION "${header_dir}/third_party"
+        REGEX "/hwy/(contrib|examples|tests)$|\\.cc$" EXCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 configure_package_config_file(cmake/lanefuseConfig.cmake.in lanefuseConfig.cmake INSTALL_DESTINATION "${package_dir}")

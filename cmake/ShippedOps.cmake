@@ -45,10 +45,17 @@ macro(lanefuse_add_shipped_library)
   endforeach()
 endmacro()
 
-# lanefuse_add_shipped_ops(<kernel> [<op> <arguments' type>]...) adds the ops that ops/<kernel>_kernel.h defines.
+# lanefuse_add_shipped_ops(<kernel> [WITH_GEMM] [<op> <arguments' type>]...) adds the ops that ops/<kernel>_kernel.h
+# defines. It may call other shipped ops' functions.
 function(lanefuse_add_shipped_ops kernel)
-  set_property(GLOBAL APPEND PROPERTY lanefuse_kernels ${kernel})
-  set_property(GLOBAL PROPERTY lanefuse_ops_of_${kernel} ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 arg WITH_GEMM "" "")
+  if(arg_WITH_GEMM)
+    set(entry_header gemm_kernel.h)
+  else()
+    set(entry_header kernel.h)
+    set_property(GLOBAL APPEND PROPERTY lanefuse_exact_kernels ${kernel})  # Their bits are the same on every ISA.
+  endif()
+  set_property(GLOBAL PROPERTY lanefuse_ops_of_${kernel} ${arg_UNPARSED_ARGUMENTS})
   set(templates "${PROJECT_SOURCE_DIR}/cmake")
 
   # A target for each header, so that a program can be built with only the ops that it runs.

@@ -1,11 +1,12 @@
 lanefuse_find_googletest()
 include(GoogleTest)
 
-# Each shipped op again, with thread fusion off. One backend is enough, since CUDA's bits are compared with the CPU's.
+# Each shipped op without a GEMM again, with thread fusion off. One backend is enough, since CUDA's bits are compared
+# with the CPU's.
 add_library(lanefuse_unfused_ops STATIC)
 target_link_libraries(lanefuse_unfused_ops PUBLIC lanefuse)
 target_compile_options(lanefuse_unfused_ops PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
-get_property(kernels GLOBAL PROPERTY lanefuse_kernels)
+get_property(kernels GLOBAL PROPERTY lanefuse_exact_kernels)
 foreach(kernel IN LISTS kernels)
   lanefuse_generate_for_ops("${CMAKE_CURRENT_SOURCE_DIR}/unfused.cpp.in" ${kernel} unfused)
   if(lanefuse_HAS_CPU)
@@ -25,7 +26,10 @@ endfunction()
 
 add_test_program(lanefuse_op_tests lanefuse_unfused_ops
   ops/crop_resize_normalize_test.cpp
+  ops/fused_moe_refusal_test.cpp
+  ops/fused_moe_test.cpp
   ops/fused_topk_test.cpp
+  ops/moe_grouped_gemm_test.cpp
   ops/moe_permute_test.cpp
   ops/norm_cases_test.cpp
   ops/norm_refusal_test.cpp
@@ -37,10 +41,12 @@ add_test_program(lanefuse_workload_tests "lanefuse_bench_support;lanefuse" ops/w
 add_library(lanefuse_pattern_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
   patterns/chain_kernels.cpp
+  patterns/gemm_kernels.cpp
   patterns/math_kernels.cpp
   patterns/row_kernels.cpp)
 add_test_program(lanefuse_pattern_tests lanefuse_pattern_kernels
   patterns/chain_test.cpp
+  patterns/gemm_test.cpp
   patterns/math_test.cpp
   patterns/row_test.cpp)
 
@@ -67,6 +73,7 @@ if(NOT Python3_FOUND)
 endif()
 
 # The examples, in the build tree.
+add_subdirectory(../examples/custom_activation custom_activation)
 add_subdirectory(../examples/custom_op custom_op)
 add_subdirectory(../examples/image_preprocessing image_preprocessing)
 

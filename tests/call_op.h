@@ -1,7 +1,8 @@
 #pragma once
 
 #include <lanefuse/ops/image/crop_resize_normalize.h>
-#include <lanefuse/ops/moe/fused_topk.h>
+#include <lanefuse/ops/moe/fused_moe.h>
+#include <lanefuse/ops/moe/moe_grouped_gemm.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
 #include <lanefuse/ops/norm/ada_layer_norm.h>
@@ -38,4 +39,7 @@ void call_op(auto stream, const lf::CropResizeNormalizeArgs& args) {
 }
 void call_op(auto stream, const lf::FusedTopKArgs& args) { lf::fused_topk(stream, args); }
 void call_op(auto stream, const lf::MoePermuteNopadArgs& args) { lf::moe_permute_nopad(stream, args); }
+void call_op(auto stream, const lf::MoeGroupedGemmArgs& args) { lf::moe_grouped_gemm(stream, args); }
+void call_op(auto stream, const lf::FusedExpertsArgs& args) { lf::fused_experts(stream, args); }
+void call_op(auto stream, const lf::FusedMoeArgs& args) { lf::fused_moe(stream, args); }
 void call_op(auto stream, const lf::MoeUnpermuteArgs& args) { lf::moe_unpermute(stream, args); }

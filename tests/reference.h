@@ -119,68 +119,6 @@ inline Values scan(const Values& x, size_t length, const ScanOptions& options = 
   return results;
 }
 
-struct Routing {
-  Values weights;
-  Values ids;
-};
-
-inline Routing top_k(const Values& logits, size_t experts, size_t k, bool sigmoid, bool renormalize) {
-  Routing routing;
-  for (size_t row = 0; row < logits.size(); row += experts) {
-    const double* const logit = &logits[row];
-    std::vector<size_t> order(experts);
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order,
-                      [&](size_t a, size_t b) { return logit[a] != logit[b] ? logit[a] > logit[b] : a < b; });
-    const auto score = [&](size_t id) {
-      return sigmoid ? 1 / (1 + std::exp(-logit[id])) : std::exp(logit[id] - logit[order[0]]);
-    };
-    double total = 0;
-    for (size_t place = 0; place < (renormalize ? k : experts); ++place) total += score(order[place]);
-    for (size_t place = 0; place < k; ++place) {
-      routing.ids.push_back(static_cast<double>(order[place]));
-      routing.weights.push_back(score(order[place]) / (sigmoid && !renormalize ? 1 : total));
-    }
-  }
-  return routing;
-}
-
-struct Permutation {
-  Values rows;
-  Values bounds{0};
-  Values sizes;
-  Values fwd_idx;
-};
-
-/// `experts` holds each pair's local expert; a pair with any other value is skipped.
-inline Permutation permute(const Values& hidden, size_t width, const Values& experts, size_t k,
-                           int expert_count) {
-  Permutation result{
-      .rows = Values(experts.size() * width), .sizes = {}, .fwd_idx = Values(experts.size(), -1)};
-  size_t used = 0;
-  for (int expert = 0; expert < expert_count; ++expert) {
-    for (size_t pair = 0; pair < experts.size(); ++pair) {
-      if (experts[pair] != expert) continue;
-      std::copy_n(hidden.data() + pair / k * width, width, result.rows.data() + used * width);
-      result.fwd_idx[pair] = static_cast<double>(used++);
-    }
-    result.sizes.push_back(static_cast<double>(used) - result.bounds.back());
-    result.bounds.push_back(static_cast<double>(used));
-  }
-  return result;
-}
-
-inline Values unpermute(const Values& rows, size_t width, const Values& fwd_idx, const Values& weights,
-                        size_t k, double scale = 1) {
-  Values out(fwd_idx.size() / k * width);
-  for (size_t pair = 0; pair < fwd_idx.size(); ++pair) {
-    if (fwd_idx[pair] < 0) continue;
-    const double* const row = rows.data() + static_cast<size_t>(fwd_idx[pair]) * width;
-    for (size_t i = 0; i < width; ++i) out[pair / k * width + i] += scale * weights[pair] * row[i];
-  }
-  return out;
-}
-
 inline double e4m3_value(int code) {
   const int exponent = code >> 3 & 15;
   const int mantissa = code & 7;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "call_op.h"
+#include "moe_reference.h"
 #include "support.h"
 
 /// A shipped op with TF::DISABLED. tests/CMakeLists.txt instantiates it for each, on one backend.
@@ -23,6 +24,13 @@ void run_op(Trial& trial, Args args) {
     requires(std::same_as<Stream, lf::CpuStream> || !LANEFUSE_HAS_CPU)
   { fusion == TF::ENABLED ? call_op(stream, args) : run_unfused(stream, args); };
   trial.run(Overloaded{either, [&](auto stream) { call_op(stream, args); }});
+}
+
+/// Runs an op with a GEMM, of which there is no unfused twin.
+template <class Args>
+void run_gemm_op(Trial& trial, Args args) {
+  if constexpr (requires { args.scratch; }) args.scratch = trial.scratch(scratch_bytes(args));
+  trial.run([&](auto stream) { call_op(stream, args); });
 }
 
 /// Expects good arguments to be refused once `spoil` has changed them.

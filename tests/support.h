@@ -39,6 +39,13 @@ inline Values repeated(const Values& pattern, size_t count) {
   return values;
 }
 
+/// Integers from -2 to 2. Sums of their products are exact, so GEMMs of them have one right answer.
+inline Values small_integers(int64_t count, unsigned seed) {
+  Values values = to_doubles(random_values<float>(count, seed, 2.9F));
+  for (double& value : values) value = std::trunc(value) + 0.0;
+  return values;
+}
+
 template <class Body>
 void for_each_float_type(const Body& body) {
   body(float{});

@@ -78,12 +78,18 @@ class Tile {
   }
 
   /// Finds the k best of a value, and returns the first.
-  template <class Node>
-  LF_FN float select(const Node& node, int k, Kept<float, Short>& values,
-                     Kept<int32_t, Short>& columns) const {
+  template <class Node, class Filter>
+  LF_FN float select(const Node& node, int k, [[maybe_unused]] const Filter& filter,
+                     Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
     alignas(64) std::array<int32_t, kCapacity + kLanes> ranks;
     evaluate(applied(Rank{}, node),
              [&](const auto& slot, const auto& pack) { std::memcpy(&ranks[slot.x], &pack, sizeof(pack)); });
+    if constexpr (std::same_as<Filter, RunFilter>) {
+      std::array<int32_t, kCapacity> scores;
+      filter.apply(
+          0, 1, [&](int column) -> int32_t& { return ranks[column]; },
+          [&](int run) -> int32_t& { return scores[run]; }, [] {});
+    }
     std::array<float, kMaxSelected> best_values{};
     std::array<int32_t, kMaxSelected> best_columns{};
     take_best(ranks.data(), length_, k, [&](int place, int32_t rank, int32_t column) {

@@ -19,21 +19,33 @@ LF_DEVICE void wait_for_earlier_kernels() {
 #endif
 }
 
+/// What `ask()` gives on the stream's device, where it is asked just once. Each place that calls this has its
+/// own answers.
+template <class Ask>
+int once_per_device(CudaStream stream, const Ask& ask) {
+  static std::array<std::atomic<int>, 64> answers{};  // One more than the answer, or 0.
+  std::atomic<int> unkept = 0;
+  const auto device = static_cast<size_t>(stream.device_index);
+  std::atomic<int>& answer = device < answers.size() ? answers[device] : unkept;
+  if (answer == 0) {
+    const DeviceScope scope(stream);
+    answer = ask() + 1;
+  }
+  return answer - 1;
+}
+
+template <auto kKernel>
+cudaFuncAttributes attributes_of() {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kKernel)), "loading a kernel");
+  return attributes;
+}
+
 /// Whether the code that the device runs for a kernel has that wait, and clusters. Older PTX on a newer GPU
 /// has neither.
 template <auto kKernel>
 bool has_sm90_code(CudaStream stream) {
-  const int device = stream.device_index;
-  enum Answer : uint8_t { kUnknown, kNo, kYes };
-  static std::array<std::atomic<Answer>, 64> answers{};
-  if (device >= static_cast<int>(answers.size())) return false;
-  if (answers[device] == kUnknown) {
-    const DeviceScope scope(stream);
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kKernel)), "loading a kernel");
-    answers[device] = attributes.ptxVersion >= 90 ? kYes : kNo;
-  }
-  return answers[device] == kYes;
+  return once_per_device(stream, [] { return attributes_of<kKernel>().ptxVersion; }) >= 90;
 }
 
 struct Block {

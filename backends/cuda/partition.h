@@ -11,6 +11,7 @@ namespace lanefuse::detail::cuda {
 
 inline constexpr int kPartitionWarps = 8;
 inline constexpr int kPartitionThreads = kPartitionWarps * kWarpSize;
+inline constexpr unsigned kTilesAtOnce = 64;
 
 using WarpCounts = int32_t[kPartitionWarps][kMaxGroups];
 
@@ -76,10 +77,12 @@ __global__ void __launch_bounds__(kPartitionThreads)
     const bool exists = group < partition.group_count;
     int32_t size = exists && gridDim.x == 1 ? count_in_tile(next, group) : 0;
     int32_t in_earlier_tiles = 0;
-    if (exists && gridDim.x > 1) {
-#pragma unroll 16
-      for (unsigned tile = 0; tile < gridDim.x; ++tile) {
-        const int32_t count = tile_counts[tile * partition.group_count + group];
+    // Whole batches of loads, so that few round trips to L2 follow each other.
+    for (unsigned first = 0; exists && gridDim.x > 1 && first < gridDim.x; first += kTilesAtOnce) {
+#pragma unroll
+      for (unsigned i = 0; i < kTilesAtOnce; ++i) {
+        const unsigned tile = first + i;
+        const int32_t count = tile < gridDim.x ? tile_counts[tile * partition.group_count + group] : 0;
         size += count;
         in_earlier_tiles += tile < blockIdx.x ? count : 0;
       }

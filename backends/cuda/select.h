@@ -45,12 +45,40 @@ LF_DEVICE void sort_best_first(Candidate* candidates) {
   }
 }
 
+/// Shared memory for kCount candidates a thread, and one more.
+template <int kCount>
+LF_DEVICE auto& candidate_queues() {
+  __shared__ Candidate queues[kCount + 1][kSmallTeamsBlock];
+  return queues;
+}
+
+/// The warp's candidates are a row's columns, each once. The queues are idle as yet, so they hold the row.
+template <int kCount>
+LF_DEVICE void drop_worse_runs(Candidate (&candidates)[kCount], const RunFilter& filter) {
+  if (filter.dropped_columns() == 0) return;
+  const auto cell = [](unsigned index, int half) -> int32_t& {
+    auto* const line = &candidate_queues<kCount>()[index / kWarpSize][threadIdx.y * kWarpSize];
+    return reinterpret_cast<int32_t*>(line)[half * kWarpSize + index % kWarpSize];
+  };
+  const auto rank = [&](unsigned column) -> int32_t& { return cell(column, 0); };
+#pragma unroll
+  for (const Candidate& own : candidates) rank(~own.inverted_column) = own.rank;
+  __syncwarp();
+  filter.apply(
+      Warp{}.lane(), kWarpSize, rank, [&](unsigned run) -> int32_t& { return cell(run, 1); },
+      [] { __syncwarp(); });
+  __syncwarp();
+#pragma unroll
+  for (Candidate& own : candidates) own.rank = rank(~own.inverted_column);
+  __syncwarp();
+}
+
 /// Gives lane i the warp's i-th best candidate, for i below k. There must be at least k.
 template <int kCount>
 LF_DEVICE Candidate select_in_warp(Candidate (&candidates)[kCount], int k) {
   sort_best_first<0, kCount>(candidates);
   // Moving on is one load from shared memory, where registers would all have to shift.
-  __shared__ Candidate queues[kCount + 1][kSmallTeamsBlock];
+  auto& queues = candidate_queues<kCount>();
   Candidate(*next)[kSmallTeamsBlock] = queues;
   const unsigned thread = threadIdx.y * kWarpSize + threadIdx.x;
 #pragma unroll

@@ -93,9 +93,9 @@ class Tile {
   }
 
   /// Finds the k best of a value, and returns the first.
-  template <class Node>
-  LF_DEVICE float select(const Node& node, int k, Kept<float, Short>& values,
-                         Kept<int32_t, Short>& columns) const {
+  template <class Node, class Filter>
+  LF_DEVICE float select(const Node& node, int k, [[maybe_unused]] const Filter& filter,
+                         Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
     Candidate candidates[kElementsPerThread];
     evaluate(applied(Rank{}, node), [&](const auto& at, const auto& ranks) {
       Simd::for_each_lane(ranks, [&](int lane, int32_t rank) {
@@ -104,6 +104,7 @@ class Tile {
                                                 ~static_cast<uint32_t>(at.x + lane)};
       });
     });
+    if constexpr (std::same_as<Filter, RunFilter>) drop_worse_runs(candidates, filter);
     const Candidate winner = select_in_warp(candidates, k);
     values.packs[0] = {Rank::value_of(winner.rank)};
     columns.packs[0] = {static_cast<int32_t>(~winner.inverted_column)};

@@ -2,6 +2,7 @@
 
 #include <lanefuse/core/execution_model/links.h>
 #include <lanefuse/core/execution_model/operands.h>
+#include <lanefuse/core/execution_model/ranking.h>
 #include <lanefuse/core/execution_model/row_value.h>
 #include <lanefuse/core/math/associative.h>
 
@@ -169,11 +170,15 @@ class Row {
   /// counts as -infinity. k is cut to kMaxSelected and to the row's length.
   template <class Value>
   [[nodiscard]] LF_FN auto top_k(Value&& value, int k) {
-    static_assert(kKind == RowKind::kSelecting,
-                  "lanefuse: top_k() needs 'static constexpr auto kKind = lanefuse::RowKind::kSelecting;'");
-    const auto node = combinable<Max<float>>(std::forward<Value>(value));
-    k = lanefuse::max(0, lanefuse::min(k, lanefuse::min(kMaxSelected, tile_.length())));
-    return Winners<typename Tile::Short>(tile_, node, k, place_);
+    return winners(std::forward<Value>(value), lanefuse::min(k, tile_.length()), AllColumns{});
+  }
+
+  /// The same among the best runs of columns alone. k is cut to the number of columns in play.
+  template <class Value>
+  [[nodiscard]] LF_FN auto top_k(Value&& value, int k, const BestRuns& runs) {
+    const RunFilter filter(runs, tile_.length());
+    return winners(std::forward<Value>(value), lanefuse::min(k, tile_.length() - filter.dropped_columns()),
+                   filter);
   }
 
  protected:
@@ -207,6 +212,15 @@ class Row {
     return applied(Cast<T>{}, as_node(std::forward<Value>(value)));
   }
 
+  template <class Value, class Filter>
+  LF_FN auto winners(Value&& value, int k, const Filter& filter) {
+    static_assert(kKind == RowKind::kSelecting,
+                  "lanefuse: top_k() needs 'static constexpr auto kKind = lanefuse::RowKind::kSelecting;'");
+    const auto node = combinable<Max<float>>(std::forward<Value>(value));
+    return Winners<typename Tile::Short>(tile_, node, lanefuse::max(0, lanefuse::min(k, kMaxSelected)),
+                                         filter, place_);
+  }
+
   template <class T, class Node>
   LF_FN void assign(Kept<T, Tile>& kept, const Node& node) {
     if (!link_.computes()) return;
@@ -234,12 +248,12 @@ class Winners : public Row<Tile, Unlinked, RowKind::kReducing> {
   using Base = Row<Tile, Unlinked, RowKind::kReducing>;
 
  public:
-  template <class Source, class Node>
-  LF_FN Winners(Source& source, const Node& node, int k, const Place& place)
+  template <class Source, class Node, class Filter>
+  LF_FN Winners(Source& source, const Node& node, int k, const Filter& filter, const Place& place)
       : Base(source.shortened(k), {}, {place.start, place.row_index, k}),
         values([](auto& /*later*/) {}),
         columns([](auto& /*later*/) {}) {
-    greatest = source.select(node, k, values, columns);
+    greatest = source.select(node, k, filter, values, columns);
   }
 
   template <class Adapter, class Value>

@@ -12,7 +12,7 @@
 namespace lanefuse::detail {
 
 /// Each backend specialises this for its stream, with the static functions rows, scan, column_scan and
-/// partition.
+/// partition. The grouped GEMM has a GemmBackend of its own.
 template <class Stream>
 struct Backend {
   static_assert(
@@ -106,6 +106,11 @@ class TouchedViews {
   void add_operands(int chain, const Operands&... operands) {
     int number = 0;
     (add_operand(operands, {"operand", ++number, chain}), ...);
+  }
+
+  template <class T>
+  void add_input(const char* name, const View<const T>& view) {
+    arguments_.emplace_back(ArgumentName{name}, view);
   }
 
   [[nodiscard]] const char* pattern() const { return pattern_; }

@@ -83,4 +83,24 @@ WorstError worst_error(std::span<const double> values, std::span<const double> e
   return worst;
 }
 
+/// The same for an op with a GEMM, whose bound is on the norm of each row's error. `index` starts that row.
+template <class T>
+WorstError worst_gemm_error(std::span<const double> values, std::span<const double> exact,
+                            size_t row_length) {
+  constexpr double kBound = std::same_as<T, bf16> ? 1.5e-2 : std::same_as<T, fp16> ? 2e-3 : 2e-5;
+  WorstError worst;
+  for (size_t row = 0; row < exact.size(); row += row_length) {
+    double error = 0;
+    double size = 0;
+    for (size_t i = row; i < row + row_length; ++i) {
+      error += (values[i] - exact[i]) * (values[i] - exact[i]);
+      size += exact[i] * exact[i];
+    }
+    const double ratio = error == 0 ? 0 : std::sqrt(error / size) / kBound;
+    if (std::isnan(ratio)) return {std::numeric_limits<double>::infinity(), row};
+    if (ratio > worst.over_bound) worst = {ratio, row};
+  }
+  return worst;
+}
+
 }  // namespace lanefuse::testing

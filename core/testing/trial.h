@@ -114,6 +114,16 @@ class Trial {
     if (worst.over_bound > 1) fail_at(view.layout(), worst.index, got[worst.index], exact[worst.index]);
   }
 
+  /// The contract of an op with a GEMM. Its bits differ between backends, so use run_alone().
+  template <class T>
+  void expect_close_after_gemm(const View<T>& view, const std::vector<double>& exact) const {
+    const auto width = static_cast<size_t>(view.extent().width);
+    const WorstError worst = worst_gemm_error<T>(checked_doubles(view, exact), exact, width);
+    if (worst.over_bound <= 1) return;
+    throw Mismatch(detail::join(name(), ": the error in row ", worst.index / width, " of shape ",
+                                view.shape(), " is ", worst.over_bound, " times the bound"));
+  }
+
   template <class T>
   void expect_equal(const View<T>& view, const std::vector<double>& exact) const {
     const std::vector<double> got = checked_doubles(view, exact);

@@ -2,7 +2,7 @@
 
 #include <lanefuse/core/data/checks.h>
 
-// What permute and unpermute share about the indices that they take.
+// What the MoE ops share about the indices that they take.
 
 namespace lanefuse::detail {
 

@@ -3,26 +3,10 @@
 #include <lanefuse/core/execution_model/execute_partition.h>
 #include <lanefuse/core/execution_model/execute_rows.h>
 #include <lanefuse/core/execution_model/shipped_op.h>
-#include <lanefuse/ops/memory/any.h>
-#include <lanefuse/ops/moe/indices.h>
+#include <lanefuse/ops/moe/local_experts.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 
 namespace lanefuse::detail {
-
-/// Reads each pair's local expert, or -1.
-template <class Id>
-struct LocalExpertRead {
-  View<const Id> ids;
-  View<const int32_t> expert_map;
-  int num_experts;
-
-  [[nodiscard]] LF_FN Extent extent() const { return ids.extent(); }
-  [[nodiscard]] LF_FN int32_t exec(Position pair) const {
-    const Id id = ids[pair];
-    if (id < 0 || id >= num_experts) return -1;
-    return expert_map.data() == nullptr ? static_cast<int32_t>(id) : expert_map[{id}];
-  }
-};
 
 /// Writes each expert's range in the forms that grouped GEMMs take.
 struct ExpertRangeWrite {
@@ -55,8 +39,6 @@ struct ScatterToken {
   }
 };
 
-using ExpertIdTypes = DTypeSet<int32_t, int64_t>;
-
 template <>
 struct Definition<MoePermuteNopadArgs> {
   static constexpr const char* kName = "moe_permute_nopad";
@@ -64,10 +46,7 @@ struct Definition<MoePermuteNopadArgs> {
   static void check(const MoePermuteNopadArgs& args) {
     FloatTypes::check(kName, "hidden", args.hidden);
     check_rank(kName, "hidden", args.hidden, 2, "[tokens, hidden size]");
-    ExpertIdTypes::check(kName, "topk_ids", args.topk_ids);
-    check_rank(kName, "topk_ids", args.topk_ids, 2, "[tokens, top_k]");
-    check_view(kName, "topk_ids", args.topk_ids, {args.hidden.shape()[0], args.topk_ids.shape()[1]},
-               {args.topk_ids.dtype()});
+    check_expert_ids(kName, args.topk_ids, args.hidden.shape()[0]);
     const int64_t pairs = args.topk_ids.extent().elements();
     if (pairs > std::numeric_limits<int32_t>::max()) {
       refuse(kName, "topk_ids must have fewer than 2^31 entries, but has shape ", args.topk_ids.shape());
@@ -97,23 +76,16 @@ struct Definition<MoePermuteNopadArgs> {
                       apart("fwd_idx", args.fwd_idx)};
   }
   static void dispatch(const MoePermuteNopadArgs& args, const auto& with) {
-    FloatTypes::dispatch(args.hidden.dtype(), [&](auto type) {
-      ExpertIdTypes::dispatch(args.topk_ids.dtype(), [&](auto id) { with(type, id); });
-    });
+    FloatTypes::dispatch(args.hidden.dtype(), with);
   }
-  template <TF kFusion, class T, class Id>
-  static void launch(auto stream, const MoePermuteNopadArgs& args, T /*type*/, Id /*type*/) {
+  template <TF kFusion, class T>
+  static void launch(auto stream, const MoePermuteNopadArgs& args, T /*type*/) {
     const int64_t local = args.true_sizes.extent().width;
-    const View<const int32_t> expert_map = read_as<int32_t>(args.expert_map).view;
-    if (args.expert_map.is_given()) check_indices(kName, "expert_map", expert_map, local);
-    check_indices(kName, "topk_ids", args.topk_ids.as<Id>(), args.num_experts);
-
+    const LocalExpertRead experts(kName, args.topk_ids, args.expert_map, args.num_experts, local);
     const View<int32_t> fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.topk_ids.shape());
     const ExpertRangeWrite ranges{args.true_offsets.as<int32_t>(), args.true_sizes.as<int32_t>(),
                                   args.expert_first_token_offset.as<int64_t>()};
-    execute_partition(stream, args.scratch,
-                      LocalExpertRead<Id>{args.topk_ids.as<Id>(), expert_map, args.num_experts},
-                      PerThreadWrite{fwd_idx}, ranges);
+    execute_partition(stream, args.scratch, experts, PerThreadWrite{fwd_idx}, ranges);
     const View<int64_t> used_rows = ranges.bounds.slice(0, local, local + 1);
     execute_rows<kFusion>(stream, ScatterToken<T>{}, PerThreadRead{args.hidden.as<T>()},
                           PerRow{PerThreadRead{fwd_idx}}, PerRow{PerThreadRead{used_rows}},

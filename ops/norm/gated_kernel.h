@@ -2,17 +2,13 @@
 
 #include <lanefuse/core/execution_model/execute_operations.h>
 #include <lanefuse/ops/elementwise/activations.h>
+#include <lanefuse/ops/elementwise/gated.h>
 #include <lanefuse/ops/memory/any.h>
 #include <lanefuse/ops/norm/checks.h>
 #include <lanefuse/ops/norm/gelu_and_mul.h>
 #include <lanefuse/ops/norm/silu_and_mul.h>
 
 namespace lanefuse::detail {
-
-template <class Activation>
-struct Gated {
-  [[nodiscard]] LF_FN auto exec(auto gate, auto up) const { return Activation{}.exec(gate) * up; }
-};
 
 template <class Op>
 struct GatedKernels {

@@ -70,7 +70,7 @@ add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT
 # This one builds the library again, so it doesn't optimise, and takes one backend: the quicker, if there are two.
 add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" ""
                  "-DLANEFUSE_BACKEND=$<IF:$<BOOL:${lanefuse_HAS_CPU}>,cpu,cuda>"
-                 "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}")
+                 "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}" "-DLANEFUSE_CUTLASS_DIR=${cutlass_include_dir}")
 if(lanefuse_HAS_CPU)
   set_tests_properties(Example.AsSubdirectory PROPERTIES ENVIRONMENT LANEFUSE_REQUIRE_GPU=0)
 endif()

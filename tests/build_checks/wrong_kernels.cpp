@@ -1,3 +1,4 @@
+#include <lanefuse/core/execution_model/execute_grouped_gemm.h>
 #include <lanefuse/kernel.h>
 
 // Each case is compiled alone, and must fail with one error: the message in its comment.
@@ -73,6 +74,10 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
   (void)(lf::Pixel{1, 2, 3} + lf::Pixel{1, 2});
 #elif defined(CropAfterAWrite)               // a Crop, Resize or Border can follow only Reads
   lf::execute_operations(stream, read, write, lf::Crop{}, write);
+#elif defined(NarrowingAfterAGemm)           // put a Cast<T> before the Write
+  lf::execute_grouped_gemm(stream, lf::GroupedGemm<lf::bf16>{}, PerThreadWrite{halves});
+#elif defined(ReadAfterAGemm)                // a grouped GEMM is followed by Operations and then one Write
+  lf::execute_grouped_gemm(stream, lf::GroupedGemm<float>{}, read, write);
 #elif defined(HugeBatch)                     // a launch's Operations must fit in 32 KB
   lf::execute_operations(stream, lf::BatchRead{std::array<PerThreadRead<float>, 200>{}}, write);
 #else

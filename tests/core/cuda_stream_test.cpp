@@ -1,7 +1,7 @@
 #include <atomic>
 #include <thread>
 
-#include <lanefuse/ops/moe/fused_topk.h>
+#include <lanefuse/ops/moe/fused_moe.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
 #include <lanefuse/ops/scan/cumsum.h>
@@ -10,7 +10,7 @@
 
 namespace {
 
-/// top-k, permute and unpermute, with their buffers.
+/// top-k, permute and unpermute, and beside them a whole layer, with their buffers.
 class Routing {
  public:
   Routing(lf::CudaStream stream, int64_t tokens, unsigned seed)
@@ -25,17 +25,28 @@ class Routing {
         sizes_(stream, {64}),
         fwd_idx_(stream, {tokens * 8}),
         bounds_(stream, {65}),
+        tokens_(stream, {tokens, 32}, random_values<bf16>(tokens * 32)),
+        gate_up_(stream, {64, 32, 32}, random_values<bf16>(64L * 32 * 32, 2)),
+        down_(stream, {64, 32, 16}, random_values<bf16>(64L * 32 * 16, 3)),
+        layer_out_(stream, {tokens, 32}),
+        layer_{tokens_, logits, gate_up_, down_, layer_out_, 8},
+        layer_scratch_(lf::make_scratch(stream, layer_)),
         permute_{hidden_, ids_, 64, rows, offsets_, sizes_, bounds_, fwd_idx_},
         scratch_(lf::make_scratch(stream, permute_)) {
     permute_.scratch = scratch_;
+    layer_.scratch = layer_scratch_;
   }
 
   void run() const {
     lf::fused_topk(stream_, {logits, weights_, ids_, 8});
     lf::moe_permute_nopad(stream_, permute_);
     lf::moe_unpermute(stream_, {rows, fwd_idx_, weights_, out_});
+    lf::fused_moe(stream_, layer_);
   }
-  [[nodiscard]] auto results() const { return std::pair(rows.to_vector(stream_), out_.to_vector(stream_)); }
+  [[nodiscard]] auto results() const {
+    return std::tuple(rows.to_vector(stream_), out_.to_vector(stream_), layer_result());
+  }
+  [[nodiscard]] Values layer_result() const { return to_doubles(layer_out_.to_vector(stream_)); }
 
   lf::Buffer<float> logits, rows;
 
@@ -44,12 +55,15 @@ class Routing {
   lf::Buffer<float> hidden_, weights_, out_;
   lf::Buffer<int32_t> ids_, offsets_, sizes_, fwd_idx_;
   lf::Buffer<int64_t> bounds_;
+  lf::Buffer<bf16> tokens_, gate_up_, down_, layer_out_;
+  lf::FusedMoeArgs layer_;
+  lf::Buffer<std::byte> layer_scratch_;
   lf::MoePermuteNopadArgs permute_;
   lf::Buffer<std::byte> scratch_;
 };
 
-TEST_F(CudaStream, RoutingReplaysInAGraphWithNewLogits) {
-  for (const int64_t tokens : {4, 600}) {
+TEST_F(CudaStream, RoutingAndMoeReplayInAGraphWithNewLogits) {
+  for (const int64_t tokens : {4, 600, 1500}) {
     const Routing replayed(stream, tokens, 1);
     const Routing eager(stream, tokens, 2);
     const Routing large(stream, 4096, 3);
@@ -58,6 +72,7 @@ TEST_F(CudaStream, RoutingReplaysInAGraphWithNewLogits) {
     large.run();
     eager.run();
     EXPECT_FALSE(replayed.results() == eager.results());
+    EXPECT_FALSE(replayed.layer_result() == eager.layer_result());
     upload(replayed.logits, eager.logits);
     ASSERT_EQ(cudaGraphLaunch(graph.get(), stream.handle), cudaSuccess);
     EXPECT_TRUE(replayed.results() == eager.results());

@@ -21,7 +21,22 @@ TEST_F(Testing, ZerosAndUnwrittenOutputsFailTheBound) {
         [](Trial& trial) { trial.expect_close(trial.in_place({2}, as<T>({0, 0})), {1e-3, 2e-3}); },
         "should be");
     expect_mismatch([](Trial& trial) { trial.expect_close(trial.output<T>({2}), {0, 0}); }, "nan");
+    expect_mismatch(
+        [](Trial& trial) { trial.expect_close_after_gemm(trial.in_place({2}, as<T>({0, 0})), {1, 2}); },
+        "the error in row 0");
+    expect_mismatch([](Trial& trial) { trial.expect_close_after_gemm(trial.output<T>({2}), {0, 0}); },
+                    "inf times the bound");
   });
+}
+
+TEST_F(Testing, GemmBoundIsTheContracts) {
+  const auto error = []<class T>(T, double off) {
+    return lf::testing::worst_gemm_error<T>(Values{0, 0, 3 + off, 4}, Values{0, 0, 3, 4}, 2).over_bound;
+  };
+  EXPECT_NEAR(error(bf16{}, 5 * 1.5e-2), 1, 1e-9);
+  EXPECT_NEAR(error(fp16{}, 5 * 2e-3), 1, 1e-9);
+  EXPECT_NEAR(error(float{}, 5 * 2e-5), 1, 1e-9);
+  EXPECT_GT(lf::testing::worst_gemm_error<bf16>(Values{1e-30}, Values{0}, 1).over_bound, 1);
 }
 
 TEST_F(Testing, BoundIsTheContracts) {

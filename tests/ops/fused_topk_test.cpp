@@ -7,7 +7,7 @@ using reference::kNan;
 
 template <class T>
 void expect_routing(Backend backend, const std::vector<T>& logits, int64_t experts, lf::FusedTopKArgs args,
-                    const reference::Routing& expected, Placement placement = {}) {
+                    const reference::Routing& expected, Placement placement = {}, const Values& bias = {}) {
   const int64_t tokens = std::ssize(logits) / experts;
   compare(backend, [&](Trial& trial) {
     const auto weights = trial.output<float>({tokens, args.top_k}, placement);
@@ -15,6 +15,7 @@ void expect_routing(Backend backend, const std::vector<T>& logits, int64_t exper
     args.logits = trial.input({tokens, experts}, logits, placement);
     args.weights = weights;
     args.ids = ids;
+    if (!bias.empty()) args.correction_bias = trial.input({experts}, as<float>(bias), placement);
     run_op(trial, args);
     trial.expect_equal(ids, expected.ids);
     trial.expect_close(weights, expected.weights);
@@ -76,6 +77,59 @@ LANEFUSE_TEST(FusedTopK, ScoresThatSumToZeroShareEqually) {
                  {{0.5, 0.5}, {0, 1}});
 }
 
+constexpr auto kSigmoid = lf::ScoringFunc::kSigmoid;
+
+template <class T>
+void check_steered(Backend backend, int64_t experts, int k, int groups, int top_groups,
+                   Placement placement = {}) {
+  const auto logits = random_values<T>(9 * experts, 1, 4);
+  const Values bias = to_doubles(random_values<float>(experts, 2, 0.3F));
+  for (const int kind : {0, 1, 2, 3}) {
+    const bool sigmoid = kind > 0;
+    const reference::Steering steering{kind > 1 ? bias : Values(), size_t(groups), size_t(top_groups)};
+    const lf::FusedTopKArgs args{.top_k = k,
+                                 .scoring_func = sigmoid ? kSigmoid : lf::ScoringFunc::kSoftmax,
+                                 .renormalize = kind == 3,
+                                 .num_groups = groups,
+                                 .top_groups = top_groups};
+    expect_routing(backend, logits, experts, args,
+                   reference::top_k(to_doubles(logits), experts, k, sigmoid, args.renormalize, steering),
+                   placement, steering.bias);
+  }
+}
+
+LANEFUSE_TEST(FusedTopK, BiasAndGroups) {
+  // DeepSeek-V3, Kimi-K2 and DeepSeek-V2; then odd sizes, groups of one, and no expert to spare.
+  const std::vector<std::array<int, 4>> routers{{256, 8, 8, 4},  {384, 8, 1, 1},     {160, 6, 8, 3},
+                                                {63, 5, 7, 2},   {1024, 32, 128, 9}, {1000, 7, 1000, 7},
+                                                {1023, 3, 3, 1}, {12, 6, 4, 2},      {1, 1, 1, 1}};
+  for (const auto& router : routers) {
+    for_each_float_type(
+        [&]<class T>(T) { check_steered<T>(backend, router[0], router[1], router[2], router[3]); });
+  }
+  for (const Placement placement : kPlacements) check_steered<bf16>(backend, 256, 8, 8, 4, placement);
+}
+
+LANEFUSE_TEST(FusedTopK, ABiasChoosesButDoesNotWeigh) {
+  expect_routing(backend, as<float>({0, 0, std::log(3), 0}), 4, {.top_k = 2, .scoring_func = kSigmoid},
+                 {{0.5, 0.75}, {3, 2}}, {}, {0, 0, 0, 1});
+}
+
+LANEFUSE_TEST(FusedTopK, AGroupCountsItsTwoBestOnlyWithABias) {
+  const auto logits = as<float>({100, -100, 2, 2});
+  const lf::FusedTopKArgs args{.top_k = 1, .scoring_func = kSigmoid, .renormalize = true, .num_groups = 2};
+  expect_routing(backend, logits, 4, args, {{1}, {0}});
+  expect_routing(backend, logits, 4, args, {{1}, {2}}, {}, Values(4, 0));
+}
+
+LANEFUSE_TEST(FusedTopK, ADroppedGroupLosesEvenToNanAndToNegativeScores) {
+  const lf::FusedTopKArgs args{.top_k = 3, .scoring_func = kSigmoid, .num_groups = 2};
+  expect_routing(backend, as<float>({-1, -1, -1, kNan, 0, -kInfinity}), 6, args, {{0.5, 0, 0}, {4, 3, 5}});
+  expect_routing(backend, as<float>({0, 0, 0, kNan, 0, 0}), 6, args, {{0.5, 0.5, 0}, {5, 4, 3}}, {},
+                 {-9, -9, -9, 0, -3, -2});
+  expect_routing(backend, as<float>(Values(6, kNan)), 6, args, {{0, 0, 0}, {0, 1, 2}}, {}, Values(6, 1));
+}
+
 LANEFUSE_TEST(FusedTopK, RefusesBadInputBeforeWriting) {
   compare(backend, [&](Trial& trial) {
     const auto logits = untouchable<float>(trial, {3, 64});
@@ -95,6 +149,15 @@ LANEFUSE_TEST(FusedTopK, RefusesBadInputBeforeWriting) {
     refuses([&](auto& a) { a.ids = untouchable<int64_t>(trial, {3, 2}); },
             "ids must have dtype i32, but has i64");
     refuses([&](auto& a) { a.weights = logits.slice(1, 0, 2); }, "overlaps logits");
+    const auto bias = untouchable<float>(trial, {64});
+    refuses([&](auto& a) { a.correction_bias = bias; },
+            "correction_bias needs sigmoid scores, but scoring_func is softmax");
+    refuses([&](auto& a) { a.scoring_func = kSigmoid, a.correction_bias = bias.slice(0, 0, 8); },
+            "correction_bias must have shape [64], but has [8]");
+    refuses([&](auto& a) { a.num_groups = 5; }, "num_groups must be a divisor of the 64 experts, but is 5");
+    refuses([&](auto& a) { a.num_groups = 0; }, "num_groups must be a divisor of the 64 experts, but is 0");
+    refuses([&](auto& a) { a.top_groups = 2; }, "top_groups must be from 1 to num_groups = 1, but is 2");
+    refuses([&](auto& a) { a.num_groups = 64; }, "top_groups = 1 groups of 1 experts can't supply top_k = 2");
   });
 }
 

@@ -39,6 +39,8 @@ void check_round_trip(Backend backend, const Layer& layer, Placement placement =
   const Values combined = layer.k == 0 ? Values(hidden.size())
                                        : reference::unpermute(permuted.rows, layer.width, permuted.fwd_idx,
                                                               to_doubles(weights), layer.k, 2.5);
+  Values with_shared = to_doubles(hidden);
+  std::ranges::transform(with_shared, combined, with_shared.begin(), std::plus<>());
 
   compare(backend, [&](Trial& trial) {
     const auto perm_h = trial.output<T>({pairs, layer.width}, placement);
@@ -66,6 +68,11 @@ void check_round_trip(Backend backend, const Layer& layer, Placement placement =
     run_op(trial, lf::MoeUnpermuteArgs{perm_h, fwd_idx,
                                        trial.input({layer.tokens, layer.k}, weights, placement), out, 2.5F});
     trial.expect_close(out, combined);
+
+    const auto shared = trial.in_place({layer.tokens, layer.width}, hidden, placement);
+    run_op(trial, lf::MoeUnpermuteArgs{perm_h, fwd_idx, trial.input({layer.tokens, layer.k}, weights), shared,
+                                       2.5F, shared});
+    trial.expect_close(shared, with_shared);
   });
 }
 
@@ -188,6 +195,9 @@ LANEFUSE_TEST(MoePermute, RefusesBadInputBeforeWriting) {
     expect_op_refusal(
         trial, unpermute, [&](auto& a) { a.weights = untouchable<bf16>(trial, {3, 2}); },
         "weights must have dtype f32");
+    expect_op_refusal(
+        trial, unpermute, [&](auto& a) { a.shared_output = rows; },
+        "shared_output must have shape [3, 1], but has [6, 1]");
   });
 }
 

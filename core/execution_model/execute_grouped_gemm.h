@@ -1,0 +1,114 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/grouped_gemm.h>
+
+namespace lanefuse {
+
+/// The greatest length of any of a grouped GEMM's dimensions.
+inline constexpr int64_t kMaxGemmLength = int64_t{1} << 30;
+
+/// Row y of the result, if it is in group g, is rows[gather[y]] times the transpose of weights[g].
+/// The sizes, offsets and indices are read on the device, and none can reach out of bounds: a group is cut to
+/// the result, and an index that names no row reads zeros. Where groups overlap, the result is unspecified.
+template <class T>
+struct GroupedGemm {
+  View<const T> rows;           ///< [R, k]
+  View<const T> weights;        ///< [L, n, k], with L up to kMaxGroups; for pairs [L, 2n, k], gate rows first
+  View<const int32_t> sizes;    ///< [L]
+  View<const int32_t> offsets;  ///< [L]: each group's first row in the result
+  View<const int32_t> gather{};    ///< optional [M]; without it, M is R
+  bool zeroes_other_rows = false;  ///< Otherwise the rows that are in no group are left as they are.
+};
+
+namespace detail {
+
+template <class... Steps>
+consteval bool check_epilogue() {
+  if constexpr ((int{Accesses<Steps> || kIsScan<Steps>} + ... + 0) != 1 ||
+                !WriteOperation<Last<NoReads, Steps...>>) {
+    static_assert(kNever<Steps...>, "lanefuse: a grouped GEMM is followed by Operations and then one Write");
+    return false;
+  } else if constexpr (AnyPixel<ValueOf<Last<Steps...>>> || sizeof(ValueOf<Last<Steps...>>) > sizeof(float)) {
+    static_assert(kNever<Steps...>, "lanefuse: a grouped GEMM writes single values of at most four bytes");
+    return false;
+  } else {
+    using Sums = std::conditional_t<kTakesPairs<Steps...>, TypeList<float, float>, TypeList<float>>;
+    return check_chain(Sums{}, TypeList<Steps...>{});
+  }
+}
+
+inline void check_gemm_lengths(const char* op, const char* name, const ConstAnyView& view) {
+  if (std::ranges::any_of(view.shape(), [](int64_t length) { return length > kMaxGemmLength; }))
+    refuse(op, name, " may have no dimension longer than 2^30, but has shape ", view.shape());
+}
+
+/// `meaning` spells out the three dimensions.
+inline void check_gemm_weights(const char* op, const char* name, const ConstAnyView& weights,
+                               const char* meaning) {
+  check_rank(op, name, weights, 3, meaning);
+  check_gemm_lengths(op, name, weights);
+  if (weights.shape()[0] < 1 || weights.shape()[0] > kMaxGroups)
+    refuse(op, name, " must hold from 1 to ", kMaxGroups, " matrices, but has shape ", weights.shape());
+}
+
+template <class T>
+Factors<T> checked_factors(const char* op, const GroupedGemm<T>& gemm, int sums, const Extent& written) {
+  check_rank(op, "rows", gemm.rows, 2, "[R, k]");
+  check_gemm_lengths(op, "rows", gemm.rows);
+  check_gemm_weights(op, "weights", gemm.weights, "[L, n, k]");
+  const int64_t groups = gemm.weights.shape()[0];
+  const int64_t depth = gemm.rows.shape()[1];
+  check_view(op, "weights", gemm.weights, {groups, sums * written.width, depth}, {kDTypeOf<T>});
+  check_view(op, "sizes", gemm.sizes, {groups}, {DType::i32});
+  check_view(op, "offsets", gemm.offsets, {groups}, {DType::i32});
+  const bool gathers = ConstAnyView(gemm.gather).is_given();
+  if (gathers) check_rank(op, "gather", gemm.gather, 1, "[M]");
+  check_gemm_lengths(op, "gather", gemm.gather);
+  const int64_t height = gathers ? gemm.gather.shape()[0] : gemm.rows.shape()[0];
+  if (written.height != height || written.depth != 1)
+    refuse(op, "the Write must have one plane of ", height, " rows, but has extent ", written);
+  return {
+      Strided(gemm.rows),
+      Strided(gemm.weights),
+      Strided(gemm.gather),
+      {Strided(gemm.sizes), Strided(gemm.offsets), static_cast<int>(groups), static_cast<int32_t>(height)},
+      static_cast<int32_t>(gemm.rows.shape()[0]),
+      static_cast<int32_t>(written.width),
+      static_cast<int32_t>(depth)};
+}
+
+template <TF kFusion, AnyStream Stream, class T, class... Steps>
+void run_grouped_gemm(Stream stream, const GroupedGemm<T>& gemm, const Steps&... steps) {
+  if constexpr (check_epilogue<Steps...>()) {
+    check_operand_bytes<Steps..., std::array<Factors<T>, 3>>();  // Room for the backend's own too.
+    TouchedViews views("execute_grouped_gemm");
+    const Epilogue<kFusion, Steps...> epilogue{{steps...}};
+    const Factors<T> factors =
+        checked_factors(views.pattern(), gemm, epilogue.kSums, extent_of(epilogue.write()));
+    views.add_input("rows", gemm.rows);
+    views.add_input("weights", gemm.weights);
+    views.add_input("sizes", gemm.sizes);
+    views.add_input("offsets", gemm.offsets);
+    views.add_input("gather", gemm.gather);
+    views.add_operands(0, steps...);
+    views.check(stream);
+    if (factors.groups.height == 0 || factors.width == 0) return;
+    if (gemm.zeroes_other_rows)
+      GemmBackend<Stream>::template zero_other_rows<kFusion>(stream, factors.groups, epilogue.write());
+    GemmBackend<Stream>::multiply(stream, factors, epilogue);
+  }
+}
+
+}  // namespace detail
+
+/// Multiplies in fp32, passes each sum through the Operations, and gives the [M, n] result to the Write that
+/// ends the steps. If the first Operation takes two values, they are a (gate, up) pair.
+template <TF kFusion = TF::ENABLED, AnyStream Stream, class T, class... Steps>
+void execute_grouped_gemm(Stream stream, const GroupedGemm<T>& gemm, const Steps&... steps) {
+  static_assert(detail::OneOf<T, float, fp16, bf16>,
+                "lanefuse: a grouped GEMM multiplies float, fp16 or bf16");
+  detail::with_spliced([&](const auto&... step) { detail::run_grouped_gemm<kFusion>(stream, gemm, step...); },
+                       steps...);
+}
+
+}  // namespace lanefuse

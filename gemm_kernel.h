@@ -1,0 +1,13 @@
+#pragma once
+
+// kernel.h and the grouped GEMM. Apart, because CuTe adds ten seconds to each file that nvcc compiles.
+
+#include <lanefuse/core/execution_model/execute_grouped_gemm.h>
+#include <lanefuse/kernel.h>
+#include <lanefuse/ops/moe/custom_activation.h>
+
+#ifdef __CUDACC__
+#include <lanefuse/backends/cuda/gemm/backend.h>
+#else
+#include <lanefuse/backends/cpu/gemm/backend.h>
+#endif

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <lanefuse/ops/memory/any.h>
+#include <lanefuse/ops/moe/indices.h>
+
+// From the experts that tokens chose to those held here, for the ops that group pairs by them.
+
+namespace lanefuse::detail {
+
+using ExpertIdTypes = DTypeSet<int32_t, int64_t>;
+
+inline void check_expert_ids(const char* op, const ConstAnyView& topk_ids, int64_t tokens) {
+  ExpertIdTypes::check(op, "topk_ids", topk_ids);
+  check_rank(op, "topk_ids", topk_ids, 2, "[tokens, top_k]");
+  check_view(op, "topk_ids", topk_ids, {tokens, topk_ids.shape()[1]}, {topk_ids.dtype()});
+}
+
+/// Reads each pair's local expert, or -1.
+class LocalExpertRead {
+ public:
+  /// Refuses wrong entries where the host can see them.
+  LocalExpertRead(const char* op, const ConstAnyView& topk_ids, const ConstAnyView& expert_map,
+                  int64_t experts, int64_t local_experts)
+      : ids_(topk_ids), expert_map_(read_as<int32_t>(expert_map).view), experts_(experts) {
+    if (expert_map.is_given()) check_indices(op, "expert_map", expert_map_, local_experts);
+    ExpertIdTypes::dispatch(topk_ids.dtype(),
+                            [&]<class Id>(Id) { check_indices(op, "topk_ids", topk_ids.as<Id>(), experts); });
+  }
+
+  [[nodiscard]] LF_FN Extent extent() const { return ids_.extent(); }
+  [[nodiscard]] LF_FN int32_t exec(Position pair) const {
+    const int64_t id = ids_.exec(pair);
+    if (!is_below(id, experts_)) return -1;
+    return expert_map_.data() == nullptr ? static_cast<int32_t>(id) : expert_map_[{id}];
+  }
+
+ private:
+  WideningRead<int32_t, int64_t> ids_;
+  View<const int32_t> expert_map_;
+  int64_t experts_;
+};
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,48 @@
+#include <lanefuse/gemm_kernel.h>
+
+#include "gemm_kernels.h"
+
+namespace {
+
+struct Difference {
+  float factor;
+
+  [[nodiscard]] LF_FN auto exec(auto gate, auto up) const { return gate - up * factor; }
+};
+
+struct Remainder {
+  static constexpr bool kLaneByLane = true;
+  std::array<int32_t, 13> table{1, 2, 3, 4, 5, 6, 0, 1, 2, 3, 4, 5, 6};
+
+  [[nodiscard]] LF_FN int32_t exec(float sum) const { return table[static_cast<int32_t>(sum) % 7 + 6]; }
+};
+
+struct UpsideDown {
+  lf::PerThreadWrite<uint8_t> write;
+
+  [[nodiscard]] LF_FN lf::Extent extent() const { return lf::extent_of(write); }
+  [[nodiscard]] LF_FN lf::ForwardedAccess<lf::PerThreadWrite<uint8_t>> forwarded_access(
+      lf::Position at) const {
+    return {&write, {at.x, extent().height - 1 - at.y, at.z}};
+  }
+  LF_FN void exec(lf::Position at, uint8_t value) const { write.exec(forwarded_access(at).position, value); }
+};
+
+}  // namespace
+
+template <class Stream>
+void GemmKernels<Stream>::difference(Stream stream, const lf::GroupedGemm<lf::bf16>& gemm,
+                                     const Out<float>& out) {
+  lf::execute_grouped_gemm(stream, gemm, Difference{2}, lf::PerThreadWrite{out});
+}
+
+template <class Stream>
+void GemmKernels<Stream>::remainders(Stream stream, lf::TF fusion, const lf::GroupedGemm<float>& gemm,
+                                     const Out<uint8_t>& out) {
+  with_fusion(fusion, [&](auto constant) {
+    lf::execute_grouped_gemm<constant.value>(stream, gemm, lf::chain(Remainder{}, lf::Cast<uint8_t>{}),
+                                             UpsideDown{{out}});
+  });
+}
+
+template struct GemmKernels<lf::Stream>;

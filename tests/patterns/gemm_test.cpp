@@ -1,0 +1,92 @@
+#include "../moe_reference.h"
+#include "../support.h"
+#include "gemm_kernels.h"
+
+namespace {
+
+constexpr int64_t kSources = 11;
+constexpr int64_t kDepth = 72;
+
+/// Two groups with rows around them, gathered through indices of which some name no row.
+struct Gathered {
+  int64_t size;
+  int64_t sums;
+  int64_t height = 2 * size + 3;
+  Values sizes{double(size), double(size)};
+  Values offsets{double(size + 2), 1};
+  Values gather = repeated({3, 10, 0, -1, 3, 11, 7, INT32_MAX, 1, INT32_MIN, 5, 2, 9}, height);
+  Values rows = small_integers(kSources * kDepth, 1);
+  Values weights = small_integers(2 * sums * kDepth, 2);
+
+  template <class T>
+  lf::GroupedGemm<T> on(Trial& trial) const {
+    return {trial.input({kSources, kDepth}, as<T>(rows)), trial.input({2, sums, kDepth}, as<T>(weights)),
+            trial.input({2}, as<int32_t>(sizes)), trial.input({2}, as<int32_t>(offsets)),
+            trial.input({height}, as<int32_t>(gather))};
+  }
+
+  [[nodiscard]] Values products() const {
+    Values picked(height * kDepth);
+    for (int64_t y = 0; y < height; ++y) {
+      if (gather[y] >= 0 && gather[y] < kSources)
+        std::copy_n(&rows[size_t(gather[y]) * kDepth], kDepth, &picked[y * kDepth]);
+    }
+    return reference::grouped_gemm(picked, height, {weights, size_t(sums), kDepth}, sizes, offsets);
+  }
+};
+
+LANEFUSE_TEST(GemmPattern, GathersRowsPairsSumsAndKeepsOtherRows) {
+  for (const int64_t size : {9, 100, 333}) {
+    for (const int64_t width : {5, 40, 136}) {
+      const Gathered problem{size, 2 * width};
+      const Values products = problem.products();
+      Values expected(problem.height * width, 99);
+      for (int64_t y = 1; y < problem.height - 1; ++y) {
+        for (int64_t x = 0; x < width && y != size + 1; ++x)
+          expected[y * width + x] = products[y * 2 * width + x] - 2 * products[(y * 2 + 1) * width + x];
+      }
+      compare(backend, [&](Trial& trial) {
+        const auto out = trial.in_place({problem.height, width}, std::vector<float>(expected.size(), 99));
+        trial.run(
+            [&](auto stream) { gemm_kernels(stream).difference(stream, problem.on<bf16>(trial), out); });
+        trial.expect_equal(out, expected);
+      });
+    }
+  }
+}
+
+LANEFUSE_TEST(GemmPattern, ScalarOperationsAndWrappedWritesOfBytes) {
+  for (const int64_t width : {19, 160}) {
+    const Gathered problem{140, width};
+    Values expected = problem.products();
+    for (double& value : expected) value -= 7 * std::floor(value / 7);
+    compare(backend, [&](Trial& trial) {
+      const auto out = trial.output<uint8_t>({problem.height, width});
+      lf::GroupedGemm<float> gemm = problem.on<float>(trial);
+      gemm.zeroes_other_rows = true;
+      trial.run([&](auto stream, TF fusion) { gemm_kernels(stream).remainders(stream, fusion, gemm, out); });
+      trial.expect_equal(out.flip(0), expected);
+    });
+  }
+}
+
+LANEFUSE_TEST(GemmPattern, RefusesBadInputBeforeWriting) {
+  compare(backend, [&](Trial& trial) {
+    const lf::GroupedGemm<bf16> good = Gathered{2, 16}.on<bf16>(trial);
+    const auto out = untouchable<float>(trial, {7, 8});
+    const auto refuses = [&](const auto& spoil, const char* text) {
+      lf::GroupedGemm<bf16> gemm = good;
+      spoil(gemm);
+      trial.run([&](auto s) { expect_refusal([&] { gemm_kernels(s).difference(s, gemm, out); }, text); });
+    };
+    refuses([](auto& g) { g.weights = g.weights.slice(1, 0, 8); },
+            "execute_grouped_gemm: weights must have shape [2, 16, 72], but has [2, 8, 72]");
+    refuses([](auto& g) { g.gather = {}; }, "the Write must have one plane of 11 rows");
+    refuses([](auto& g) { g.sizes = {}; }, "sizes is required");
+    refuses([](auto& g) { g.offsets = g.gather; }, "offsets must have shape [2], but has [7]");
+    refuses([&](auto& g) { g.gather = {reinterpret_cast<const int32_t*>(out.data()), {7}, out.device()}; },
+            "overlaps gather");
+  });
+}
+
+}  // namespace
