@@ -87,7 +87,8 @@ lanefuse_add_shipped_ops(moe/experts WITH_GEMM
   moe_grouped_gemm MoeGroupedGemmArgs
   fused_experts    FusedExpertsArgs
   fused_moe        FusedMoeArgs)
-lanefuse_add_shipped_ops(scan/scan cumsum CumsumArgs cumprod CumprodArgs)
+lanefuse_add_shipped_ops(scan/cumsum cumsum CumsumArgs)
+lanefuse_add_shipped_ops(scan/cumprod cumprod CumprodArgs)
 lanefuse_add_shipped_ops(norm/layer_norm
   layer_norm           LayerNormArgs
   fused_add_layer_norm FusedAddLayerNormArgs

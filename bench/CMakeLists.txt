@@ -2,7 +2,7 @@ include(../cmake/Workloads.cmake)
 lanefuse_write_workloads("${CMAKE_CURRENT_BINARY_DIR}/workloads.inc")
 
 add_library(lanefuse_bench_support STATIC EXCLUDE_FROM_ALL
-  case_for.cpp expert_cases.cpp moe_cases.cpp norm_cases.cpp scan_cases.cpp timing.cpp workloads.cpp)
+  case_for.cpp expert_cases.cpp moe_cases.cpp norm_cases.cpp timing.cpp workloads.cpp)
 target_include_directories(lanefuse_bench_support PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(lanefuse_bench_support PUBLIC lanefuse_base)
 if(lanefuse_HAS_CPU)
@@ -20,7 +20,7 @@ if(lanefuse_isa_modules)
   target_link_libraries(lanefuse_demo PRIVATE lanefuse)
 else()
   # Only the ops that it runs, so that `./dev run` stays quick as others are added.
-  foreach(op rms_norm scan fused_topk moe_permute_nopad moe_unpermute experts)
+  foreach(op rms_norm cumsum fused_topk moe_permute_nopad moe_unpermute experts)
     target_link_libraries(lanefuse_demo PRIVATE lanefuse_op_${op})
   endforeach()
 endif()

@@ -58,7 +58,6 @@ struct Case {
 // Each takes a workload in f32 or bf16.
 Case norm_case(const Workload& workload, const NormTraits& traits,
                const std::function<std::function<void()>(BuiltStream, const NormViews&)>& bind);
-Case scan_case(const Workload& workload);
 Case fused_topk_case(const Workload& workload);
 Case permute_case(const Workload& workload);
 Case unpermute_case(const Workload& workload);

@@ -1,4 +1,4 @@
-#include "case.h"
+#include "scan_case.h"
 
 namespace bench {
 namespace {
@@ -22,8 +22,8 @@ Case case_for(const Workload& workload) {
       {"softmax", norm_case<norms::kSoftmax>},
       {"silu_and_mul", norm_case<norms::kSilu>},
       {"gelu_and_mul", gelu_case},
-      {"cumsum", scan_case},
-      {"cumprod", scan_case},
+      {"cumsum", scan_case<lf::CumsumArgs>},
+      {"cumprod", scan_case<lf::CumprodArgs>},
       {"fused_topk", fused_topk_case},
       {"moe_permute_nopad", permute_case},
       {"moe_unpermute", unpermute_case},

@@ -52,6 +52,8 @@ class Arena {
     return args;
   }
 
+  void keep(std::shared_ptr<void> owner) { buffers_.push_back(std::move(owner)); }
+
   /// The output that is checked.
   template <class T>
   lf::View<T> result(const lf::Dims& shape) {
@@ -70,7 +72,7 @@ class Arena {
   template <class T>
   lf::View<T> hold(lf::Buffer<T> buffer) {
     const lf::View<T> view = buffer;
-    buffers_.push_back(std::make_shared<lf::Buffer<T>>(std::move(buffer)));
+    keep(std::make_shared<lf::Buffer<T>>(std::move(buffer)));
     return view;
   }
 

@@ -2,6 +2,7 @@
 #include <iomanip>
 #include <numeric>
 
+#include "scan_case.h"
 #include "timing.h"
 
 // What `./dev run` shows: three pipelines and a whole MoE layer on each backend, checked and then timed.
@@ -15,7 +16,9 @@ std::vector<Case> pipelines() {
   const auto norm = [](const char* name, const char* dtype) {
     return norm_case<norms::kAddRms>(find_workload({"fused_add_rms_norm", name, dtype}));
   };
-  const auto scan = [](const char* dtype) { return scan_case(find_workload({"cumsum/prefill", dtype})); };
+  const auto scan = [](const char* dtype) {
+    return scan_case<lf::CumsumArgs>(find_workload({"cumsum/prefill", dtype}));
+  };
   const auto routing = [](const char* tokens) {
     return routing_case(find_workload({"fused_topk/deepseek-v3", tokens}),
                         find_workload({"moe_permute_nopad/deepseek-v3", tokens}));

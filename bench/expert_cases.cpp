@@ -17,9 +17,11 @@ class Weights {
       : shape_(shape),
         pattern_(random<T>(kPeriod, shape[1], std::sqrt(3.0F / static_cast<float>(shape[2])))) {}
 
-  [[nodiscard]] lf::View<const T> on(auto stream) const {
+  [[nodiscard]] lf::View<const T> on(auto& arena) const {
+    const auto stream = arena.stream;
     auto& buffer = (*placed_)[stream.device().is_cuda() ? 1 : 0];
     if (!buffer) buffer = std::make_unique<lf::Buffer<T>>(tiled_buffer(stream, shape_, *pattern_));
+    arena.keep(placed_);
     return *buffer;
   }
   [[nodiscard]] reference::Matrices exact() const {
@@ -95,12 +97,12 @@ Problem layer_problem(const Router& router, int64_t ffn, Span span) {
       const auto weights = share(std::vector<float>(routing.weights.begin(), routing.weights.end()));
       const auto args = arena.with_scratch(lf::FusedExpertsArgs{x, arena.input(choices, weights),
                                                                 arena.input(choices, as_indices(routing.ids)),
-                                                                gate_up.on(stream), down.on(stream), out});
+                                                                gate_up.on(arena), down.on(arena), out});
       return [=] { lf::fused_experts(stream, args); };
     }
     auto args = arena.with_scratch(
         router.with_options(arena, lf::FusedMoeArgs{x, arena.input({router.tokens, router.experts}, scores),
-                                                    gate_up.on(stream), down.on(stream), out}));
+                                                    gate_up.on(arena), down.on(arena), out}));
     if (span == Span::kRouted) return [=] { lf::fused_moe(stream, args); };
     const lf::FusedAddRmsNormArgs norm{x, arena.input(shape, residual),
                                        arena.input({router.width}, norm_weight), out,
@@ -168,7 +170,7 @@ Case grouped_gemm_case(const Workload& workload) {
     const Weights<T> weights({experts, width, depth});
     const auto prepare = [=](auto& arena) {
       const lf::MoeGroupedGemmArgs args{
-          arena.input({count, depth}, rows), weights.on(arena.stream), arena.input({experts}, share(sizes)),
+          arena.input({count, depth}, rows), weights.on(arena), arena.input({experts}, share(sizes)),
           arena.input({experts}, share(offsets)), arena.template result<T>({count, width})};
       return [args, stream = arena.stream] { lf::moe_grouped_gemm(stream, args); };
     };

@@ -109,12 +109,15 @@ macro(lanefuse_find_onednn)
       #include <oneapi/dnnl/dnnl.h>
       static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ);
       int main() { return dnnl_version()->major; }]] LINK_LIBRARIES DNNL::dnnl)
+    if(NOT lanefuse_HAS_ONEDNN)
+      message(WARNING "lanefuse: the oneDNN in ${dnnl_DIR} is not built for OpenMP, or doesn't link with this compiler. "
+                      "If it comes with a newer libstdc++, add -L<its prefix>/lib to CMAKE_EXE_LINKER_FLAGS.")
+    endif()
   endif()
   if(lanefuse_HAS_ONEDNN)
     message(STATUS "lanefuse: bf16 GEMMs use oneDNN ${dnnl_VERSION} where there is AMX")
   elseif(LANEFUSE_ONEDNN STREQUAL "on")
-    message(FATAL_ERROR "LANEFUSE_ONEDNN=on needs an x86-64 oneDNN 3, built for OpenMP, that links with this compiler. "
-                        "Add its prefix to CMAKE_PREFIX_PATH.")
+    message(FATAL_ERROR "LANEFUSE_ONEDNN=on needs a usable oneDNN 3 for x86-64. Point dnnl_ROOT at its prefix.")
   endif()
 endmacro()
 

@@ -21,9 +21,15 @@ LF_DEVICE void for_each_in_run(const Partition& partition, const Visit& visit) {
   const int64_t steps = ceil_div(static_cast<unsigned>(partition.items), gridDim.x * kPartitionThreads);
   const int64_t first =
       (blockIdx.x * kPartitionWarps + threadIdx.x / kWarpSize) * steps * kWarpSize + Warp{}.lane();
-  for (int64_t item = first; item < first + steps * kWarpSize; item += kWarpSize) {
-    const bool exists = item < partition.items;
-    visit(exists ? static_cast<int>(item) : -1, exists ? partition.group_of(static_cast<int>(item)) : -1);
+  const int64_t end = first + steps * kWarpSize;
+  const auto group_of = [&](int64_t item) {
+    return item < end && item < partition.items ? partition.group_of(static_cast<int>(item)) : -1;
+  };
+  // One step ahead, so that two loads are in flight.
+  int next = group_of(first);
+  for (int64_t item = first; item < end; item += kWarpSize) {
+    const int group = std::exchange(next, group_of(item + kWarpSize));
+    visit(item < partition.items ? static_cast<int>(item) : -1, group);
   }
 }
 

@@ -9,7 +9,7 @@ inline constexpr int64_t kMaxGemmLength = int64_t{1} << 30;
 
 /// Row y of the result, if it is in group g, is rows[gather[y]] times the transpose of weights[g].
 /// The sizes, offsets and indices are read on the device, and none can reach out of bounds: a group is cut to
-/// the result, and an index that names no row reads zeros. Where groups overlap, the result is unspecified.
+/// the result, and an index that names no row reads zeros. If groups overlap, all of it is unspecified.
 template <class T>
 struct GroupedGemm {
   View<const T> rows;           ///< [R, k]

@@ -4,6 +4,7 @@
 #include <lanefuse/core/execution_model/operands.h>
 #include <lanefuse/core/execution_model/ranking.h>
 #include <lanefuse/core/execution_model/row_value.h>
+#include <lanefuse/core/execution_model/scratch_sizes.h>
 #include <lanefuse/core/math/associative.h>
 
 namespace lanefuse {
@@ -14,9 +15,6 @@ enum class RowKind : uint8_t {
   kColumnwise,  ///< No reductions, so a row may be spread over many threads or blocks.
   kSelecting,   ///< top_k too, on rows of at most kMaxSelectionLength.
 };
-
-inline constexpr int kMaxSelectionLength = 1024;
-inline constexpr int kMaxSelected = 32;
 
 template <class T>
 struct ArgMax {

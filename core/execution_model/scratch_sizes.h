@@ -4,9 +4,13 @@
 
 #include <lanefuse/core/data/layout.h>
 
-// How much scratch the patterns ask for. Host code can include this without any kernel.
+// The patterns' limits, and how much scratch they ask for. Host code can include this without any kernel.
 
 namespace lanefuse {
+
+/// The longest row that top_k takes, and the most that it selects.
+inline constexpr int kMaxSelectionLength = 1024;
+inline constexpr int kMaxSelected = 32;
 
 /// The most groups that execute_partition takes.
 inline constexpr int kMaxGroups = 1024;

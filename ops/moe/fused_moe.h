@@ -32,8 +32,8 @@ void fused_moe(CudaStream stream, const FusedMoeArgs& args);
 /// T * K * (H + F) elements, and the indices.
 inline size_t scratch_bytes(const FusedMoeArgs& args) {
   detail::ScratchParts parts;
-  const auto routing =
-      detail::take_routing_scratch(parts, {args.hidden.extent().rows(), std::max(0, args.top_k)});
+  const auto routing = detail::take_routing_scratch(
+      parts, {args.hidden.extent().rows(), std::clamp(args.top_k, 0, kMaxSelected)});
   return parts.used() + scratch_bytes(FusedExpertsArgs{.topk_ids = routing.ids, .w_down = args.w_down});
 }
 

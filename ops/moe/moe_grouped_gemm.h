@@ -4,9 +4,9 @@
 
 namespace lanefuse {
 
-/// Multiplies each expert's rows by the transpose of its weights. Rows in no group become zero. Groups that
-/// overlap or reach outside the rows throw on the CPU; the GPU, which alone reads them, cuts them to the
-/// rows.
+/// Multiplies each expert's rows by the transpose of its weights. Rows in no group become zero.
+/// Wrong groups throw on the CPU. The GPU, which alone reads them, cuts them to the rows; if they overlap,
+/// what it leaves in `out` is unspecified.
 struct MoeGroupedGemmArgs {
   ConstAnyView rows{};          ///< f32, f16 or bf16, of shape [R, k]
   ConstAnyView weights{};       ///< [L, n, k] in rows' dtype, with L up to 1024

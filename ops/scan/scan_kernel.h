@@ -3,8 +3,7 @@
 #include <lanefuse/core/execution_model/execute_operations.h>
 #include <lanefuse/core/execution_model/execute_scan.h>
 #include <lanefuse/core/execution_model/shipped_op.h>
-#include <lanefuse/ops/scan/cumprod.h>
-#include <lanefuse/ops/scan/cumsum.h>
+#include <lanefuse/ops/scan/scan_shape.h>
 #include <lanefuse/ops/scan/segments.h>
 
 namespace lanefuse::detail {
@@ -80,16 +79,6 @@ struct ScanKernels {
       return RowFlagRead<T>{flags.data(), extent};
     }
   }
-};
-
-template <>
-struct Definition<CumsumArgs> : ScanKernels<Definition<CumsumArgs>, Sum> {
-  static constexpr const char* kName = "cumsum";
-};
-
-template <>
-struct Definition<CumprodArgs> : ScanKernels<Definition<CumprodArgs>, Product> {
-  static constexpr const char* kName = "cumprod";
 };
 
 }  // namespace lanefuse::detail

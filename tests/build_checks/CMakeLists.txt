@@ -46,7 +46,7 @@ if(lanefuse_HAS_CUDA)
   _lanefuse_add_cuda_kernel(lanefuse_wide_wrappers "${CMAKE_CURRENT_SOURCE_DIR}/wide_wrappers.cpp")
   target_link_libraries(lanefuse_wide_wrappers PRIVATE lanefuse_base)
   add_wide_access_test(wrappers lanefuse_wide_wrappers ON OFF)
-  foreach(kernel rms_norm layer_norm softmax gated scan)
+  foreach(kernel rms_norm layer_norm softmax gated cumsum cumprod)
     add_wide_access_test(${kernel} lanefuse_op_${kernel} ON ON)
   endforeach()
   # These also read or write a few single values for each row.
@@ -58,7 +58,8 @@ endif()
 
 # Both ways to use the library from another project.
 function(add_example_test name project install_from)
-  list(APPEND ARGN "-G${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}")
+  list(APPEND ARGN "-G${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
+       "-DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS}")
   list(JOIN ARGN "$<SEMICOLON>" options)
   add_script_test(Example.${name} use_example "-DPROJECT=${project}" "-DINSTALL_FROM=${install_from}"
                   "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${name}" "-DOPTIONS=${options}")
@@ -66,6 +67,8 @@ function(add_example_test name project install_from)
 endfunction()
 
 add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT_BINARY_DIR}"
+                 "-DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE}")
+add_example_test(InstalledGemm "${PROJECT_SOURCE_DIR}/examples/custom_activation" "${PROJECT_BINARY_DIR}"
                  "-DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE}")
 # This one builds the library again, so it doesn't optimise, and takes one backend: the quicker, if there are two.
 add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" ""

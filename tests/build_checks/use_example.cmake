@@ -1,4 +1,4 @@
-# Builds and tests examples/custom_op in WORK, as a user would. With INSTALL_FROM it uses that build, installed.
+# Builds and tests the example PROJECT in WORK, as a user would. With INSTALL_FROM it uses that build, installed.
 
 file(REMOVE_RECURSE "${WORK}")
 if(INSTALL_FROM)

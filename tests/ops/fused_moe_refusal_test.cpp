@@ -63,6 +63,9 @@ LANEFUSE_TEST(FusedMoe, RefusesBadInputBeforeWriting) {
     };
     refuses([&](auto& a) { a.top_k = 5; },
             "fused_moe: top_k must be from 1 to 32 and at most the 4 experts, but is 5");
+    lf::FusedMoeArgs greedy = good;
+    greedy.top_k = 1 << 30;
+    expect_refusal([&] { run_gemm_op(trial, greedy); }, "top_k must be from 1 to 32");
     refuses([&](auto& a) { a.num_groups = 3; }, "fused_moe: num_groups must be a divisor of the 4 experts");
     refuses([&](auto& a) { a.num_groups = 4; }, "fused_moe: top_groups = 1 groups of 1 experts can't supply");
     refuses([&](auto& a) { a.correction_bias = untouchable<float>(trial, {4}); },

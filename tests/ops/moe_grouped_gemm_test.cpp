@@ -101,16 +101,18 @@ LANEFUSE_TEST(MoeGroupedGemm, LongSumsKeepTheirDtypesAccuracy) {
   for (const Values& sizes : {Values{2}, Values{70}}) {
     const Problem problem = Problem{sizes, 32, 7168}.completed();
     for_each_float_type([&]<class T>(T) {
-      // All positive, so that errors to one side add up.
-      Values x = to_doubles(random_values<T>(problem.rows * problem.depth, 1));
-      Values w = to_doubles(random_values<T>(problem.width * problem.depth, 2));
-      for (Values* values : {&x, &w})
-        std::ranges::for_each(*values, [](double& value) { value = std::abs(value); });
-      run_alone(backend, [&](Trial& trial) {
-        const auto args = problem.args<T>(trial, x, w);
-        run_gemm_op(trial, args);
-        trial.expect_close_after_gemm(args.out.template as<T>(), problem.exact(x, w));
-      });
+      const auto check = [&](const std::vector<T>& rows, const std::vector<T>& weights) {
+        const Values x = repeated(to_doubles(rows), problem.rows * problem.depth);
+        const Values w = repeated(to_doubles(weights), problem.width * problem.depth);
+        run_alone(backend, [&](Trial& trial) {
+          const auto args = problem.args<T>(trial, x, w);
+          run_gemm_op(trial, args);
+          trial.expect_close_after_gemm(args.out.template as<T>(), problem.exact(x, w));
+        });
+      };
+      check(random_values<T>(100'003, 1), random_values<T>(100'019, 2));
+      // The roundings of equal terms don't cancel.
+      for (const double weight : {0.1, 0.3}) check(as<T>({1}), as<T>({weight}));
     });
   }
 }

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "../moe_reference.h"
 #include "../support.h"
 #include "gemm_kernels.h"
@@ -53,6 +55,21 @@ LANEFUSE_TEST(GemmPattern, GathersRowsPairsSumsAndKeepsOtherRows) {
       });
     }
   }
+}
+
+LANEFUSE_TEST(GemmPattern, RunsFromANewThread) {
+  const Gathered problem{100, 16};
+  compare(backend, [&](Trial& trial) {
+    const lf::GroupedGemm<bf16> gemm = problem.on<bf16>(trial);
+    const std::vector<float> zeros(problem.height * 8);
+    const auto here = trial.in_place({problem.height, 8}, zeros);
+    const auto there = trial.in_place({problem.height, 8}, zeros);
+    trial.run([&](auto stream) {
+      gemm_kernels(stream).difference(stream, gemm, here);
+      std::async(std::launch::async, [&] { gemm_kernels(stream).difference(stream, gemm, there); }).get();
+    });
+    trial.expect_equal(there, to_doubles(trial.values(here)));
+  });
 }
 
 LANEFUSE_TEST(GemmPattern, ScalarOperationsAndWrappedWritesOfBytes) {

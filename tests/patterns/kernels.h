@@ -2,6 +2,7 @@
 
 #include <lanefuse/core/data/scratch.h>
 #include <lanefuse/core/execution_model/execute_partition.h>
+#include <lanefuse/core/execution_model/ranking.h>
 
 #include "../kernel_support.h"
 
@@ -52,6 +53,8 @@ struct Rows {
   static void recur(Stream stream, lf::TF fusion, lf::Scratch scratch, In<Affine> maps, Out<uint32_t> h);
   /// The running maximum of x * 2, plus 1.
   static void running_max(Stream stream, lf::TF fusion, lf::Scratch scratch, In<lf::bf16> x, Out<float> out);
+  /// The columns of the best that are in play, as many as `columns` has room for.
+  static void best_columns(Stream stream, In<float> x, const lf::BestRuns& runs, Out<int32_t> columns);
   static void partition(Stream stream, lf::Scratch scratch, In<int64_t> keys, Out<int32_t> destinations,
                         Out<lf::Group> groups);
 };

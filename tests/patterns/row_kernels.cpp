@@ -52,6 +52,16 @@ struct ComposeRow {
   }
 };
 
+struct BestColumns {
+  static constexpr auto kKind = lf::RowKind::kSelecting;
+  lf::BestRuns runs;
+
+  LF_FN void exec(auto& row, auto x, auto columns) const {
+    auto best = row.top_k(row.load(x), static_cast<int>(columns.size), runs);
+    best.store(columns, best.columns);
+  }
+};
+
 }  // namespace
 
 template <class Stream>
@@ -92,6 +102,11 @@ void Rows<Stream>::running_max(Stream stream, lf::TF fusion, lf::Scratch scratch
     lf::execute_scan<constant.value>(stream, scratch, PerThreadRead{x}, lf::Mul{2.0F},
                                      lf::Scan{lf::Max<float>{}}, lf::Add{1.0F}, PerThreadWrite{out});
   });
+}
+
+template <class Stream>
+void Rows<Stream>::best_columns(Stream stream, In<float> x, const lf::BestRuns& runs, Out<int32_t> columns) {
+  lf::execute_rows(stream, BestColumns{runs}, PerThreadRead{x}, PerRow{PerThreadWrite{columns}});
 }
 
 template <class Stream>

@@ -107,6 +107,23 @@ LANEFUSE_TEST(Scan, OperationsFuseBeforeAndAfter) {
   }
 }
 
+LANEFUSE_TEST(Row, TopKOfTheBestRuns) {
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input<float>({7}, {5, 4, 6, 0, 1, 2, 3});
+    const auto expect = [&](lf::BestRuns runs, const Values& expected) {
+      const auto columns = trial.in_place<int32_t>({4}, {-1, -1, -1, -1});
+      trial.run([&]<class S>(S stream) { Rows<S>::best_columns(stream, x, runs, columns); });
+      trial.expect_equal(columns, expected);
+    };
+    // The last column is in no run, and fewer than four may be in play.
+    expect({3, 1}, {2, 6, 3, -1});
+    expect({3, 1, true}, {0, 1, 6, -1});
+    expect({3, -1}, {6, -1, -1, -1});
+    expect({99, 2, true}, {2, 0, -1, -1});
+    expect({0, 99}, {2, 0, 1, 6});
+  });
+}
+
 LANEFUSE_TEST(Partition, IsStableAndSkipsKeysOutsideTheGroups) {
   compare(backend, [&](Trial& trial) {
     const auto keys = trial.input<int64_t>({7}, {2, 0, int64_t{1} << 32, 2, -1, 3, 0});

@@ -109,37 +109,44 @@ LF_DEVICE void multiply(Fragments<kBatches>& sums, const Stage& stage, const Sha
   }
 }
 
-/// Without tensor cores, whose TF32 keeps 10 bits, but into the same layout.
+/// Without tensor cores, whose TF32 keeps 10 bits, but into the same layout. A stage is summed by itself
+/// first, as one chain of thousands of like terms would drift past the accuracy bound.
 LF_DEVICE void multiply(Fragments<kBatches>& sums, const Stage& stage, const Share& share, float /*type*/) {
   using Floats = std::array<float, kChunkElements<float>>;
   const int lane = Warp{}.lane();
-#pragma unroll 1
-  for (int chunk = 0; chunk < kLineChunks; ++chunk) {
-    Floats weights[4];
 #pragma unroll
-    for (int run = 0; run < 4; ++run)
-      weights[run] =
-          std::bit_cast<Floats>(stage.weights[swizzled(share.first_weight + run * 8 + lane / 4, chunk)]);
-#pragma unroll
-    for (int batch = 0; batch < kBatches; ++batch) {
-      if (share.token(batch) >= share.tokens) continue;
+  for (int batch = 0; batch < kBatches; ++batch) {
+    if (share.token(batch) >= share.tokens) continue;
+    float parts[4][4] = {};
+#pragma unroll 4
+    for (int chunk = 0; chunk < kLineChunks; ++chunk) {
+      Floats weights[4];
+      Floats tokens[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const int line = share.token(batch) + i / 2 * 8 + lane % 4 * 2 + i % 2;
-        const auto token = std::bit_cast<Floats>(stage.tokens[swizzled(line, chunk)]);
-#pragma unroll
-        for (int run = 0; run < 4; ++run) {
-          float& sum = sums[run % 2][8 * batch + i / 2 * 4 + run / 2 * 2 + i % 2];
-#pragma unroll
-          for (size_t x = 0; x < token.size(); ++x) sum = __fmaf_rn(weights[run][x], token[x], sum);
-        }
+        const int token = share.token(batch) + i / 2 * 8 + lane % 4 * 2 + i % 2;
+        tokens[i] = std::bit_cast<Floats>(stage.tokens[swizzled(token, chunk)]);
+        weights[i] =
+            std::bit_cast<Floats>(stage.weights[swizzled(share.first_weight + i * 8 + lane / 4, chunk)]);
       }
+#pragma unroll
+      for (size_t x = 0; x < Floats().size(); ++x) {
+#pragma unroll
+        for (int i = 0; i < 16; ++i)
+          parts[i / 4][i % 4] = __fmaf_rn(weights[i / 4][x], tokens[i % 4][x], parts[i / 4][i % 4]);
+      }
+    }
+#pragma unroll
+    for (int run = 0; run < 4; ++run) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[run % 2][8 * batch + i / 2 * 4 + run / 2 * 2 + i % 2] += parts[run][i];
     }
   }
 }
 
+/// fp32 needs the registers of two blocks to keep its loads ahead.
 template <class T, class Epilogue>
-__global__ void __launch_bounds__(kThreads, 2)
+__global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 2 : 1)
     gemm_kernel(const __grid_constant__ Factors<T> factors, const __grid_constant__ Epilogue epilogue,
                 TileCounts counts) {
   extern __shared__ __align__(128) uint4 general_memory[];

@@ -1,10 +1,11 @@
+#pragma once
+
 #include "case_parts.h"
 
 namespace bench {
-namespace {
 
 /// [outer, length, inner] as [outer, inner, length].
-Values as_rows(const Values& values, size_t length, size_t inner) {
+inline Values as_rows(const Values& values, size_t length, size_t inner) {
   Values rows(values.size());
   for (size_t plane = 0; plane < values.size(); plane += length * inner) {
     for (size_t y = 0; y < length; ++y) {
@@ -22,15 +23,15 @@ Shared<T> factors(int64_t count) {
   return share(std::move(values));
 }
 
-}  // namespace
-
+/// A template, so that a program links only the scan that it names.
+template <class Args>
 Case scan_case(const Workload& workload) {
   const lf::Dims shape{workload.sizes.at("B"), workload.sizes.at("M"), workload.sizes.at("N")};
   const int dim = std::stoi(workload.option("dim", "2"));
   const int64_t length = shape[dim];
   const int64_t inner = dim == 2 ? 1 : dim == 1 ? shape[2] : shape[1] * shape[2];
   const int64_t segments = workload.sizes.at("segments");
-  const reference::ScanOptions base{workload.op == "cumprod", workload.option("exclusive") == "ON",
+  const reference::ScanOptions base{std::same_as<Args, lf::CumprodArgs>, workload.option("exclusive") == "ON",
                                     workload.option("reverse") == "ON"};
   return case_of(workload, [=]<class T>(T) {
     const int64_t count = shape[0] * shape[1] * shape[2];
@@ -40,12 +41,9 @@ Case scan_case(const Workload& workload) {
       numbers[i] = static_cast<int32_t>(i * segments / length);
     const auto ids = share(std::move(numbers));
     const auto prepare = [=](auto& arena) {
-      const auto bound = [&]<class Args>(Args args) -> std::function<void()> {
-        args = {arena.input(shape, x), arena.template result<T>(shape), dim, base.exclusive, base.reverse};
-        if (segments > 0) args.segment_ids = arena.input({length}, ids);
-        return [all = arena.with_scratch(args), stream = arena.stream] { call_op(stream, all); };
-      };
-      return base.product ? bound(lf::CumprodArgs{}) : bound(lf::CumsumArgs{});
+      Args args{arena.input(shape, x), arena.template result<T>(shape), dim, base.exclusive, base.reverse};
+      if (segments > 0) args.segment_ids = arena.input({length}, ids);
+      return [all = arena.with_scratch(args), stream = arena.stream] { call_op(stream, all); };
     };
     return Problem{call_maker(prepare), [=](const Values& got) {
                      reference::ScanOptions options = base;
