@@ -4,6 +4,7 @@ project(lanefuse VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Write a kernel once; r
 set(LANEFUSE_BACKEND auto CACHE STRING "auto, cpu, cuda or both; auto is both if nvcc is found, else cpu")
 set_property(CACHE LANEFUSE_BACKEND PROPERTY STRINGS auto cpu cuda both)
 option(LANEFUSE_PORTABLE "Build the shipped ops for each CPU ISA, and choose at run time" OFF)
+option(LANEFUSE_PYTHON "Build the Python package; it needs nanobind" OFF)
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and benchmarks" ON)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -21,7 +22,7 @@ include(cmake/LanefuseKernels.cmake)
 include(cmake/ShippedOps.cmake)
 
 # Headers are <lanefuse/...> in the build tree too.
-set(public_headers core backends ops kernel.h gemm_kernel.h)
+set(public_headers core backends ops python kernel.h gemm_kernel.h)
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include/lanefuse")
 foreach(entry IN LISTS public_headers)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${entry}" "${PROJECT_BINARY_DIR}/include/lanefuse/${entry}" SYMBOLIC)
@@ -105,6 +106,9 @@ lanefuse_add_shipped_ops(moe/moe_unpermute moe_unpermute MoeUnpermuteArgs)
 add_library(lanefuse::lanefuse ALIAS lanefuse)
 
 include(cmake/Install.cmake)
+if(LANEFUSE_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   if(BUILD_TESTING)

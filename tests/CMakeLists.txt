@@ -64,7 +64,6 @@ add_test_program(lanefuse_core_tests lanefuse
   $<$<BOOL:${lanefuse_HAS_CPU}>:core/cpu_threads_test.cpp>
   $<$<BOOL:${lanefuse_HAS_CUDA}>:core/cuda_stream_test.cpp>)
 
-# Nothing else needs Python.
 find_package(Python3 3.10 COMPONENTS Interpreter)
 add_test(NAME Manifest.AgreesWithTheCode COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/tools/manifest.py")
 add_test(NAME Manifest.ValidatorCanFail COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/manifest/validator_test.py")
@@ -76,6 +75,21 @@ endif()
 add_subdirectory(../examples/custom_activation custom_activation)
 add_subdirectory(../examples/custom_op custom_op)
 add_subdirectory(../examples/image_preprocessing image_preprocessing)
+
+if(LANEFUSE_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  function(add_pytest name selection)
+    add_test(NAME Python.${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+             COMMAND "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider -k "${selection}" ${ARGN})
+    set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python" SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped")
+  endfunction()
+  foreach(part models ops parallel process torch)
+    add_pytest(${part}_cpu "not cuda" tests/python/test_${part}.py)
+  endforeach()
+  add_pytest(all_cuda cuda)
+  add_subdirectory(../examples/torch_op torch_op)
+  set_tests_properties(Python.torch_cpu PROPERTIES COST 100)  # The longest starts first.
+endif()
 
 if(lanefuse_isa_modules AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   find_package(OpenMP REQUIRED COMPONENTS CXX)

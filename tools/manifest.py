@@ -9,12 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from python_signatures import PythonPackage
+
 Entry = dict[str, Any]
 
 KEYS: dict[str, type] = {
     "name": str,
     "family": str,
     "arguments": str,
+    "python": str,
     "formula": str,
     "edge_cases": list,
     "dtypes": list,
@@ -170,12 +173,14 @@ def problems(root: Path, write_docs: bool) -> Iterator[str]:
     for op in sorted(set(re.findall(r"^void (\w+)\(CpuStream", source, re.MULTILINE)) - {p.stem for p in paths}):
         yield f"{op} has no entry in ops/manifest"
 
+    package = PythonPackage(root / "python/lanefuse")
     entries = []
     for path in paths:
         try:
             entry = load(path)
             found = [*check_signature(entry, source), *check_sizes(entry), *check_coverage(entry, tests, benchmarks)]
             found += check_object(entry, source) if "object" in entry else []
+            found += package.problems(entry)
             entries.append(entry)
         except (ValueError, TypeError, AttributeError) as error:
             found = [str(error)]

@@ -31,7 +31,14 @@ struct ScatterToken {
   LF_FN void exec(auto& row, auto hidden, auto fwd_idx, auto used_rows, auto perm_h) const {
     const auto token = row.keep(row.load(hidden));
     const int64_t used = used_rows[0];
-    for (int64_t k = 0; k < fwd_idx.size; ++k) row.store(perm_h[fwd_idx[k]], token);
+    // Several indices at once, since a load can't pass a store.
+    constexpr int kAtOnce = 4;
+    for (int64_t k = 0; k < fwd_idx.size; k += kAtOnce) {
+      with_indices<kAtOnce>([&](auto... i) {
+        const std::array rows{(fwd_idx.contains(k + i) ? fwd_idx[k + i] : -1)...};
+        (row.store(perm_h[rows[i]], token), ...);
+      });
+    }
     // There are as many rows as pairs, so each token clears those that have its pairs' numbers.
     const int64_t end = (row.index() + 1) * fwd_idx.size;
     for (int64_t unused = lanefuse::max(used, end - fwd_idx.size); unused < end; ++unused)

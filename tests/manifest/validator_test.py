@@ -17,7 +17,7 @@ class Validator(unittest.TestCase):
         directory = tempfile.TemporaryDirectory()
         self.addCleanup(directory.cleanup)
         self.root = Path(directory.name)
-        for folder in ("ops", "tests", "bench", "docs"):
+        for folder in ("ops", "tests", "bench", "docs", "python"):
             shutil.copytree(PROJECT / folder, self.root / folder)
 
     def run_validator(self, *flags):
@@ -60,6 +60,23 @@ class Validator(unittest.TestCase):
             (HEADER, "class RMSNormFwdOp", "class Norm", "no class RMSNormFwdOp"),
             (configs, "1e-5F", "1e-4F", "LayerNormConfig::eps defaults to 0.0001"),
             (configs, "Commitment<int64_t> N", "int64_t N", "has the commitments ['M', 'dtype']"),
+        )
+
+    def test_python_signatures(self):
+        norms, objects = "python/lanefuse/_norms.py", "python/lanefuse/_objects.py"
+        self.expect_each_to_fail(
+            (norms, "eps: float = 1e-6", "eps: float = 1e-3", "in Python's rms_norm, eps is 0.001 by default"),
+            (
+                norms,
+                "    *,\n    weight_offset",
+                "    weight_offset",
+                "Python has rms_norm(x, weight=None, eps=1e-06, w",
+            ),
+            (norms, "gate: Tensor", "factor: Tensor", "Python's ada_layer_norm_zero lacks gate"),
+            ("python/lanefuse/__init__.py", "    softmax,\n", "", "the Python package exports no function softmax"),
+            ("python/lanefuse/__init__.py", "    FusedTopKOp,\n", "", "exports no class FusedTopKOp"),
+            (objects, "    N: int | None = None\n", "", "Python's RMSNormFwdOp has the fields"),
+            (objects, "dim: int = -1", "dim: int = 0", "Python's CumsumFwdOp has the fields"),
         )
 
     def test_a_required_size_that_the_inputs_give(self):

@@ -1,0 +1,9 @@
+from typing import Any
+
+version: str
+
+def is_plain(arguments: tuple[object, ...], /) -> bool: ...
+def backends() -> dict[str, str | None]: ...
+
+# The kernels and their objects, which python/module.cpp lists.
+def __getattr__(name: str) -> Any: ...

@@ -1,0 +1,71 @@
+"""A mixture-of-experts layer whose experts are spread over the ranks of torch.distributed."""
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from ._moe import Activation, fused_experts, moe_permute_nopad, moe_unpermute
+
+
+class ExpertParallelMoe(nn.Module):
+    """fused_experts across ranks. Each brings its own tokens, and holds the experts after those of the rank before.
+
+    The weights are this rank's share, [L, 2F, H] and [L, H, F]; L may differ between ranks, and may be 0. All ranks
+    of the group must make the layer together, and make each call together. A call waits for the device once, since the
+    all-to-all needs its sizes on the host.
+    """
+
+    def __init__(
+        self,
+        w_gate_up: Tensor,
+        w_down: Tensor,
+        *,
+        activation: Activation = "silu",
+        routed_scaling_factor: float = 1.0,
+        group: dist.ProcessGroup | None = None,
+    ) -> None:
+        super().__init__()
+        self.w_gate_up = nn.Parameter(w_gate_up, requires_grad=False)
+        self.w_down = nn.Parameter(w_down, requires_grad=False)
+        self.activation: Activation = activation
+        self.routed_scaling_factor = routed_scaling_factor
+        self.group = group
+        ranks = dist.get_world_size(group)
+        own = torch.full((ranks,), len(w_down), device=w_down.device)
+        self.shares: list[int] = self._exchange(own, [1] * ranks, [1] * ranks).tolist()
+        """How many experts each rank holds."""
+
+    def _exchange(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        arrived = rows.new_empty((sum(received), *rows.shape[1:]))
+        dist.all_to_all_single(arrived, rows.detach(), received, sent, group=self.group)
+        return arrived
+
+    def forward(
+        self, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, *, shared_output: Tensor | None = None
+    ) -> Tensor:
+        """The whole layer's result for this rank's tokens, of which there may be none. The ids count all experts."""
+        ranks, held = len(self.shares), len(self.w_down)
+        # In the order of the experts, the rows are in that of the ranks too.
+        outgoing = moe_permute_nopad(hidden, topk_ids, sum(self.shares))
+        incoming_sizes = self._exchange(outgoing.true_sizes, self.shares, [held] * ranks)
+        sizes = torch.cat([outgoing.true_sizes, incoming_sizes]).cpu().split([*self.shares, *[held] * ranks])
+        totals = [int(part.sum()) for part in sizes]
+        sent, received = totals[:ranks], totals[ranks:]
+
+        rows = self._exchange(outgoing.perm_h[: sum(sent)], sent, received)
+        if len(rows):
+            experts = torch.arange(held, device=rows.device).repeat(ranks)
+            ids = experts.repeat_interleave(incoming_sizes, output_size=len(rows)).unsqueeze(1)
+            ones = torch.ones_like(ids, dtype=torch.float32)
+            rows = fused_experts(rows, ones, ids, self.w_gate_up, self.w_down, activation=self.activation)
+
+        # Back into the permuted rows, whose history makes a backward pass fail.
+        results = outgoing.perm_h[: sum(sent)]
+        dist.all_to_all_single(results.detach(), rows.detach(), sent, received, group=self.group)
+        return moe_unpermute(
+            results,
+            outgoing.fwd_idx,
+            topk_weights,
+            routed_scaling_factor=self.routed_scaling_factor,
+            shared_output=shared_output,
+        )

@@ -1,0 +1,124 @@
+"""Turns a C++ kernel into an op that PyTorch can trace, compile and capture."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from . import _core
+from ._core import is_plain
+from ._gradients import refuse_backward, taint
+
+Kernel = Callable[..., None]
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Committed(Protocol):
+    """An op object: its kernel, and the text from which a compiled graph makes another."""
+
+    _kernel: Kernel
+    _recipe: str
+
+
+def kernel_from(recipe: str) -> Any:
+    name, config = json.loads(recipe)
+    return getattr(_core, name)(**config)
+
+
+_shared_kernel_from = functools.lru_cache(maxsize=256)(kernel_from)
+
+
+def _schema(body: Callable[..., object], mutates: Sequence[str]) -> str:
+    signature = inspect.signature(body, eval_str=True)
+    recipe = inspect.Parameter("op_object", inspect.Parameter.POSITIONAL_OR_KEYWORD, default="", annotation=str)
+
+    def prototype() -> None: ...
+
+    parameters = [*list(signature.parameters.values())[1:], recipe]
+    prototype.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return torch.library.infer_schema(prototype, mutates_args=mutates)
+
+
+class TorchOp(Protocol[P, R_co]):
+    """What torch_op returns: the function that it decorates, without the kernel."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    def through(self, owner: Committed, *args: Any) -> R_co:
+        """The same call with an op object's kernel, which holds it to the commitments."""
+
+
+def _register(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., R]) -> Callable[..., R]:
+    count = len(inspect.signature(body).parameters) - 1
+
+    def run(*args: Any) -> R:
+        recipe = args[count] if len(args) > count else ""
+        return body(_shared_kernel_from(recipe) if recipe else kernel, *args[:count])
+
+    definition = torch.library.custom_op(name, run, mutates_args=mutates, schema=_schema(body, mutates))
+    definition.register_fake(lambda *args: body(lambda *_: None, *args[:count]))
+    if not mutates:
+        refuse_backward(definition, name)
+    return definition
+
+
+def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., R]) -> TorchOp[..., R]:
+    """Closures, since a call through a class takes half a microsecond more."""
+    registered = _register(name, kernel, mutates, body)
+    signature = inspect.signature(body)
+    parameters = list(signature.parameters.values())[1:]
+    places = [(list(signature.parameters).index(each) - 1, each) for each in mutates]
+
+    def written(args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        return [args[place] if place < len(args) else kwargs[each] for place, each in places]
+
+    def dispatch(*args: Any, **kwargs: Any) -> R:
+        if mutates and torch.is_grad_enabled():
+            sources = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor) and each.requires_grad]
+            if sources:
+                taint(name, written(args, kwargs), sources)
+                with torch.no_grad():
+                    return registered(*args, **kwargs)
+        return registered(*args, **kwargs)
+
+    def mutate(chosen: Kernel, /, *args: Any, **kwargs: Any) -> R:
+        result = body(chosen, *args, **kwargs)
+        torch.autograd.graph.increment_version(written(args, kwargs))
+        return result
+
+    eager = mutate if mutates else body
+
+    def call(*args: Any, **kwargs: Any) -> R:
+        if is_dynamo_compiling() or not is_plain((*args, *kwargs.values()) if kwargs else args):
+            return dispatch(*args, **kwargs)
+        return eager(kernel, *args, **kwargs) if kwargs else eager(kernel, *args)
+
+    def through(owner: Committed, *args: Any) -> R:
+        if is_dynamo_compiling() or not is_plain(args):
+            return dispatch(*args, op_object=owner._recipe)
+        return eager(owner._kernel, *args)
+
+    op: Any = call
+    op.__name__, op.__doc__ = name.rpartition(":")[2], body.__doc__
+    op.__signature__ = signature.replace(parameters=parameters)
+    op.through = through
+    return cast(TorchOp[..., R], op)
+
+
+def torch_op(
+    name: str, kernel: Kernel, *, mutates: Sequence[str] = ()
+) -> Callable[[Callable[Concatenate[Kernel, P], R]], TorchOp[P, R]]:
+    """Registers a C++ kernel as the inference op `name`, such as "my_ops::leaky_relu", for every device.
+
+    The decorated function takes a kernel and then the op's arguments, with type hints. It allocates the outputs,
+    calls the kernel and returns them. Given a kernel that does nothing, it is also the op's fake implementation.
+    `mutates` names the arguments that the kernel writes.
+    """
+    return functools.partial(_make_op, name, kernel, mutates)

@@ -1,0 +1,279 @@
+"""One call of each op with every option in use, and what it must give in float64."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+import torch.nn.functional as F
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+import lanefuse as lf
+
+WIDTH, FFN, EXPERTS, K = 48, 24, 8, 3
+ROUTING = dict(scoring_func="sigmoid", renormalize=True, num_groups=4, top_groups=2)
+EXPERT_MAP = [4, 3, -1, 2, 1, -1, 0, -1]
+
+
+@dataclass
+class Case:
+    function: Callable
+    inputs: str  # Names in make_inputs(), given by position or, as "keyword=name", by keyword.
+    exact: Callable
+    options: dict = field(default_factory=dict)
+    op_object: type | None = None
+    has_gemm: bool = False
+
+    def arguments(self, device, dtype=torch.bfloat16, tokens=5):
+        made = make_inputs(device, dtype, tokens)
+        pairs = [word.rpartition("=") for word in self.inputs.split()]
+        return [made[name] for key, _, name in pairs if not key], {key: made[name] for key, _, name in pairs if key}
+
+    def __call__(self, *args, **kwargs):
+        return self.function(*args, **kwargs, **self.options)
+
+    def check(self, got, args, kwargs):
+        args, kwargs = tree_map_only(torch.Tensor, widened, (args, kwargs))
+        for ours, exact in zip(tree_leaves(got), tree_leaves(self.exact(*args, **kwargs)), strict=True):
+            (expect_close_after_gemm if self.has_gemm else expect_close)(ours, exact)
+
+
+def widened(tensor):
+    tensor = tensor.detach().cpu()
+    return tensor.double() if tensor.is_floating_point() else tensor
+
+
+def expect_close(ours, exact):
+    assert ours.shape == exact.shape
+    if not ours.is_floating_point() or ours.numel() == 0:
+        assert torch.equal(ours.cpu().long(), exact.long())
+        return
+    info = torch.finfo(ours.dtype)
+    relative = {torch.float32: 0, torch.float8_e4m3fn: 2**-4}.get(ours.dtype, info.eps)
+    bound = relative * exact.abs() + 2e-5 * exact.abs().amax(-1, keepdim=True) + info.smallest_normal * info.eps
+    assert ((widened(ours) - exact).abs() <= bound).all()
+
+
+def expect_close_after_gemm(ours, exact):
+    bound = {torch.bfloat16: 1.5e-2, torch.float16: 2e-3, torch.float32: 2e-5}[ours.dtype]
+    assert ours.shape == exact.shape
+    assert ((widened(ours) - exact).norm(dim=-1) <= bound * exact.norm(dim=-1)).all()
+
+
+def make_inputs(device, dtype, tokens):
+    def floats(*shape, scale=1.0):
+        return (torch.randn(shape) * scale).to(device, dtype)
+
+    def integers(values):
+        return torch.as_tensor(values).to(device, torch.int32)
+
+    def eighths():  # Their sums are exact, so a reference needn't round them.
+        return (torch.randint(-32, 32, (tokens, WIDTH)) / 8).to(device, dtype)
+
+    return dict(
+        x=eighths(),
+        residual=eighths(),
+        weight=floats(WIDTH),
+        bias=floats(WIDTH),
+        gate=floats(1, WIDTH),
+        factors=1 + floats(tokens, WIDTH, scale=0.1),
+        segments=integers(torch.arange(tokens) // 3),
+        logits=torch.randn(tokens, EXPERTS).to(device),
+        correction=(torch.randn(EXPERTS) / 4).to(device),
+        ids=integers(torch.randint(-1, EXPERTS, (tokens, K))),
+        weights=torch.rand(tokens, K).to(device),
+        expert_map=integers(EXPERT_MAP),
+        rows=floats(tokens * K, WIDTH),
+        order=integers(torch.randperm(tokens * K) - 1),
+        gate_up=floats(5, 2 * FFN, WIDTH, scale=0.1),
+        down=floats(5, WIDTH, FFN, scale=0.2),
+        sizes=integers([tokens, 0, 0, tokens, 0]),
+        offsets=integers([2 * tokens, 0, 0, 0, 0]),
+        image=torch.randint(0, 256, (40 + tokens, 60, 3), dtype=torch.uint8).to(device),
+        boxes=torch.tensor([[3 + n % 7, n, 33, 7 + n % 30] for n in range(tokens)], dtype=torch.int64).view(-1, 4),
+    )
+
+
+def rms(x, weight, offset=0):
+    return F.rms_norm(x, x.shape[-1:], weight + offset, 0.5)
+
+
+def layer(x, weight=1, bias=0):
+    return F.layer_norm(x, x.shape[-1:], eps=0.5) * weight + bias
+
+
+def quantized(x, weight):
+    normed = rms(x, weight)
+    scales = normed.abs().amax(-1, keepdim=True) / 448
+    return normed / scales, scales
+
+
+def gated(activation, x, **options):
+    gate, up = x.chunk(2, -1)
+    return activation(gate, **options) * up
+
+
+def scan_down(combine, identity, x, segment_ids):
+    """Exclusive, and from the last row up."""
+    out = torch.full_like(x, identity)
+    for row in range(len(x) - 2, -1, -1):
+        if segment_ids[row] == segment_ids[row + 1]:
+            out[row] = combine(out[row + 1], x[row + 1])
+    return out
+
+
+def topk(logits, correction_bias):
+    biased = (logits.sigmoid() + correction_bias).unflatten(-1, (4, -1))
+    dropped = biased.topk(2).values.sum(-1).argsort(descending=True)[:, 2:]
+    ids = biased.scatter(1, dropped[..., None].expand(-1, -1, 2), -torch.inf).flatten(1).topk(K).indices
+    scores = logits.sigmoid().gather(1, ids)
+    return scores / scores.sum(-1, keepdim=True), ids
+
+
+def local_ids(ids, expert_map):
+    return torch.where(ids < 0, -1, expert_map[ids])
+
+
+def permute(hidden, ids, expert_map):
+    local = local_ids(ids, expert_map).flatten()
+    order = local.argsort(stable=True)[(local < 0).sum() :]
+    sizes = local[order].bincount(minlength=5)
+    bounds = F.pad(sizes.cumsum(0), (1, 0))
+    fwd_idx = torch.full_like(local, -1).long().scatter(0, order, torch.arange(len(order)))
+    return F.pad(hidden[order // K], (0, 0, 0, len(local) - len(order))), bounds[:-1], sizes, bounds, fwd_idx
+
+
+def unpermute(rows, order, weights, shared_output):
+    picked = (rows[order] * (order >= 0)[:, None]).unflatten(0, weights.shape)
+    return 2.5 * (picked * weights[..., None]).sum(1) + shared_output
+
+
+def grouped_gemm(rows, weights, sizes, offsets):
+    out = rows.new_zeros(len(rows), weights.shape[1])
+    for matrix, size, start in zip(weights, sizes, offsets, strict=True):
+        out[start : start + size] = rows[start : start + size] @ matrix.T
+    return out
+
+
+def experts(hidden, weights, ids, gate_up, down, expert_map, shared_output):
+    local = local_ids(ids, expert_map)
+    activated = gated(F.gelu, torch.einsum("th,tkfh->tkf", hidden, gate_up[local]), approximate="tanh")
+    return 2.5 * torch.einsum("tkf,tkhf,tk->th", activated, down[local], weights * (local >= 0)) + shared_output
+
+
+def moe(hidden, logits, gate_up, down, correction_bias, **rest):
+    return experts(hidden, *topk(logits, correction_bias), gate_up, down, **rest)
+
+
+def crops(image, boxes):
+    planes = image.permute(2, 0, 1)[None].double()
+    resized = [F.interpolate(planes[..., y : y + h, x : x + w], (12, 20), mode="bilinear") for x, y, w, h in boxes]
+    batch = torch.cat([planes.new_empty(0, 3, 12, 20), *resized])
+    return (batch - torch.tensor([120.0, 110, 100]).view(3, 1, 1)) / torch.tensor([60.0, 50, 40]).view(3, 1, 1)
+
+
+EPS = dict(eps=0.5)
+SCAN = dict(dim=0, exclusive=True, reverse=True)
+LAYER = dict(activation="gelu_tanh", routed_scaling_factor=2.5)
+
+CASES = {
+    "rms_norm": Case(lf.rms_norm, "x weight", lambda x, w: rms(x, w, 1), dict(EPS, weight_offset=1.0), lf.RMSNormFwdOp),
+    "layer_norm": Case(lf.layer_norm, "x weight bias", layer, EPS, lf.LayerNormFwdOp),
+    "fused_add_rms_norm": Case(
+        lf.fused_add_rms_norm,
+        "x residual weight",
+        lambda x, r, w: (rms(x + r, w, 1), x + r),
+        dict(EPS, weight_offset=1.0),
+        lf.FusedAddRMSNormFwdOp,
+    ),
+    "fused_add_layer_norm": Case(
+        lf.fused_add_layer_norm,
+        "x residual weight bias",
+        lambda x, r, w, b: (layer(x + r, w, b), x + r),
+        EPS,
+        lf.FusedAddLayerNormFwdOp,
+    ),
+    "ada_layer_norm": Case(lf.ada_layer_norm, "x residual bias", layer, EPS, lf.AdaLayerNormFwdOp),
+    "ada_layer_norm_zero": Case(
+        lf.ada_layer_norm_zero,
+        "x residual bias gate",
+        lambda x, scale, shift, gate: gate * layer(x, scale, shift),
+        EPS,
+        lf.AdaLayerNormZeroFwdOp,
+    ),
+    "rms_norm_fp8": Case(lf.rms_norm_fp8, "x weight", quantized, EPS),
+    "fused_add_rms_norm_fp8": Case(
+        lf.rms_norm_fp8,
+        "x weight residual=residual",
+        lambda x, w, residual: (*quantized(x + residual, w), x + residual),
+        EPS,
+    ),
+    "softmax": Case(lf.softmax, "x", lambda x: x.softmax(-1)),
+    "silu_and_mul": Case(lf.silu_and_mul, "x", lambda x: gated(F.silu, x)),
+    "gelu_and_mul": Case(lf.gelu_and_mul, "x", lambda x: gated(F.gelu, x, approximate="tanh"), {"approximate": "tanh"}),
+    "cumsum": Case(
+        lf.cumsum, "x segment_ids=segments", lambda x, **ids: scan_down(torch.add, 0, x, **ids), SCAN, lf.CumsumFwdOp
+    ),
+    "cumprod": Case(
+        lf.cumprod,
+        "factors segment_ids=segments",
+        lambda x, **ids: scan_down(torch.mul, 1, x, **ids),
+        SCAN,
+        lf.CumprodFwdOp,
+    ),
+    "fused_topk": Case(
+        lf.fused_topk, "logits correction_bias=correction", topk, dict(ROUTING, top_k=K), lf.FusedTopKOp
+    ),
+    "moe_permute_nopad": Case(
+        lf.moe_permute_nopad,
+        "x ids expert_map=expert_map",
+        permute,
+        dict(num_experts=EXPERTS, num_local_experts=5),
+        lf.MoePermuteNopadFwdOp,
+    ),
+    "moe_unpermute": Case(
+        lf.moe_unpermute,
+        "rows order weights shared_output=x",
+        unpermute,
+        dict(routed_scaling_factor=2.5),
+        lf.MoeUnpermuteFwdOp,
+    ),
+    "moe_grouped_gemm": Case(
+        lf.moe_grouped_gemm, "rows gate_up sizes offsets", grouped_gemm, {}, lf.MoeGroupedGemmNopadFwdOp, True
+    ),
+    "fused_experts": Case(
+        lf.fused_experts,
+        "x weights ids gate_up down expert_map=expert_map shared_output=residual",
+        experts,
+        LAYER,
+        lf.FusedExpertsFwdOp,
+        True,
+    ),
+    "fused_moe": Case(
+        lf.fused_moe,
+        "x logits gate_up down correction_bias=correction expert_map=expert_map shared_output=residual",
+        moe,
+        dict(ROUTING, **LAYER, top_k=K),
+        lf.FusedMoeFwdOp,
+        True,
+    ),
+    "crop_resize_normalize": Case(
+        lf.crop_resize_normalize, "image boxes", crops, dict(size=(12, 20), mean=(120, 110, 100), stddev=(60, 50, 40))
+    ),
+}
+
+WITH_OUT = ["rms_norm", "layer_norm", "cumsum", "cumprod"]
+WITH_INPLACE = ["fused_add_rms_norm", "fused_add_layer_norm"]
+WITH_OBJECTS = [name for name, case in CASES.items() if case.op_object]
+
+
+def mutating_call(name, call, args, kwargs):
+    """Writes over the leading arguments."""
+    return call(*args, **kwargs, **({"out": args[0]} if name in WITH_OUT else {"inplace": True}))
+
+
+def as_object(case, **commitments):
+    """The case's op object, and a function that calls it."""
+    settings = {name: value for name, value in case.options.items() if name != "num_local_experts"}
+    rest = {name: value for name, value in case.options.items() if name not in settings}
+    op = case.op_object(**settings, **commitments)
+    return op, lambda *args, **kwargs: op(*args, **kwargs, **rest)

@@ -1,0 +1,35 @@
+import os
+
+import pytest
+import torch
+
+import lanefuse
+
+
+def usable(backend):
+    if lanefuse.backends().get(backend) is None or (backend == "cuda" and not torch.cuda.is_available()):
+        if backend == "cuda" and os.environ.get("LANEFUSE_REQUIRE_GPU") == "1":
+            pytest.fail("LANEFUSE_REQUIRE_GPU=1, but there is no GPU that both lanefuse and torch can use")
+        pytest.skip(f"the {backend} backend can't run here")
+    return backend
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return usable(request.param)
+
+
+@pytest.fixture(params=["cpu"])
+def cpu():
+    return usable("cpu")
+
+
+@pytest.fixture(params=["cuda"])
+def gpu():
+    return usable("cuda")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_state():
+    torch.manual_seed(0)
+    torch.compiler.reset()

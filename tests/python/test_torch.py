@@ -1,0 +1,148 @@
+"""The ops as PyTorch's own machinery sees them."""
+
+import copy
+
+import pytest
+import torch
+from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, mutating_call
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+import lanefuse as lf
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.namespace == "lanefuse":
+            self.calls.append((op, copy.deepcopy(args), kwargs))
+        return op(*args, **kwargs)
+
+
+def opcheck(call):
+    with Recorder() as recorder:
+        call()
+    [(op, args, kwargs)] = recorder.calls
+    torch.library.opcheck(op, args, kwargs)
+    return op
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_opcheck(device, name):
+    args, kwargs = CASES[name].arguments(device)
+    assert opcheck(lambda: CASES[name](*args, **kwargs)).name() == f"lanefuse::{name}"
+
+
+@pytest.mark.parametrize("name", WITH_OUT + WITH_INPLACE)
+def test_opcheck_of_mutating_schemas(device, name):
+    args, kwargs = CASES[name].arguments(device)
+    extra = {"out": torch.zeros_like(args[0])} if name in WITH_OUT else {"inplace": True}
+    assert opcheck(lambda: CASES[name](*args, **kwargs, **extra))._schema.is_mutable
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_compiles_whole_for_any_token_count(device, name):
+    case = CASES[name]
+    compiled = torch.compile(lambda *args, **kwargs: case(*args, **kwargs), fullgraph=True, dynamic=True)
+    for tokens, stance in ((7, "default"), (90, "fail_on_recompile")):
+        args, kwargs = case.arguments(device, tokens=tokens)
+        with torch.compiler.set_stance(stance):
+            case.check(compiled(*args, **kwargs), args, kwargs)
+
+
+@pytest.mark.parametrize("name", WITH_OUT + WITH_INPLACE)
+def test_compiles_writes_in_place(device, name):
+    args, kwargs = CASES[name].arguments(device)
+    before = copy.deepcopy(args)
+    got = torch.compile(mutating_call, fullgraph=True, dynamic=True)(name, CASES[name], args, kwargs)
+    CASES[name].check(got, before, kwargs)
+    CASES[name].check(args[: len(tree_leaves(got))], before, kwargs)
+
+
+@pytest.mark.parametrize("name", WITH_OBJECTS)
+def test_compiled_objects_keep_their_commitments(device, name):
+    case = CASES[name]
+    args, kwargs = case.arguments(device, torch.float32)
+    compiled = torch.compile(as_object(case, dtype=torch.float32)[1], fullgraph=True, dynamic=True, backend="aot_eager")
+    case.check(compiled(*args, **kwargs), args, kwargs)
+    with pytest.raises(ValueError, match="dtype is committed to f32, but is f16"):
+        compiled(args[0].half(), *args[1:], **kwargs)
+
+
+def test_meta_tensors_give_shapes():
+    weights, ids = lf.fused_topk(torch.empty(5, 64, device="meta"), 8)
+    assert (weights.shape, ids.dtype, ids.is_meta) == ((5, 8), torch.int32, True)
+
+
+def requiring_grad(tensor):
+    return tensor.requires_grad_() if tensor.is_floating_point() else tensor
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "crop_resize_normalize"])
+def test_forward_works_on_parameters_and_backward_fails(device, name):
+    args, kwargs = tree_map_only(torch.Tensor, requiring_grad, CASES[name].arguments(device))
+    got = CASES[name](*args, **kwargs)
+    CASES[name].check(got, args, kwargs)
+    with pytest.raises(RuntimeError, match=f"lanefuse::{name} is an inference op and has no gradient"):
+        tree_leaves(got)[0].float().sum().backward()
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize("way", ["new", "out", "inplace"])
+def test_backward_fails_however_the_result_is_written(device, way, compiles):
+    def model(x, weight):
+        if way == "inplace":
+            return lf.fused_add_rms_norm(x * 1, x * 0, weight, inplace=True)[0]
+        return lf.rms_norm(x, weight, out=torch.zeros_like(x) if way == "out" else None)
+
+    run = torch.compile(model, fullgraph=True, backend="aot_eager") if compiles else model
+    x = torch.randn(3, 8, device=device)
+    for inputs in ((x, torch.ones(8, device=device, requires_grad=True)), (x.clone().requires_grad_(), x[0] * 0 + 1)):
+        got = run(*inputs)
+        assert torch.equal(got, lf.rms_norm(x))
+        with pytest.raises(RuntimeError, match="is an inference op and has no gradient"):
+            got.sum().backward()
+
+
+def test_autograd_notices_that_a_saved_tensor_was_overwritten(device):
+    x = torch.ones(8, device=device)
+    loss = (x * torch.ones(8, device=device, requires_grad=True)).sum()
+    lf.cumsum(x, out=x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_replays_in_a_cuda_graph(gpu, name):
+    case = CASES[name]
+    static, fresh = case.arguments(gpu, tokens=300), case.arguments(gpu, tokens=300)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        got = case(*static[0], **static[1])
+    for old, new in zip(tree_leaves(static), tree_leaves(fresh), strict=True):
+        old.copy_(new)
+    graph.replay()
+    case.check(got, *fresh)
+
+
+def test_runs_on_the_current_stream(gpu):
+    x = torch.zeros(1 << 16, device=gpu)
+    lf.cumsum(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        x.fill_(1)
+        assert lf.cumsum(x)[-1].item() == 1 << 16
+
+
+def test_scratch_comes_from_torchs_allocator_and_goes_back(gpu):
+    args, kwargs = CASES["fused_moe"].arguments(gpu, tokens=1000)
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    out = CASES["fused_moe"](*args, **kwargs)
+    rows = 1000 * 3 * (48 + 24) * 2
+    assert rows <= torch.cuda.max_memory_allocated() - before - out.nbytes < rows + 3000 * 16 + 4096
+    assert torch.cuda.memory_allocated() - before < out.nbytes + 512
