@@ -4,6 +4,7 @@ project(lanefuse VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Write a kernel once; r
 set(LANEFUSE_BACKEND auto CACHE STRING "auto, cpu, cuda or both; auto is both if nvcc is found, else cpu")
 set_property(CACHE LANEFUSE_BACKEND PROPERTY STRINGS auto cpu cuda both)
 option(LANEFUSE_PORTABLE "Build the shipped ops for each CPU ISA, and choose at run time" OFF)
+option(LANEFUSE_CHECKED "Check each access that CPU code makes through a view" OFF)
 option(LANEFUSE_PYTHON "Build the Python package; it needs nanobind" OFF)
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and benchmarks" ON)
@@ -31,6 +32,7 @@ endforeach()
 # Everything but the shipped ops.
 add_library(lanefuse_base STATIC
   backends/cpu/memory.cpp
+  core/data/bounds.cpp
   core/data/checks.cpp
   core/data/dtype.cpp
   core/data/layout.cpp
@@ -45,6 +47,9 @@ target_include_directories(lanefuse_base PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_compile_definitions(lanefuse_base PUBLIC
   LANEFUSE_HAS_CPU=$<BOOL:${lanefuse_HAS_CPU}> LANEFUSE_HAS_CUDA=$<BOOL:${lanefuse_HAS_CUDA}>)
+if(LANEFUSE_CHECKED)
+  target_compile_definitions(lanefuse_base PUBLIC LANEFUSE_CHECKED)
+endif()
 
 # Links, so that the rest of a library's prefix stays off the include path.
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/third_party")

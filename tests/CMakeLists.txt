@@ -16,11 +16,16 @@ foreach(kernel IN LISTS kernels)
   endif()
 endforeach()
 
+add_library(lanefuse_test_main OBJECT main.cpp)
+target_link_libraries(lanefuse_test_main PUBLIC lanefuse_base GTest::gmock)
+target_compile_definitions(lanefuse_test_main PRIVATE "LANEFUSE_RECORDED_BITS=\"${CMAKE_CURRENT_SOURCE_DIR}/recorded_bits.txt\"")
+
 function(add_test_program name library)
   add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE ${library} GTest::gmock_main)
-  # The tests' own code never wins back the time that more optimising would take.
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  target_link_libraries(${name} PRIVATE lanefuse_test_main ${library})
+  # The tests' own code never wins back the time that more optimising would take. Its inputs must be those that
+  # were recorded, on a CPU with a fused multiply-add too.
+  target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:$<$<CONFIG:Release>:-O1>;-ffp-contract=off>")
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
@@ -35,7 +40,11 @@ add_test_program(lanefuse_op_tests lanefuse_unfused_ops
   ops/norm_refusal_test.cpp
   ops/norm_test.cpp
   ops/op_object_test.cpp
-  ops/scan_test.cpp)
+  ops/scan_test.cpp
+  properties/calls.cpp
+  properties/property_test.cpp
+  properties/scene.cpp
+  properties/special_values_test.cpp)
 add_test_program(lanefuse_workload_tests "lanefuse_bench_support;lanefuse" ops/workload_test.cpp)
 
 add_library(lanefuse_pattern_kernels STATIC)
@@ -59,10 +68,22 @@ add_test_program(lanefuse_pipeline_tests lanefuse_pipeline_kernels ${tests}
   $<$<BOOL:${lanefuse_HAS_CUDA}>:pipelines/graph_test.cpp>)
 
 add_test_program(lanefuse_core_tests lanefuse
+  core/host_threads_test.cpp
+  core/limits_test.cpp
   core/testing_test.cpp
   core/view_test.cpp
   $<$<BOOL:${lanefuse_HAS_CPU}>:core/cpu_threads_test.cpp>
   $<$<BOOL:${lanefuse_HAS_CUDA}>:core/cuda_stream_test.cpp>)
+if(lanefuse_HAS_CUDA)
+  _lanefuse_add_cuda_kernel(lanefuse_core_tests "${CMAKE_CURRENT_SOURCE_DIR}/core/occupy.cu")
+endif()
+
+# Checked in any build, since it uses no shipped op.
+if(lanefuse_HAS_CPU)
+  add_test_program(lanefuse_checked_tests lanefuse_base)
+  _lanefuse_add_cpu_kernel(lanefuse_checked_tests checked/checked_test.cpp "${LANEFUSE_CPU_ARCH}")
+  target_compile_definitions(lanefuse_checked_tests PRIVATE LANEFUSE_CHECKED)
+endif()
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 add_test(NAME Manifest.AgreesWithTheCode COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/tools/manifest.py")

@@ -69,7 +69,7 @@ inline Values softmax(Values x, size_t width) {
 }
 
 inline double silu(double x) { return x / (1 + std::exp(-x)); }
-inline double gelu(double x) { return x / 2 * std::erfc(-x / std::sqrt(2.0)); }
+inline double gelu(double x) { return x == -kInfinity ? 0 : x / 2 * std::erfc(-x / std::sqrt(2.0)); }
 /// (1 + tanh(u)) / 2, in the form that doesn't cancel.
 inline double gelu_tanh(double x) {
   return x / (1 + std::exp(-2 * std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
@@ -84,13 +84,14 @@ inline Values gated(const Values& x, size_t width, double (*activation)(double))
   return y;
 }
 
-/// Each row's largest magnitude / 448, or 1.
+/// Each row's largest magnitude / 448, but a normal f32; or 1.
 inline Values fp8_scales(const Values& y, size_t width) {
   Values scales;
   for (size_t row = 0; row < y.size(); row += width) {
     double largest = 0;
-    for (size_t i = row; i < row + width; ++i) largest = std::max(largest, std::abs(y[i]));
-    scales.push_back(largest == 0 ? 1 : largest / 448);
+    for (size_t i = row; i < row + width; ++i)
+      largest = std::isnan(y[i]) ? kNan : std::max(largest, std::abs(y[i]));
+    scales.push_back(largest == 0 ? 1 : std::max(largest / 448, 0x1p-126));
   }
   return scales;
 }

@@ -33,6 +33,13 @@ std::vector<T> as(const Values& values) {
   return result;
 }
 
+inline int64_t count_of(const lf::Dims& shape) { return lf::detail::Layout(shape).extent().elements(); }
+
+inline lf::Dims with_width(lf::Dims shape, int64_t width) {
+  shape[shape.rank() - 1] = width;
+  return shape;
+}
+
 inline Values repeated(const Values& pattern, size_t count) {
   Values values(count);
   for (size_t i = 0; i < count; ++i) values[i] = pattern[i % pattern.size()];
@@ -78,7 +85,6 @@ void expect_refusal(const Call& call, const std::string& text) {
 /// An output that nothing may write to: the trial fails if anything does.
 template <class T>
 lf::View<T> untouchable(Trial& trial, const lf::Dims& shape) {
-  const auto view =
-      trial.input(shape, random_values<T>(lf::detail::Layout(shape).extent().elements(), 99, 100));
+  const auto view = trial.input(shape, random_values<T>(count_of(shape), 99, 100));
   return {const_cast<T*>(view.data()), view.shape(), view.device()};
 }

@@ -137,7 +137,7 @@ LF_FN auto operator~(const Lanes<T>& a) {
 
 template <class Op, class... Values>
 LF_FN auto lanewise_exec(const Op& op, const Values&... values) {
-  return unpacked(lane_by_lane([&](const auto&... scalars) { return op.exec(scalars...); },
+  return unpacked(lane_by_lane([&](const auto&... scalars) { return blamed_exec(op, scalars...); },
                                Lanes<Lane<Values>>(values)...));
 }
 

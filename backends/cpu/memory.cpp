@@ -2,15 +2,29 @@
 #include <new>
 
 #include <lanefuse/core/data/stream.h>
+#include <lanefuse/core/error.h>
 
 namespace lanefuse::detail {
 namespace {
 
 constexpr std::align_val_t kCacheLine{64};
 
+class OutOfMemory : public std::bad_alloc {
+ public:
+  explicit OutOfMemory(size_t bytes) : message_(join("lanefuse: can't allocate ", bytes, " bytes on cpu")) {}
+  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+
+ private:
+  std::runtime_error message_;  // Unlike a string, it is copied without throwing.
+};
+
 }  // namespace
 
-void* allocate(CpuStream /*stream*/, size_t bytes) { return ::operator new(bytes, kCacheLine); }
+void* allocate(CpuStream /*stream*/, size_t bytes) {
+  void* const memory = ::operator new(bytes, kCacheLine, std::nothrow);
+  if (memory == nullptr) throw OutOfMemory(bytes);
+  return memory;
+}
 
 void release(CpuStream /*stream*/, void* memory) noexcept { ::operator delete(memory, kCacheLine); }
 

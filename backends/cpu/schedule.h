@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cpu/float_mode.h>
 #include <lanefuse/backends/cpu/threads.h>
 #include <lanefuse/backends/cpu/tile.h>
 #include <lanefuse/core/execution_model/workload.h>
@@ -16,7 +17,7 @@ inline bool should_stream(const Workload& work, const Traffic& traffic) {
   return !work.in_place && work.bytes_read + work.bytes_written >= kMinStreamedBytes;
 }
 
-/// The threads and the kind of stores for one call.
+/// The threads and the kind of stores for one call. It lives as long as that does.
 template <TF kFusion>
 class Schedule {
  public:
@@ -75,6 +76,7 @@ class Schedule {
     }
   }
 
+  DefaultFloatMode float_mode_;  // For what the caller combines between the threads' turns.
   int threads_;
   SimdFor<kFusion> simd_;
   Extent extent_;

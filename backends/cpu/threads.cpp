@@ -5,6 +5,7 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <lanefuse/backends/cpu/float_mode.h>
 #include <lanefuse/backends/cpu/threads.h>
 
 namespace lanefuse::detail::cpu {
@@ -29,7 +30,11 @@ int team_size(CpuStream stream, int64_t bytes) {
 }
 
 void run_ranges(int threads, int64_t count, RangeFunction function, const void* body) {
-  if (threads == 1 || count == 1) return function(body, 0, count);
+  const auto run = [&](int64_t begin, int64_t end) {
+    const DefaultFloatMode float_mode;
+    function(body, begin, end);
+  };
+  if (threads == 1 || count == 1) return run(0, count);
   std::exception_ptr failure;
   // Idle threads join too: GNU OpenMP ends those that a smaller team leaves out, and must start them again.
 #pragma omp parallel for num_threads(threads) schedule(static)
@@ -37,7 +42,7 @@ void run_ranges(int threads, int64_t count, RangeFunction function, const void* 
     const int64_t begin = part * (count / threads) + std::min(part, count % threads);
     const int64_t end = begin + count / threads + (part < count % threads ? 1 : 0);
     try {
-      if (begin < end) function(body, begin, end);
+      if (begin < end) run(begin, end);
     } catch (...) {
 #pragma omp critical(lanefuse_failure)
       failure = std::current_exception();

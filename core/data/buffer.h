@@ -21,7 +21,9 @@ class Buffer : public View<T> {
   template <AnyStream Stream>
   Buffer(Stream stream, const Dims& shape) {
     const detail::Layout layout(shape, detail::kChannelsOf<T>);
-    const size_t bytes = static_cast<size_t>(layout.extent().elements()) * sizeof(T);
+    size_t bytes = 0;
+    if (__builtin_mul_overflow(layout.extent().elements(), sizeof(T), &bytes))
+      detail::refuse("Buffer", "shape ", shape, " of ", sizeof(T), "-byte elements has more than 2^64 bytes");
     memory_ = {bytes == 0 ? nullptr : detail::allocate(stream, bytes),
                [stream](void* memory) { detail::release(stream, memory); }};
     View<T>::operator=(View<T>(static_cast<T*>(memory_.get()), layout, stream.device()));

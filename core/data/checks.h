@@ -74,13 +74,17 @@ Argument apart(const char* name, const ErasedView<Void>& view) {
   return {{name}, view};
 }
 
+inline constexpr int kMaxCpuThreads = 4096;
+
 void check_pointers_and_overlap(const char* op, Device device, std::span<const Argument> arguments);
 
 /// Each argument is on the stream's device, and no output overlaps itself or another argument.
 template <AnyStream Stream>
 void check_memory(const char* op, Stream stream, std::span<const Argument> arguments) {
   if constexpr (std::same_as<Stream, CpuStream>) {
-    if (stream.threads < 0) refuse(op, "the stream's threads must be 0 or more, but is ", stream.threads);
+    // OpenMP ends the process if it can't start a thread.
+    if (stream.threads < 0 || stream.threads > kMaxCpuThreads)
+      refuse(op, "the stream's threads must be from 0 to ", kMaxCpuThreads, ", but is ", stream.threads);
   }
   check_pointers_and_overlap(op, stream.device(), arguments);
   for (const Argument& argument : arguments) {

@@ -33,12 +33,7 @@ namespace {
 constexpr double kMaxElements = 0x1p56;
 
 void check_shape(const Dims& shape) {
-  double elements = 1;
-  for (const int64_t size : shape) {
-    if (size < 0) refuse("View", "shape ", shape, " has a negative size");
-    elements *= static_cast<double>(std::max<int64_t>(size, 1));
-  }
-  if (elements > kMaxElements) refuse("View", "shape ", shape, " has more than 2^56 elements");
+  if (const char* const fault = fault_of(shape)) refuse("View", "shape ", shape, fault);
 }
 
 void check_strides(const Dims& shape, const Dims& strides) {
@@ -75,6 +70,15 @@ Dims without(Dims dims, int dim) {
 }
 
 }  // namespace
+
+const char* fault_of(std::span<const int64_t> sizes) {
+  double elements = 1;
+  for (const int64_t size : sizes) {
+    if (size < 0) return " has a negative size";
+    elements *= static_cast<double>(std::max<int64_t>(size, 1));
+  }
+  return elements > kMaxElements ? " has more than 2^56 elements" : nullptr;
+}
 
 Layout::Layout(const Dims& shape, int channels) : Layout(shape, dense_strides(shape, channels), channels) {}
 

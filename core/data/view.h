@@ -2,7 +2,7 @@
 
 #include <type_traits>
 
-#include <lanefuse/core/data/layout.h>
+#include <lanefuse/core/data/bounds.h>
 #include <lanefuse/core/data/pixel.h>
 #include <lanefuse/core/data/stream.h>
 
@@ -40,8 +40,11 @@ class View {
   [[nodiscard]] LF_FN Extent extent() const { return layout_.extent(); }
   [[nodiscard]] Device device() const { return device_; }
 
-  /// Unchecked, and usable only where the memory lives.
-  LF_FN T& operator[](Position at) const { return *detail::advanced(data_, layout_.offset(at)); }
+  /// Usable only where the memory lives. Only a build with LANEFUSE_CHECKED checks the position.
+  LF_FN T& operator[](Position at) const {
+    detail::check_bounds(layout_, at);
+    return *detail::advanced(data_, layout_.offset(at));
+  }
 
   // None of these copies. A negative dim counts from the end.
   [[nodiscard]] View transpose(int a, int b) const { return {data_, layout_.transposed(a, b), device_}; }

@@ -26,11 +26,13 @@ struct Partition {
 
   /// -1 for an item that is in no group.
   [[nodiscard]] LF_FN int group_of(int item) const {
-    const auto key = static_cast<int64_t>(keys.exec(position_of(item)));
+    const auto key = static_cast<int64_t>(blamed_exec(keys, position_of(item)));
     return key >= 0 && key < group_count ? static_cast<int>(key) : -1;
   }
-  LF_FN void send(int item, int32_t destination) const { destinations.exec(position_of(item), destination); }
-  LF_FN void describe(int group, Group range) const { groups.exec(Position{group}, range); }
+  LF_FN void send(int item, int32_t destination) const {
+    blamed_exec(destinations, position_of(item), destination);
+  }
+  LF_FN void describe(int group, Group range) const { blamed_exec(groups, Position{group}, range); }
 
  private:
   [[nodiscard]] LF_FN Position position_of(int item) const {
@@ -56,7 +58,8 @@ void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys,
   constexpr const char* kName = "execute_partition";
   const Extent items = extent_of(keys);
   const Extent group_extent = extent_of(groups);
-  if (items.depth != 1 || items.elements() > std::numeric_limits<int32_t>::max()) {
+  if (items.depth != 1 || detail::fault_of(std::array{items.width, items.height}) != nullptr ||
+      items.elements() > std::numeric_limits<int32_t>::max()) {
     detail::refuse(kName, "keys must be one plane of fewer than 2^31 items, but has extent ", items);
   }
   if (extent_of(destinations) != items) {

@@ -45,8 +45,8 @@ class ThreadFusionAdapter<Op, kFusion, Route::kScalar> : public AdapterTypes<Op>
   }
   [[nodiscard]] LF_FN auto load(const auto& slot) const { return load_each(*this, slot); }
   LF_FN void store(const auto& slot, const auto& pack) const { store_each(*this, slot, pack); }
-  [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return op_->exec(position(x)); }
-  LF_FN void put(int64_t x, const ValueOf<Op>& value) const { op_->exec(position(x), value); }
+  [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return blamed_exec(*op_, position(x)); }
+  LF_FN void put(int64_t x, const ValueOf<Op>& value) const { blamed_exec(*op_, position(x), value); }
   [[nodiscard]] static LF_FN bool can_sample(int /*columns*/) { return true; }
   [[nodiscard]] LF_FN auto sample(auto x, int /*columns*/) const { return sample_each(*this, x); }
 
@@ -74,8 +74,9 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
       first_ = op.address(start);
     } else {
       const auto& view = op.contiguous_data();
-      first_ = &view[start];
+      first_ = advanced(view.data(), view.layout().offset(start));
       stride_ = view.layout().pitches().x;
+      bounds_ = {op, start};
     }
   }
 
@@ -86,6 +87,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
 
   template <class Slot>
   [[nodiscard]] LF_FN auto load(const Slot& slot) const {
+    bounds_.check(slot.x, slot.count);
     if (takes_whole(slot)) return Slot::Simd::load(first_ + slot.x, slot.count > 0);
     if (stride_ == 0) return Slot::Simd::broadcast(*first_);
     return load_each(*this, slot);
@@ -93,11 +95,12 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
 
   LF_FN void store(const auto& slot, const auto& pack) const {
     if (slot.count <= 0) return;
+    bounds_.check(slot.x, slot.count);
     takes_whole(slot) ? slot.simd.store(first_ + slot.x, pack) : store_each(*this, slot, pack);
   }
 
-  [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return *advanced(first_, x * stride_); }
-  LF_FN void put(int64_t x, const ValueOf<Op>& value) const { *advanced(first_, x * stride_) = value; }
+  [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return element(x); }
+  LF_FN void put(int64_t x, const ValueOf<Op>& value) const { element(x) = value; }
 
   /// Gathers take 32-bit offsets, and load four bytes at a time.
   [[nodiscard]] LF_FN bool can_sample(int columns) const {
@@ -110,9 +113,9 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
     if constexpr (AnyHint<X>) {
       prefetch_sample(first_, stride, x);
       return sample_each(*this, x);
-    } else if constexpr (!Vector<X>) {
+    } else if constexpr (!kChecked && !Vector<X>) {
       return widened(*advanced(first_, static_cast<uint32_t>(x * stride)));
-    } else if constexpr (requires { lanewise_gather(first_, stride, columns, x); }) {
+    } else if constexpr (!kChecked && requires { lanewise_gather(first_, stride, columns, x); }) {
       return lanewise_gather(first_, stride, columns, x);
     } else {
       return sample_each(*this, x);
@@ -120,6 +123,11 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
   }
 
  private:
+  [[nodiscard]] LF_FN Pointee<Op>& element(int64_t x) const {
+    bounds_.check(x);
+    return *advanced(first_, x * stride_);
+  }
+
   template <class Slot>
   [[nodiscard]] LF_FN bool takes_whole(const Slot& slot) const {
     using Simd = typename Slot::Simd;
@@ -128,13 +136,15 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
 
   Pointee<Op>* first_;
   int64_t stride_ = kNeighbours;
+  [[no_unique_address]] RowBounds bounds_;
 };
 
 /// A wrapper that keeps columns together is out of the way once the row has been found.
 template <class Op, TF kFusion>
 class ThreadFusionAdapter<Op, kFusion, Route::kMoved> : public ThreadFusionAdapter<Wrapped<Op>, kFusion> {
  public:
-  LF_FN ThreadFusionAdapter(const Op& op, Position start) : ThreadFusionAdapter(op.forwarded_access(start)) {}
+  LF_FN ThreadFusionAdapter(const Op& op, Position start, const Blame<Op>& /*blame*/ = {})
+      : ThreadFusionAdapter(op.forwarded_access(start)) {}
 
  private:
   LF_FN explicit ThreadFusionAdapter(const ForwardedAccess<Wrapped<Op>>& access)
@@ -149,7 +159,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kForwarded> : public ScalarAdapter
   using Inner = ThreadFusionAdapter<Wrapped<Op>, kFusion>;
 
  public:
-  LF_FN ThreadFusionAdapter(const Op& op, Position start)
+  LF_FN ThreadFusionAdapter(const Op& op, Position start, const Blame<Op>& /*blame*/ = {})
       : ScalarAdapter<Op>(op, start),
         first_(op.forwarded_access(start)),
         inner_(first_.op != nullptr ? std::optional(Inner(*first_.op, first_.position)) : std::nullopt) {}
@@ -220,7 +230,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kPlanar> : public ScalarAdapter<Op
   static constexpr int kChannels = kChannelsOf<ValueOf<Op>>;
 
  public:
-  LF_FN ThreadFusionAdapter(const Op& op, Position start)
+  LF_FN ThreadFusionAdapter(const Op& op, Position start, const Blame<Op>& /*blame*/ = {})
       : ScalarAdapter<Op>(op, start), planes_(with_indices<kChannels>([&](auto... c) {
           const auto accesses = op.forwarded_access(start);
           return std::array<Plane, kChannels>{Plane(*accesses[c].op, accesses[c].position)...};

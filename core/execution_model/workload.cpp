@@ -103,9 +103,9 @@ Workload check_extents(Caller caller, Operands operands) {
     work.extent.width = std::max(work.extent.width, other.extent.width);
     work.extent.height = std::max(work.extent.height, other.extent.height);
   }
-  if (std::min({work.extent.width, work.extent.height, work.extent.depth}) < 0) {
-    refuse(caller.pattern, describe(leader, operands, caller.chain), " has a negative size");
-  }
+  if (const char* const fault =
+          fault_of(std::array{work.extent.width, work.extent.height, work.extent.depth}))
+    refuse(caller.pattern, describe(leader, operands, caller.chain), fault);
   for (const OperandSummary& operand : operands) {
     if (operand.role == Role::kNone) continue;
     if (!fits(operand, leader, work.extent)) {

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <lanefuse/core/data/bounds.h>
 #include <lanefuse/core/data/pixel.h>
 
 // An exec() sees one of three kinds of value: a plain scalar, a backend's vector of lanes, or a lazy row
@@ -57,6 +58,13 @@ inline constexpr int kMostChannels = std::max({kChannelsOf<Values>...});
 template <class... Values>
 concept SameChannels = ((NoPixel<Values> || kChannelsOf<Values> == kMostChannels<Values...>) && ...);
 
+/// Calls an exec() that may index a view, so that a checked build can name its Operation.
+template <class Op, class... Values>
+LF_FN auto blamed_exec(const Op& op, const Values&... values) {
+  const Blame<Op> blame{};
+  return op.exec(values...);
+}
+
 }  // namespace detail
 
 /// Applies an Operation to values of any kind. On row values the result is lazy too.
@@ -71,6 +79,8 @@ LF_FN auto apply(const Op& op, Values&&... values) {
         [&](int channel) { return lanefuse::apply(op, detail::channel_of(values, channel)...); });
   } else if constexpr (detail::LaneByLane<Op> && (detail::Vector<detail::ChannelOf<Values>> || ...)) {
     return lanewise_exec(op, values...);
+  } else if constexpr (detail::kChecked && detail::LaneByLane<Op>) {
+    return detail::blamed_exec(op, values...);
   } else {
     return op.exec(values...);
   }

@@ -34,7 +34,11 @@ std::vector<T> random_values(int64_t count, unsigned seed = 1, float scale = 2.0
   for (Channel& value :
        std::span(detail::first_channel(values.data()), values.size() * detail::kChannelsOf<T>)) {
     const float real = (static_cast<float>(engine()) * 0x1p-31F - 1.0F) * scale;
-    value = static_cast<Channel>(static_cast<detail::Widened<Channel>>(real));
+    if constexpr (std::integral<Channel>) {  // Out of range, only a conversion from an integer is defined.
+      value = static_cast<Channel>(static_cast<int64_t>(real));
+    } else {
+      value = static_cast<Channel>(real);
+    }
   }
   return values;
 }

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cstdlib>
 #include <iomanip>
 
@@ -38,6 +39,9 @@ void for_each_element(const Layout& layout, size_t first_byte, size_t element_si
   }
 }
 
+/// Each step is one to one, so a single wrong element always shows.
+void mix(uint64_t& hash, uint64_t bits) { hash = std::rotl((hash + bits + 1) * 0x9e3779b97f4a7c15, 29); }
+
 std::string describe(const Layout& layout) {
   return join("shape ", layout.shape(), ", strides ", layout.strides());
 }
@@ -65,6 +69,7 @@ void compare(Backend backend, const std::function<void(Trial&)>& body) {
   const Trial first = Trial::with_and_without_fusion(backend, body);
   if (backend == Backend::kCuda && !reason_to_skip(Backend::kCpu))
     first.check_same_bits({Backend::kCpu, TF::ENABLED, body});
+  if (detail::fingerprint != nullptr) first.add_to(*detail::fingerprint);
 }
 
 void run_alone(Backend backend, const std::function<void(Trial&)>& body) {
@@ -127,6 +132,25 @@ void Trial::gather(const void* data, const Layout& layout, size_t element_size, 
 void Trial::check_count(const Layout& layout, size_t count) const {
   if (count != static_cast<size_t>(layout.extent().elements())) {
     throw Mismatch(join(name(), ": ", count, " values were given for shape ", layout.shape()));
+  }
+}
+
+void Trial::add_to(detail::Fingerprint& fingerprint) const {
+  if (std::ranges::find(arrays_, Use::kOutput, &Array::use) == arrays_.end()) return;
+  for (const Array& array : arrays_) {
+    const auto add = [&](uint64_t& total, const Bytes& bytes) {
+      uint64_t hash = 0;
+      for_each_element(array.layout, array.first_byte, array.element_size,
+                       [&](size_t /*index*/, size_t offset) {
+                         uint64_t bits = UINT64_MAX;
+                         if (!array.is_nan(&bytes[offset]))
+                           std::memcpy(&bits, &bytes[offset], std::min(array.element_size, sizeof(bits)));
+                         mix(hash, bits);
+                       });
+      total += hash;  // In any order, since compilers make a call's arguments in different ones.
+    };
+    if (array.use != Use::kScratch) add(fingerprint.inputs, array.initial);
+    if (array.use == Use::kOutput) add(fingerprint.outputs, download(array));
   }
 }
 

@@ -24,6 +24,17 @@ using BuiltStream = std::variant<CudaStream>;
 using BuiltStream = std::variant<CpuStream>;
 #endif
 
+/// Hashes of what trials were given and of what they left, the same on every platform.
+struct Fingerprint {
+  uint64_t inputs = 0;
+  uint64_t outputs = 0;
+
+  bool operator==(const Fingerprint&) const = default;
+};
+
+/// While this is set, compare() adds to it the run on its own backend.
+inline thread_local Fingerprint* fingerprint = nullptr;
+
 }  // namespace detail
 
 namespace testing {
@@ -187,6 +198,7 @@ class Trial {
   [[nodiscard]] Bytes download(const Array& array) const;
   void gather(const void* data, const detail::Layout& layout, size_t element_size, void* to) const;
   void check_count(const detail::Layout& layout, size_t count) const;
+  void add_to(detail::Fingerprint& fingerprint) const;
   void check_guards() const;
   void check_same_bits(const Trial& other) const;
   [[nodiscard]] std::string name() const;

@@ -39,6 +39,7 @@ class WideningRead {
 
   [[nodiscard]] LF_FN Extent extent() const { return layout_.extent(); }
   [[nodiscard]] LF_FN Wide exec(Position at) const {
+    check_bounds(layout_, at);
     const int64_t offset = layout_.offset(at);
     return is_wide_ ? static_cast<const Wide*>(data_)[offset]
                     : static_cast<Wide>(static_cast<const Narrow*>(data_)[offset]);

@@ -1,9 +1,12 @@
+#include <cfenv>
 #include <filesystem>
+#include <future>
 
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <lanefuse/ops/norm/fused_add_rms_norm.h>
+#include <lanefuse/ops/scan/cumsum.h>
 
 #include "../support.h"
 
@@ -44,8 +47,38 @@ TEST(CpuThreads, ForkedChildFinishes) {
   EXPECT_EQ(status, 0);
 }
 
-TEST(CpuThreads, NegativeCountIsRefused) {
-  expect_refusal([] { normalizes({.threads = -1}, 1); }, "threads must be 0 or more, but is -1");
+TEST(CpuThreads, TheCallersFloatModeChangesNoBitAndIsKept) {
+  constexpr int64_t kLength = 1 << 18;
+  std::vector<float> values = random_values<float>(kLength);
+  std::fill_n(values.begin(), kLength / 2, 0x1p-149F);
+  const auto sums = [&](int threads) {
+    const lf::CpuStream stream{threads};
+    const lf::Buffer<float> x(stream, {kLength}, values);
+    lf::CumsumArgs args{x, x};
+    const auto scratch = lf::make_scratch(stream, args);
+    args.scratch = scratch;
+    lf::cumsum(stream, args);
+    return x.to_vector(stream);
+  };
+  // On a new thread, whose OpenMP threads are new too and inherit its mode.
+  const auto in_another_mode = [&](int threads) {
+    std::fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);  // Flushes subnormals.
+#endif
+    std::vector<float> result = sums(threads);
+    const volatile float tiny = 0x1p-40F;
+    EXPECT_GT(1 + tiny, 1);
+    return result;
+  };
+  for (const int threads : {1, 3})
+    EXPECT_TRUE(std::async(std::launch::async, in_another_mode, threads).get() == sums(1)) << threads;
+}
+
+TEST(CpuThreads, ImpossibleCountIsRefused) {
+  expect_refusal([] { normalizes({.threads = -1}, 1); }, "threads must be from 0 to 4096, but is -1");
+  expect_refusal([] { normalizes({.threads = 1 << 20}, 64); },
+                 "threads must be from 0 to 4096, but is 1048576");
 }
 
 }  // namespace

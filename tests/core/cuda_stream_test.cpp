@@ -7,6 +7,7 @@
 #include <lanefuse/ops/scan/cumsum.h>
 
 #include "../cuda_support.h"
+#include "occupy.h"
 
 namespace {
 
@@ -110,6 +111,37 @@ TEST_F(CudaStream, WorkQueuesBehindTheCallersWithoutWaitingForIt) {
   lf::cumsum(stream, {x, x});
   call_returned = true;
   EXPECT_THAT(x.to_vector(stream), testing::ElementsAre(1, 3, 6, 10));
+}
+
+TEST_F(CudaStream, ScansFinishWhileOtherKernelsHoldTheGpu) {
+  constexpr int64_t kLength = 1 << 22;
+  const lf::Buffer<int32_t> ones(stream, {kLength / 8, 8}, std::vector<int32_t>(kLength, 1));
+  const std::array sums{lf::Buffer<int32_t>(stream, {kLength}), lf::Buffer<int32_t>(stream, ones.shape())};
+  std::array scans{lf::CumsumArgs{lf::View(ones.data(), {kLength}, ones.device()), sums[0]},
+                   lf::CumsumArgs{ones, sums[1], 0}};
+  const std::array scratch{lf::make_scratch(stream, scans[0]), lf::make_scratch(stream, scans[1])};
+  for (const size_t i : {0, 1}) {
+    scans[i].scratch = scratch[i];
+    lf::cumsum(stream, scans[i]);  // Loads the kernels, which may wait for the device.
+    scans[i].exclusive = true;
+  }
+  stream.synchronize();
+
+  int* pinned = nullptr;
+  ASSERT_EQ(cudaMallocHost(&pinned, 1024 * sizeof(int)), cudaSuccess);
+  const std::unique_ptr<int, cudaError_t (*)(void*)> owner(pinned, cudaFreeHost);
+  std::fill_n(pinned, 1024, 0);
+  volatile int* const flags = pinned;
+  const lf::CudaStream other{cudaStreamPerThread};
+  const int blocks = occupy_all_but_one_sm(other, flags);
+  while (std::count(flags + 1, flags + 1 + blocks, 1) < blocks) std::this_thread::yield();
+  for (const lf::CumsumArgs& scan : scans) lf::cumsum(stream, scan);
+  stream.synchronize();
+  EXPECT_EQ(cudaStreamQuery(other.handle), cudaErrorNotReady);
+  flags[0] = 1;
+  other.synchronize();
+  EXPECT_EQ(sums[0].to_vector(stream).back(), kLength - 1);
+  EXPECT_EQ(sums[1].to_vector(stream).back(), kLength / 8 - 1);
 }
 
 TEST_F(CudaStream, HostPointerIsRefused) {

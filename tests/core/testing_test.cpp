@@ -56,6 +56,22 @@ TEST_F(Testing, StrayWritesFail) {
   expect_mismatch([](Trial& trial) { *untouchable<float>(trial, {4}).data() = 0; }, "no output element");
 }
 
+TEST_F(Testing, AFingerprintShowsOneBitButNoNansPayload) {
+  const auto fingerprint_of = [](float given, uint32_t written) {
+    lf::detail::Fingerprint result;
+    lf::detail::Fingerprint* const outer = std::exchange(lf::detail::fingerprint, &result);
+    compare(Backend::kCpu, [&](Trial& trial) {
+      trial.in_place<float>({2}, {1, given})[{1}] = std::bit_cast<float>(written);
+    });
+    lf::detail::fingerprint = outer;
+    return result;
+  };
+  EXPECT_EQ(fingerprint_of(2, 0).inputs, fingerprint_of(2, 0x80000000).inputs);
+  EXPECT_NE(fingerprint_of(2, 0).outputs, fingerprint_of(2, 0x80000000).outputs);
+  EXPECT_NE(fingerprint_of(2, 0).inputs, fingerprint_of(3, 0).inputs);
+  EXPECT_EQ(fingerprint_of(2, 0x7fc00000), fingerprint_of(2, 0xffc00001));
+}
+
 TEST_F(Testing, OneDifferentBitFails) {
   const auto body = [](Trial& trial) {
     const auto out = trial.output<float>({1});

@@ -9,8 +9,7 @@ constexpr std::array kMean{123.675F, 116.28F, 103.53F};
 constexpr std::array kStddev{58.395F, 57.12F, 57.375F};
 
 lf::View<const uint8_t> random_image(Trial& trial, const lf::Dims& shape, Placement placement = {}) {
-  return trial.input(shape, random_values<uint8_t>(lf::detail::Layout(shape).extent().elements(), 1, 255),
-                     placement);
+  return trial.input(shape, random_values<uint8_t>(count_of(shape), 1, 255), placement);
 }
 
 template <class T>

@@ -15,13 +15,6 @@ struct Setting {
   float mean = 0;
 };
 
-int64_t count_of(const lf::Dims& shape) { return lf::detail::Layout(shape).extent().elements(); }
-
-lf::Dims with_width(lf::Dims shape, int64_t width) {
-  shape[shape.rank() - 1] = width;
-  return shape;
-}
-
 /// Makes a parameter, and gives its values for each element of `as_shape`.
 template <class T>
 lf::ConstAnyView parameter(Trial& trial, const lf::Dims& shape, const lf::Dims& as_shape, Placement placement,

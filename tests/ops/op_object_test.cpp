@@ -120,7 +120,7 @@ void expect_same(Trial& trial, const Make& make, const ByObject& by_object, cons
 LANEFUSE_TEST(OpObjects, GiveWhatTheirFunctionsGive) {
   compare(backend, [&](Trial& trial) {
     const auto input = [&](const lf::Dims& shape, unsigned seed) {
-      return trial.input(shape, random_values<float>(lf::detail::Layout(shape).extent().elements(), seed));
+      return trial.input(shape, random_values<float>(count_of(shape), seed));
     };
     const auto x = input({4, 8}, 1);
     const auto r = input({4, 8}, 2);

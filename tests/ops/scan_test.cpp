@@ -49,7 +49,7 @@ void check_random(Backend backend, const lf::Dims& shape, const Setting& setting
   SCOPED_TRACE(lf::detail::join(shape, ' ', lf::kDTypeOf<T>, " product ", setting.product, " dim ",
                                 setting.dim, " exclusive ", setting.exclusive, " reverse ", setting.reverse,
                                 " segments ", setting.segment_length));
-  const auto values = terms<T>(lf::detail::Layout(shape).extent().elements(), setting.product);
+  const auto values = terms<T>(count_of(shape), setting.product);
   const int64_t length = shape[(setting.dim + shape.rank()) % shape.rank()];
   const Values ids = segment_ids(length, setting.segment_length);
   const auto body = [&](Trial& trial) {

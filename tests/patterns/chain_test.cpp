@@ -19,7 +19,7 @@ void expect_leaky(Trial& trial, In<float> a, In<fp16> b, Out<bf16> out) {
 }
 
 void check_leaky(Backend backend, const lf::Dims& shape, Placement in = {}, Placement out = {}) {
-  const int64_t count = lf::detail::Layout(shape).extent().elements();
+  const int64_t count = count_of(shape);
   compare(backend, [&](Trial& trial) {
     const auto a = trial.input(shape, random_values<float>(count, 1), in);
     const auto b = trial.input(shape, random_values<fp16>(count, 2));

@@ -57,8 +57,8 @@ LANEFUSE_TEST(Row, ReductionsInALoop) {
   compare(backend, [&](Trial& trial) { run(trial, 40'000, 256); });
   // This one is thrown inside the parallel region. On a GPU it would end the context.
   if (backend == Backend::kCpu)
-    compare(backend,
-            [&](Trial& trial) { expect_refusal([&] { run(trial, 40'000, 257); }, "at most 256 times"); });
+    run_alone(backend,
+              [&](Trial& trial) { expect_refusal([&] { run(trial, 40'000, 257); }, "at most 256 times"); });
 }
 
 LANEFUSE_TEST(Row, OrderIsKeptForOperationsThatDoNotCommute) {

@@ -26,7 +26,7 @@ std::vector<T> random_pixels(int64_t count, unsigned seed = 1) {
 
 template <class T>
 In<T> random_input(Trial& trial, const lf::Dims& shape, Placement placement = {}, unsigned seed = 1) {
-  return trial.input(shape, random_pixels<T>(lf::detail::Layout(shape).extent().elements(), seed), placement);
+  return trial.input(shape, random_pixels<T>(count_of(shape), seed), placement);
 }
 
 template <class T>

@@ -32,7 +32,7 @@ class AmxProducts {
   const float* sums_ = nullptr;
   int64_t rows_ = 0;
   int64_t columns_ = 0;
-  int32_t gathered_from_ = -1;
+  [[maybe_unused]] int32_t gathered_from_ = -1;  // Without oneDNN, nothing is gathered.
 };
 
 }  // namespace lanefuse::detail::cpu
