@@ -10,6 +10,7 @@ std::vector<Case> all_cases() {
   for (const Workload& workload : workloads()) {
     if (workload.family != "image") cases.push_back(case_for(workload));  // That is among the pipelines.
   }
+  std::ranges::move(equal_bits_cases(), std::back_inserter(cases));
   return cases;
 }
 

@@ -83,4 +83,7 @@ Case case_for(const Workload& workload);
 /// Users' chains and crop_resize_normalize: with thread fusion, without, and as separate passes.
 std::vector<Case> pipeline_cases();
 
+/// Four ops, each beside a twin that gives up equal bits.
+std::vector<Case> equal_bits_cases();
+
 }  // namespace bench

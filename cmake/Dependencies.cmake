@@ -2,6 +2,7 @@
 
 set(LANEFUSE_HIGHWAY_DIR "" CACHE PATH "Highway 1.2 or newer: an install prefix or a source tree")
 set(LANEFUSE_CUTLASS_DIR "" CACHE PATH "CUTLASS 4.2 or newer: an install prefix or a source tree")
+set(LANEFUSE_GOOGLETEST_DIR "" CACHE PATH "GoogleTest's source tree, to build it along with the tests")
 set(LANEFUSE_ONEDNN auto CACHE STRING "auto, on or off: oneDNN, for bf16 GEMMs on CPUs with AMX")
 set(lanefuse_downloads "${PROJECT_BINARY_DIR}/_deps")
 
@@ -122,14 +123,19 @@ macro(lanefuse_find_onednn)
 endmacro()
 
 function(lanefuse_find_googletest)
-  find_package(GTest CONFIG QUIET)
-  if(NOT GTest_FOUND)
+  set(sources "${LANEFUSE_GOOGLETEST_DIR}")
+  if(NOT sources)
+    find_package(GTest CONFIG QUIET)
+    if(GTest_FOUND)
+      return()
+    endif()
     _lanefuse_download(googletest-1.14.0 https://github.com/google/googletest/archive/refs/tags/v1.14.0.tar.gz
       8ad598c73ad796e0d8280b082cebd82a630d73e73cd3c70057938a6501bba5d7
       "The tests need GoogleTest. Install libgtest-dev, add its prefix to CMAKE_PREFIX_PATH, or set BUILD_TESTING=OFF.")
-    set(INSTALL_GTEST OFF)
-    add_subdirectory("${lanefuse_downloads}/googletest-1.14.0" googletest EXCLUDE_FROM_ALL SYSTEM)
+    set(sources "${lanefuse_downloads}/googletest-1.14.0")
   endif()
+  set(INSTALL_GTEST OFF CACHE BOOL "")
+  add_subdirectory("${sources}" googletest EXCLUDE_FROM_ALL SYSTEM)
 endfunction()
 
 function(lanefuse_find_benchmark)

@@ -15,13 +15,17 @@ class PlainCalls {
     dispatch_modes_ = kept(package.attr("_C").attr("_len_torch_dispatch_stack"));
     jit_trace_ = kept(package.attr("_C").attr("_get_tracing_state"));
     is_grad_enabled_ = kept(package.attr("is_grad_enabled"));
+    forward_ad_ = kept(nb::module_::import_("torch.autograd.forward_ad"));
+    current_level_ = PyUnicode_InternFromString("_current_level");
     is_neg_ = kept(torch.tensor_type.attr("is_neg"));
     is_meta_ = PyUnicode_InternFromString("is_meta");
     requires_grad_ = PyUnicode_InternFromString("requires_grad");
   }
 
   bool operator()(const nb::tuple& arguments) const {
-    if (nb::cast<int>(dispatch_modes_()) > 0 || !jit_trace_().is_none()) return false;
+    if (nb::cast<int>(dispatch_modes_()) > 0 || !jit_trace_().is_none() ||
+        nb::cast<int>(nb::getattr(forward_ad_, current_level_)) >= 0)
+      return false;
     const bool records = is_grad_enabled_().is(Py_True);
     bool is_first = true;
     for (const nb::handle value : arguments) {
@@ -47,6 +51,8 @@ class PlainCalls {
   nb::handle dispatch_modes_;
   nb::handle jit_trace_;
   nb::handle is_grad_enabled_;
+  nb::handle forward_ad_;
+  nb::handle current_level_;
   nb::handle is_neg_;
   nb::handle is_meta_;
   nb::handle requires_grad_;

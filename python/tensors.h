@@ -96,7 +96,8 @@ inline AnyView view_of(Parameter parameter, nb::handle object) {
   dlpack::dltensor tensor;
   if (torch.table->describe(object.ptr(), &tensor) != 0) {
     const nb::python_error cause;
-    refuse(op, name, " must be a dense tensor in CPU or CUDA memory: ", text_of(cause.value()));
+    const std::string why = text_of(cause.value());  // A backtrace follows its first line.
+    refuse(op, name, " must be a dense tensor in CPU or CUDA memory: ", why.substr(0, why.find('\n')));
   }
   const bool is_cuda = tensor.device.device_type == nb::device::cuda::value;
   if (!is_cuda && tensor.device.device_type != nb::device::cpu::value)

@@ -75,7 +75,7 @@ class RowBounds {
 inline constexpr bool kChecked = false;
 
 template <class Op>
-struct [[maybe_unused]] Blame {};
+struct Blame {};
 
 LF_FN void check_bounds(const Layout& /*layout*/, Position /*at*/) {}
 

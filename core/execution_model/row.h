@@ -294,7 +294,7 @@ template <TF kFusion, class Link, class Tile, class Program, class... Operands>
 LF_FN void run_window(const Tile& tile, Link link, const Place& place, const Program& program,
                       const Operands&... operands) {
   Row<Tile, Link, kind_of<Program>()> row(tile, link, place);
-  const Blame<Program> blame{};
+  [[maybe_unused]] const Blame<Program> blame{};
   program.exec(row, bind_and_prefetch<kFusion, Tile>(operands, place.start)...);
 }
 

@@ -74,7 +74,7 @@ class SampledRead {
 
   [[nodiscard]] LF_FN Extent extent() const { return {width_, height_, extent_of(source_).depth}; }
   [[nodiscard]] LF_FN auto exec(Position at) const {
-    const detail::Blame<Sampler> blame{};
+    [[maybe_unused]] const detail::Blame<Sampler> blame{};
     return row<TF::DISABLED, false>(at).at(static_cast<int32_t>(at.x));
   }
   void for_each_part(const auto& visit) const { visit(source_); }
@@ -83,7 +83,7 @@ class SampledRead {
   // For the library's own use.
   template <TF kFusion, bool kHints>
   [[nodiscard]] LF_FN auto row(Position start) const {
-    const detail::Blame<Sampler> blame{};
+    [[maybe_unused]] const detail::Blame<Sampler> blame{};
     const detail::SourcePlane<Source, kFusion, kHints> plane(source_, start.z);
     auto at = sampler_.exec(plane, static_cast<int32_t>(start.y));
     return detail::SampledRow<decltype(at)>{at, plane.can_sample()};

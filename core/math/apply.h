@@ -61,7 +61,7 @@ concept SameChannels = ((NoPixel<Values> || kChannelsOf<Values> == kMostChannels
 /// Calls an exec() that may index a view, so that a checked build can name its Operation.
 template <class Op, class... Values>
 LF_FN auto blamed_exec(const Op& op, const Values&... values) {
-  const Blame<Op> blame{};
+  [[maybe_unused]] const Blame<Op> blame{};
   return op.exec(values...);
 }
 

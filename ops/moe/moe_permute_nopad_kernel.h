@@ -63,8 +63,8 @@ struct Definition<MoePermuteNopadArgs> {
     if (mapped) check_view(kName, "expert_map", args.expert_map, {args.num_experts}, {DType::i32});
     const int64_t local = mapped ? args.true_sizes.extent().width : args.num_experts;
     if (local < 1 || local > std::min(args.num_experts, kMaxGroups)) {
-      refuse(kName, mapped ? "the length of true_sizes" : "num_experts", " must be from 1 to ",
-             std::min(args.num_experts, kMaxGroups), ", but is ", local);
+      refuse(kName, mapped ? "the number of local experts, true_sizes' length," : "num_experts",
+             " must be from 1 to ", std::min(args.num_experts, kMaxGroups), ", but is ", local);
     }
     check_view(kName, "perm_h", args.perm_h, {pairs, args.hidden.shape()[1]}, {args.hidden.dtype()});
     check_view(kName, "true_offsets", args.true_offsets, {local}, {DType::i32});

@@ -1,10 +1,11 @@
 """Makes a backward pass through an inference op fail, where it would otherwise be silently wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 
 # An op, so that it fails when a compiled backward runs, and not when the forward is compiled.
@@ -32,17 +33,45 @@ def refuse_backward(definition: Any, name: str | None) -> None:
     definition.register_autograd(backward, setup_context=remember)
 
 
+def refuse_forward_mode(op: str) -> None:
+    """torch would take the tangent for zero."""
+    if forward_ad._current_level >= 0:
+        raise RuntimeError(f"{op} is an inference op, and can't run under forward-mode AD.")
+
+
 @torch.library.custom_op("lanefuse::tainted_zero", mutates_args=())
 def _tainted_zero(op: str, source: Tensor) -> Tensor:
-    return source.new_full((), -0.0)  # The zero that keeps every sum's bits.
+    return source.new_zeros(())
 
 
 _tainted_zero.register_fake(lambda op, source: source.new_empty(()))
 refuse_backward(_tainted_zero, None)
 
 
-def taint(op: str, written: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
-    """Records that tensors are overwritten from sources. An op that mutates can have no backward of its own."""
-    zeros = [_tainted_zero(op, source) for source in sources]
-    for tensor in written:
-        tensor.add_(sum(zeros[1:], zeros[0]))
+def taint(op: str, written: Sequence[Tensor], inputs: Iterable[object]) -> None:
+    """Tells autograd that tensors were overwritten from the inputs, by writing to none of their elements."""
+    if not torch.is_grad_enabled():
+        return
+    zeros = [_tainted_zero(op, each) for each in inputs if isinstance(each, Tensor) and each.requires_grad]
+    for tensor in written if zeros else ():
+        tensor[None][:0].copy_(sum(zeros[1:], zeros[0]))
+
+
+def refuse_backward_of_writes(definition: Any, name: str, places: Sequence[int]) -> None:
+    """An op that mutates can have no backward of its own. `places` are those of the arguments that it writes."""
+
+    def with_autograd(*args: Any) -> Any:
+        written = [args[place] for place in places]
+        if torch.is_grad_enabled() and any(each.is_leaf and each.requires_grad for each in map(_base_of, written)):
+            raise RuntimeError(f"{name} can't write over a leaf tensor that requires grad. Use torch.no_grad().")
+        with torch._C._AutoDispatchBelowAutograd():
+            result = definition(*args)
+        taint(name, written, args)
+        return result
+
+    for key in ("AutogradCPU", "AutogradCUDA"):
+        torch.library.impl(name, key, with_autograd, lib=definition._lib)  # Which a new definition replaces.
+
+
+def _base_of(tensor: Tensor) -> Tensor:
+    return tensor if tensor._base is None else tensor._base

@@ -47,7 +47,7 @@ def fused_topk(
 def local_experts(num_experts: int, expert_map: Tensor | None, num_local_experts: int | None) -> int:
     if num_local_experts is not None:
         return num_local_experts
-    return num_experts if expert_map is None else max([0, *expert_map.flatten().tolist()]) + 1
+    return int(max([0, *expert_map.flatten().tolist()])) + 1 if isinstance(expert_map, Tensor) else num_experts
 
 
 def moe_permute_nopad(

@@ -20,11 +20,16 @@ class _OpObject:
     _kernel: Any
     _recipe: str
 
+    def __init_subclass__(cls) -> None:
+        if "forward" in vars(cls) and "__call__" not in vars(cls):
+            cls.__call__ = vars(cls)["forward"]  # type: ignore[method-assign]
+
     def __post_init__(self) -> None:
         # A subclass has the kernel of the shipped class that it derives from.
         shipped: Any = next(kind for kind in type(self).__mro__ if kind.__module__ == __name__)
         config = {field.name: getattr(self, field.name) for field in dataclasses.fields(shipped)}
-        recipe = json.dumps([shipped.__name__, config], default=str)
+        # NumPy's scalars become numbers, and dtypes their names.
+        recipe = json.dumps([shipped.__name__, config], default=lambda value: getattr(value, "item", value.__str__)())
         self.__dict__.update(_recipe=recipe, _kernel=kernel_from(recipe))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ _MOST_CHOICES = 32
 def _like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     if dtype is None and x.is_contiguous():  # Quicker, for having no keywords to parse.
         return torch.empty_like(x)
-    return torch.empty_like(x, dtype=dtype, memory_format=torch.contiguous_format)
+    return x.new_empty(x.shape, dtype=dtype)
 
 
 def _size(x: Tensor, dim: int) -> int:

@@ -4,6 +4,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from ._gradients import taint
 from ._moe import Activation, fused_experts, moe_permute_nopad, moe_unpermute
 
 
@@ -62,6 +63,7 @@ class ExpertParallelMoe(nn.Module):
         # Back into the permuted rows, whose history makes a backward pass fail.
         results = outgoing.perm_h[: sum(sent)]
         dist.all_to_all_single(results.detach(), rows.detach(), sent, received, group=self.group)
+        taint("ExpertParallelMoe", [results], self.parameters())
         return moe_unpermute(
             results,
             outgoing.fwd_idx,

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import json
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
@@ -12,7 +13,7 @@ from torch.compiler import is_dynamo_compiling
 
 from . import _core
 from ._core import is_plain
-from ._gradients import refuse_backward, taint
+from ._gradients import refuse_backward, refuse_backward_of_writes, refuse_forward_mode
 
 Kernel = Callable[..., None]
 P = ParamSpec("P")
@@ -56,17 +57,37 @@ class TorchOp(Protocol[P, R_co]):
 
 
 def _register(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., R]) -> Callable[..., R]:
-    count = len(inspect.signature(body).parameters) - 1
+    names = list(inspect.signature(body).parameters)[1:]
+    count = len(names)
 
     def run(*args: Any) -> R:
+        refuse_forward_mode(name)
         recipe = args[count] if len(args) > count else ""
         return body(_shared_kernel_from(recipe) if recipe else kernel, *args[:count])
 
+    def fake(*args: Any) -> R:
+        # One meta tensor is enough for torch to call this, which would leave real outputs unwritten.
+        on_meta = {each: value.is_meta for each, value in zip(names, args, strict=False) if isinstance(value, Tensor)}
+        for meta in filter(on_meta.get, on_meta):
+            if not all(on_meta[each] for each in (next(iter(on_meta)), *mutates)):
+                raise ValueError(f"{name.rpartition(':')[2]}: {meta} is on meta, but other tensors are not")
+        return body(lambda *_: None, *args[:count])
+
     definition = torch.library.custom_op(name, run, mutates_args=mutates, schema=_schema(body, mutates))
-    definition.register_fake(lambda *args: body(lambda *_: None, *args[:count]))
-    if not mutates:
+    definition.register_fake(fake)
+    if mutates:
+        refuse_backward_of_writes(definition, name, [names.index(each) for each in mutates])
+    else:
         refuse_backward(definition, name)
     return definition
+
+
+def _refuse_wrong_types(op: str, parameters: Sequence[inspect.Parameter], args: Sequence[object]) -> None:
+    """For arguments that made the allocation fail, before C++ saw them."""
+    for parameter, value in zip(parameters, args, strict=False):
+        for hint, kind, meaning in ((Tensor, Tensor, "a tensor"), (int, numbers.Integral, "an integer")):
+            if parameter.annotation is hint and not isinstance(value, kind):
+                raise ValueError(f"{op}: {parameter.name} must be {meaning}, but is of type {type(value).__name__}")
 
 
 def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., R]) -> TorchOp[..., R]:
@@ -76,34 +97,30 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
     parameters = list(signature.parameters.values())[1:]
     places = [(list(signature.parameters).index(each) - 1, each) for each in mutates]
 
-    def written(args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
-        return [args[place] if place < len(args) else kwargs[each] for place, each in places]
-
-    def dispatch(*args: Any, **kwargs: Any) -> R:
-        if mutates and torch.is_grad_enabled():
-            sources = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor) and each.requires_grad]
-            if sources:
-                taint(name, written(args, kwargs), sources)
-                with torch.no_grad():
-                    return registered(*args, **kwargs)
-        return registered(*args, **kwargs)
-
     def mutate(chosen: Kernel, /, *args: Any, **kwargs: Any) -> R:
         result = body(chosen, *args, **kwargs)
-        torch.autograd.graph.increment_version(written(args, kwargs))
+        torch.autograd.graph.increment_version([args[at] if at < len(args) else kwargs[each] for at, each in places])
         return result
 
     eager = mutate if mutates else body
 
     def call(*args: Any, **kwargs: Any) -> R:
-        if is_dynamo_compiling() or not is_plain((*args, *kwargs.values()) if kwargs else args):
-            return dispatch(*args, **kwargs)
-        return eager(kernel, *args, **kwargs) if kwargs else eager(kernel, *args)
+        try:
+            if is_dynamo_compiling() or not is_plain((*args, *kwargs.values()) if kwargs else args):
+                return registered(*args, **kwargs)
+            return eager(kernel, *args, **kwargs) if kwargs else eager(kernel, *args)
+        except (AttributeError, RuntimeError, TypeError):
+            _refuse_wrong_types(op.__name__, parameters, args)
+            raise
 
     def through(owner: Committed, *args: Any) -> R:
-        if is_dynamo_compiling() or not is_plain(args):
-            return dispatch(*args, op_object=owner._recipe)
-        return eager(owner._kernel, *args)
+        try:
+            if is_dynamo_compiling() or not is_plain(args):
+                return registered(*args, op_object=owner._recipe)
+            return eager(owner._kernel, *args)
+        except (AttributeError, RuntimeError, TypeError):
+            _refuse_wrong_types(op.__name__, parameters, args)
+            raise
 
     op: Any = call
     op.__name__, op.__doc__ = name.rpartition(":")[2], body.__doc__

@@ -1,14 +1,12 @@
 """Importing this registers fused_experts with transformers, as experts_implementation="lanefuse"."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch import Tensor
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS, _default_apply_gate
 
 from ._moe import Activation, fused_experts
-
-if TYPE_CHECKING:
-    from ._patch import PatchReport
+from ._patch import FLOATS, PatchReport
 
 __all__: list[str] = []
 
@@ -30,6 +28,8 @@ def _obstacle(experts: Any) -> str | None:
         return f"{kind} has its own way of gating"
     if type(experts.act_fn).__name__ not in _ACTIVATIONS:
         return f"{kind} has the activation {type(experts.act_fn).__name__}"
+    if experts.down_proj.dtype not in FLOATS:
+        return f"{kind} is in {experts.down_proj.dtype}"
     return None
 
 
@@ -48,9 +48,9 @@ def _forward(experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_wei
 ALL_EXPERTS_FUNCTIONS.register("lanefuse", _forward)
 
 
-def use_fused_experts(model: Any, report: "PatchReport") -> None:
+def use_fused_experts(model: Any, prefix: str, report: PatchReport) -> None:
     """The choice is the whole model's, so one module that we can't run leaves all as they are."""
-    experts = {name: module for name, module in model.named_modules() if hasattr(module, "_apply_gate")}
+    experts = {name: module for name, module in model.named_modules(prefix=prefix) if hasattr(module, "_apply_gate")}
     experts = {name: module for name, module in experts.items() if module.config._experts_implementation != "lanefuse"}
     if obstacle := next(filter(None, map(_obstacle, experts.values())), None):
         report.skipped.update(dict.fromkeys(experts, obstacle))

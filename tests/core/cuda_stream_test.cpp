@@ -128,7 +128,7 @@ TEST_F(CudaStream, ScansFinishWhileOtherKernelsHoldTheGpu) {
   stream.synchronize();
 
   int* pinned = nullptr;
-  ASSERT_EQ(cudaMallocHost(&pinned, 1024 * sizeof(int)), cudaSuccess);
+  ASSERT_EQ(cudaMallocHost(reinterpret_cast<void**>(&pinned), 1024 * sizeof(int)), cudaSuccess);
   const std::unique_ptr<int, cudaError_t (*)(void*)> owner(pinned, cudaFreeHost);
   std::fill_n(pinned, 1024, 0);
   volatile int* const flags = pinned;

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lanefuse as lf
 
-WIDTH, FFN, EXPERTS, K = 48, 24, 8, 3
+FFN, EXPERTS, K = 24, 8, 3
 ROUTING = dict(scoring_func="sigmoid", renormalize=True, num_groups=4, top_groups=2)
 EXPERT_MAP = [4, 3, -1, 2, 1, -1, 0, -1]
 
@@ -23,8 +23,8 @@ class Case:
     op_object: type | None = None
     has_gemm: bool = False
 
-    def arguments(self, device, dtype=torch.bfloat16, tokens=5):
-        made = make_inputs(device, dtype, tokens)
+    def arguments(self, device, dtype=torch.bfloat16, tokens=5, width=48):
+        made = make_inputs(device, dtype, tokens, width)
         pairs = [word.rpartition("=") for word in self.inputs.split()]
         return [made[name] for key, _, name in pairs if not key], {key: made[name] for key, _, name in pairs if key}
 
@@ -49,8 +49,9 @@ def expect_close(ours, exact):
         return
     info = torch.finfo(ours.dtype)
     relative = {torch.float32: 0, torch.float8_e4m3fn: 2**-4}.get(ours.dtype, info.eps)
-    bound = relative * exact.abs() + 2e-5 * exact.abs().amax(-1, keepdim=True) + info.smallest_normal * info.eps
-    assert ((widened(ours) - exact).abs() <= bound).all()
+    ours, size = widened(ours), exact.abs().nan_to_num(posinf=0)
+    bound = relative * size + 2e-5 * size.amax(-1, keepdim=True) + info.smallest_normal * info.eps
+    assert (((ours - exact).abs() <= bound) | (ours == exact) | (ours.isnan() & exact.isnan())).all()
 
 
 def expect_close_after_gemm(ours, exact):
@@ -59,7 +60,7 @@ def expect_close_after_gemm(ours, exact):
     assert ((widened(ours) - exact).norm(dim=-1) <= bound * exact.norm(dim=-1)).all()
 
 
-def make_inputs(device, dtype, tokens):
+def make_inputs(device, dtype, tokens, width):
     def floats(*shape, scale=1.0):
         return (torch.randn(shape) * scale).to(device, dtype)
 
@@ -67,25 +68,25 @@ def make_inputs(device, dtype, tokens):
         return torch.as_tensor(values).to(device, torch.int32)
 
     def eighths():  # Their sums are exact, so a reference needn't round them.
-        return (torch.randint(-32, 32, (tokens, WIDTH)) / 8).to(device, dtype)
+        return (torch.randint(-32, 32, (tokens, width)) / 8).to(device, dtype)
 
     return dict(
         x=eighths(),
         residual=eighths(),
-        weight=floats(WIDTH),
-        bias=floats(WIDTH),
-        gate=floats(1, WIDTH),
-        factors=1 + floats(tokens, WIDTH, scale=0.1),
+        weight=floats(width),
+        bias=floats(width),
+        gate=floats(1, width),
+        factors=1 + floats(tokens, width, scale=0.1),
         segments=integers(torch.arange(tokens) // 3),
         logits=torch.randn(tokens, EXPERTS).to(device),
         correction=(torch.randn(EXPERTS) / 4).to(device),
         ids=integers(torch.randint(-1, EXPERTS, (tokens, K))),
         weights=torch.rand(tokens, K).to(device),
         expert_map=integers(EXPERT_MAP),
-        rows=floats(tokens * K, WIDTH),
+        rows=floats(tokens * K, width),
         order=integers(torch.randperm(tokens * K) - 1),
-        gate_up=floats(5, 2 * FFN, WIDTH, scale=0.1),
-        down=floats(5, WIDTH, FFN, scale=0.2),
+        gate_up=floats(5, 2 * FFN, width, scale=0.1),
+        down=floats(5, width, FFN, scale=0.2),
         sizes=integers([tokens, 0, 0, tokens, 0]),
         offsets=integers([2 * tokens, 0, 0, 0, 0]),
         image=torch.randint(0, 256, (40 + tokens, 60, 3), dtype=torch.uint8).to(device),

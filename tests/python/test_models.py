@@ -6,6 +6,8 @@ import pytest
 import torch
 import transformers
 from torch import nn
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
+from transformers.models.t5.modeling_t5 import T5LayerNorm
 
 import lanefuse as lf
 
@@ -75,6 +77,23 @@ def test_a_patched_model_compiles_whole(device):
         assert distance(compiled, model(prompt).logits) < 2e-5
 
 
+def test_a_float_residual_in_a_half_model_keeps_its_dtypes(device):
+    norms = nn.ModuleList([T5LayerNorm(8), LlamaRMSNorm(8), nn.LayerNorm(8)]).to(device, torch.float16)
+    originals = list(norms)
+    assert len(lf.patch(norms).swapped) == 3
+    x = torch.randn(4, 8, device=device)
+    assert [norm(x).dtype for norm in norms] == [torch.float16, torch.float32, torch.float32]
+    for ours, theirs in zip(norms, originals, strict=True):
+        assert distance(ours(x), copy.deepcopy(theirs).float()(x)) < 1e-3
+
+
+def test_experts_are_found_inside_a_wrapper(cpu):
+    models = nn.ModuleDict(dict(a=random_model("qwen3_moe", MOE, cpu), b=random_model("qwen3_moe", MOE, cpu).double()))
+    report = lf.patch(models)
+    assert report.swapped["a.model.layers.0.mlp.experts"] == "Qwen3MoeExperts"
+    assert report.skipped["b.model.layers.0.mlp.experts"] == "Qwen3MoeExperts is in torch.float64"
+
+
 def test_transformers_can_ask_for_our_experts(device):
     import lanefuse.transformers  # noqa: F401
 
@@ -114,9 +133,15 @@ class GatedRMSNorm(nn.RMSNorm):
 def test_only_plain_norms_are_swapped(cpu):
     shared, hooked = nn.RMSNorm(8, 0.1), nn.LayerNorm(8)
     hooked.register_forward_hook(lambda *_: None)
-    plain = dict(a=shared, b=shared, c=nn.LayerNorm(8, bias=False), d=nn.LayerNorm(8, elementwise_affine=False))
+    buffered = nn.RMSNorm(8, 0.1, elementwise_affine=False)
+    del buffered.weight
+    buffered.register_buffer("weight", torch.ones(8), persistent=False)
+    plain = dict(
+        a=shared, b=shared, e=nn.RMSNorm(8), c=nn.LayerNorm(8, bias=False), d=nn.LayerNorm(8, elementwise_affine=False)
+    )
     others = dict(
         hooked=hooked,
+        buffered=buffered,
         two_dimensions=nn.LayerNorm((4, 8)),
         doubles=nn.LayerNorm(8).double(),
         channels_first=ChannelsFirstLayerNorm(8),

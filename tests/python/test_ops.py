@@ -5,6 +5,7 @@ import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy
 import pytest
 import torch
 from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, expect_close, mutating_call
@@ -107,6 +108,10 @@ def test_a_lazily_negated_tensor_keeps_its_sign(device):
         (lambda x: lf.crop_resize_normalize(x, [[0.5, 0, 1, 1]], (2, 2)), "boxes must have dtype i32 or i64"),
         (lambda x: lf.crop_resize_normalize(x, [[0, 0, 1, 1]], (2,)), "size must be a height and a width"),
         (lambda x: lf.crop_resize_normalize(x, [[0, 0, 1, 1]], (2, 2), (1,)), "mean must be 3 numbers, but is (1,)"),
+        (lambda x: lf.rms_norm([1.0, 2.0]), "rms_norm: x must be a tensor, but is of type list"),
+        (lambda x: lf.RMSNormFwdOp()(None), "rms_norm: x must be a tensor, but is of type NoneType"),
+        (lambda x: lf.fused_topk(x, 2.0), "fused_topk: top_k must be an integer, but is of type float"),
+        (lambda x: lf.moe_permute_nopad(x, x.int(), 2, expert_map=[0, 1]), "expert_map must be a tensor"),
         (lambda x: lf.RMSNormFwdOp(dtype=torch.float64), "RMSNormFwdOp: dtype must be a torch dtype that lanefuse"),
         (lambda x: lf.FusedTopKOp(2, scoring_func="max"), "FusedTopKOp: scoring_func must be 'softmax' or 'sigmoid'"),
     ],
@@ -140,12 +145,14 @@ def test_objects_infer_each_call_and_hold_to_commitments(device, name):
 
 def test_objects_can_be_copied_subclassed_and_shared(device):
     class Own(lf.RMSNormFwdOp):
-        pass
+        def forward(self, x):
+            return super().forward(x.abs())
 
-    op = lf.RMSNormFwdOp(N=8, dtype=torch.bfloat16, eps=3.0)
+    op = lf.RMSNormFwdOp(N=numpy.int64(8), dtype=torch.bfloat16, eps=numpy.float32(3))
     x = torch.ones(8, dtype=torch.bfloat16, device=device)
     for same in (copy.deepcopy(op), pickle.loads(pickle.dumps(op)), Own(N=8, eps=3.0)):
         with ThreadPoolExecutor(4) as pool:
             assert all((result == 0.5).all() for result in pool.map(same.forward, [x] * 16))
         with pytest.raises(ValueError, match="N is committed to 8, but is 4"):
             same(x[:4])
+    assert (Own(eps=3.0)(-x) == 0.5).all()

@@ -33,9 +33,10 @@ def run_rank(rank, shares, device, store):
             expect_close_after_gemm(layer(hidden, *routing, shared_output=shared), widened(alone))
 
     hidden = torch.randn(4, 32, device=device, dtype=dtype, requires_grad=True)
-    result = layer(hidden, torch.ones(4, 1, device=device), torch.zeros(4, 1, device=device, dtype=torch.int32))
-    with pytest.raises(RuntimeError, match="inference op"):
-        result.sum().backward()
+    routing = torch.ones(4, 1, device=device), torch.zeros(4, 1, device=device, dtype=torch.int32)
+    for result in (layer(hidden, *routing), layer.requires_grad_()(hidden.detach(), *routing)):
+        with pytest.raises(RuntimeError, match="inference op"):
+            result.sum().backward()
     dist.destroy_process_group()
 
 

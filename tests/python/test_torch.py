@@ -107,6 +107,48 @@ def test_backward_fails_however_the_result_is_written(device, way, compiles):
             got.sum().backward()
 
 
+def test_backward_fails_through_an_exported_write(device, tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            y = x * 1
+            return lf.rms_norm(y, out=y)
+
+    x = torch.randn(3, 8, device=device)
+    torch.export.save(torch.export.export(Model(), (x,)), tmp_path / "model.pt2")
+    got = torch.export.load(tmp_path / "model.pt2").module()(x.clone().requires_grad_())
+    assert torch.equal(got, lf.rms_norm(x))
+    with pytest.raises(RuntimeError, match="is an inference op and has no gradient"):
+        got.sum().backward()
+
+
+def test_slices_are_written_in_place_with_a_parameter(device):
+    weight, both = torch.nn.Parameter(torch.ones(4, device=device)), torch.randn(2, 8, device=device)
+    with pytest.raises(ValueError, match="out must have shape"):
+        lf.rms_norm(both[:, :4], weight, out=both)
+    assert not both.requires_grad
+    with pytest.raises(RuntimeError, match="can't write over a leaf tensor that requires grad"):
+        lf.cumsum(weight, out=weight)
+    assert (weight == 1).all()
+    expected = torch.cat(lf.fused_add_rms_norm(both[:, :4], both[:, 4:], weight), 1)
+    lf.fused_add_rms_norm(both[:, :4], both[:, 4:], weight, inplace=True)
+    assert torch.equal(both, expected)
+    with pytest.raises(RuntimeError, match="is an inference op and has no gradient"):
+        both.sum().backward()
+
+
+def test_forward_mode_is_refused(device):
+    x = torch.ones(8, device=device)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="can't run under forward-mode AD"):
+        lf.rms_norm(torch.autograd.forward_ad.make_dual(x, x))
+    with pytest.raises(RuntimeError, match="can't run under forward-mode AD"):
+        torch.func.jvp(lf.softmax, (x,), (x,))
+
+
+def test_a_weight_left_on_meta_is_refused(device):
+    with pytest.raises(ValueError, match="rms_norm: weight is on meta, but other tensors are not"):
+        lf.rms_norm(torch.ones(8, device=device), torch.nn.Parameter(torch.ones(8, device="meta")))
+
+
 def test_autograd_notices_that_a_saved_tensor_was_overwritten(device):
     x = torch.ones(8, device=device)
     loss = (x * torch.ones(8, device=device, requires_grad=True)).sum()
