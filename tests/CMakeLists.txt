@@ -45,7 +45,9 @@ add_test_program(lanefuse_op_tests lanefuse_unfused_ops
   properties/property_test.cpp
   properties/scene.cpp
   properties/special_values_test.cpp)
-add_test_program(lanefuse_workload_tests "lanefuse_bench_support;lanefuse" ops/workload_test.cpp)
+if(NOT LANEFUSE_TESTS_ONLY)
+  add_test_program(lanefuse_workload_tests "lanefuse_bench_support;lanefuse" ops/workload_test.cpp)
+endif()
 
 add_library(lanefuse_pattern_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
@@ -152,6 +154,6 @@ if(lanefuse_isa_modules AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   endif()
 endif()
 
-if(NOT CMAKE_CROSSCOMPILING)
+if(NOT LANEFUSE_TESTS_ONLY)
   add_subdirectory(build_checks)
 endif()

@@ -49,17 +49,19 @@ inline void check_bounds(const Layout& layout, Position at,
     fail_out_of_bounds(operation, layout, at);
 }
 
-/// Checks accesses that go by a pointer into one row of a view.
+/// Checks accesses that go by a pointer into one row of a view. Derive from it: as a [[no_unique_address]]
+/// member, nvcc 13.0 lets it spoil the one that it overlaps.
 class RowBounds {
  public:
-  RowBounds() = default;
   template <class Op>
-  RowBounds(const Op& op, Position start) : layout_(&op.contiguous_data().layout()), start_(start) {
+  void watch_row(const Op& op, Position start) {
     const Blame<Op> blame;
     operation_ = blamed_operation;
+    layout_ = &op.contiguous_data().layout();
+    start_ = start;
   }
 
-  void check(int64_t x, int count = 1) const {
+  void check_columns(int64_t x, int count = 1) const {
     for (int64_t at = x; at < x + count; ++at)
       check_bounds(*layout_, {start_.x + at, start_.y, start_.z}, operation_);
   }
@@ -80,9 +82,8 @@ struct Blame {};
 LF_FN void check_bounds(const Layout& /*layout*/, Position /*at*/) {}
 
 struct RowBounds {
-  RowBounds() = default;
-  LF_FN RowBounds(const auto& /*op*/, Position /*start*/) {}
-  static LF_FN void check(int64_t /*x*/, int /*count*/ = 1) {}
+  static LF_FN void watch_row(const auto& /*op*/, Position /*start*/) {}
+  static LF_FN void check_columns(int64_t /*x*/, int /*count*/ = 1) {}
 };
 
 #endif

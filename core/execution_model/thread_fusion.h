@@ -64,7 +64,7 @@ template <class Op>
 using ScalarAdapter = ThreadFusionAdapter<Op, TF::DISABLED>;
 
 template <class Op, TF kFusion>
-class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op> {
+class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>, RowBounds {
   static constexpr int kNeighbours = kChannelsOf<ValueOf<Op>>;  // The stride of elements without gaps.
   static constexpr int64_t kMaxSampledStride = INT32_MAX / kMaxSampledSize / sizeof(ChannelOf<ValueOf<Op>>);
 
@@ -76,7 +76,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
       const auto& view = op.contiguous_data();
       first_ = advanced(view.data(), view.layout().offset(start));
       stride_ = view.layout().pitches().x;
-      bounds_ = {op, start};
+      watch_row(op, start);
     }
   }
 
@@ -87,7 +87,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
 
   template <class Slot>
   [[nodiscard]] LF_FN auto load(const Slot& slot) const {
-    bounds_.check(slot.x, slot.count);
+    check_columns(slot.x, slot.count);
     if (takes_whole(slot)) return Slot::Simd::load(first_ + slot.x, slot.count > 0);
     if (stride_ == 0) return Slot::Simd::broadcast(*first_);
     return load_each(*this, slot);
@@ -95,7 +95,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
 
   LF_FN void store(const auto& slot, const auto& pack) const {
     if (slot.count <= 0) return;
-    bounds_.check(slot.x, slot.count);
+    check_columns(slot.x, slot.count);
     takes_whole(slot) ? slot.simd.store(first_ + slot.x, pack) : store_each(*this, slot, pack);
   }
 
@@ -124,7 +124,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
 
  private:
   [[nodiscard]] LF_FN Pointee<Op>& element(int64_t x) const {
-    bounds_.check(x);
+    check_columns(x);
     return *advanced(first_, x * stride_);
   }
 
@@ -136,7 +136,6 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
 
   Pointee<Op>* first_;
   int64_t stride_ = kNeighbours;
-  [[no_unique_address]] RowBounds bounds_;
 };
 
 /// A wrapper that keeps columns together is out of the way once the row has been found.
