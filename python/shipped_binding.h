@@ -80,10 +80,14 @@ class BoundOp {
  private:
   void run(const nb::args& arguments, const auto& call) const {
     fields_.fill(signature_, arguments, [&](Args& args, Device device) {
-      std::optional<TorchScratch> scratch;
-      if constexpr (requires { args.scratch; })
-        args.scratch = scratch.emplace(device, scratch_bytes(args)).view();
-      on_current_stream(signature_.op.c_str(), device, [&](auto stream) { call(stream, args); });
+      const auto launch = [&](auto stream) { call(stream, args); };
+      if constexpr (requires { args.scratch; }) {
+        const TorchScratch scratch(device, scratch_bytes(args));
+        args.scratch = scratch.view();
+        on_current_stream(signature_.op.c_str(), device, launch);
+      } else {
+        on_current_stream(signature_.op.c_str(), device, launch);
+      }
     });
   }
 

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <memory>
 #include <new>
 
 #include <lanefuse/core/data/stream.h>
@@ -11,11 +12,12 @@ constexpr std::align_val_t kCacheLine{64};
 
 class OutOfMemory : public std::bad_alloc {
  public:
-  explicit OutOfMemory(size_t bytes) : message_(join("lanefuse: can't allocate ", bytes, " bytes on cpu")) {}
-  [[nodiscard]] const char* what() const noexcept override { return message_.what(); }
+  explicit OutOfMemory(size_t bytes)
+      : message_(std::make_shared<std::string>(join("lanefuse: can't allocate ", bytes, " bytes on cpu"))) {}
+  [[nodiscard]] const char* what() const noexcept override { return message_->c_str(); }
 
  private:
-  std::runtime_error message_;  // Unlike a string, it is copied without throwing.
+  std::shared_ptr<std::string> message_;  // Shared, so that a copy can't throw.
 };
 
 }  // namespace

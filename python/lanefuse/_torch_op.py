@@ -5,7 +5,7 @@ import inspect
 import json
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -90,21 +90,21 @@ def _refuse_wrong_types(op: str, parameters: Sequence[inspect.Parameter], args: 
                 raise ValueError(f"{op}: {parameter.name} must be {meaning}, but is of type {type(value).__name__}")
 
 
-def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., R]) -> TorchOp[..., R]:
+def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., Any]) -> Any:
     """Closures, since a call through a class takes half a microsecond more."""
     registered = _register(name, kernel, mutates, body)
     signature = inspect.signature(body)
     parameters = list(signature.parameters.values())[1:]
     places = [(list(signature.parameters).index(each) - 1, each) for each in mutates]
 
-    def mutate(chosen: Kernel, /, *args: Any, **kwargs: Any) -> R:
+    def mutate(chosen: Kernel, /, *args: Any, **kwargs: Any) -> Any:
         result = body(chosen, *args, **kwargs)
         torch.autograd.graph.increment_version([args[at] if at < len(args) else kwargs[each] for at, each in places])
         return result
 
     eager = mutate if mutates else body
 
-    def call(*args: Any, **kwargs: Any) -> R:
+    def call(*args: Any, **kwargs: Any) -> Any:
         try:
             if is_dynamo_compiling() or not is_plain((*args, *kwargs.values()) if kwargs else args):
                 return registered(*args, **kwargs)
@@ -113,7 +113,7 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
             _refuse_wrong_types(op.__name__, parameters, args)
             raise
 
-    def through(owner: Committed, *args: Any) -> R:
+    def through(owner: Committed, *args: Any) -> Any:
         try:
             if is_dynamo_compiling() or not is_plain(args):
                 return registered(*args, op_object=owner._recipe)
@@ -126,7 +126,7 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
     op.__name__, op.__doc__ = name.rpartition(":")[2], body.__doc__
     op.__signature__ = signature.replace(parameters=parameters)
     op.through = through
-    return cast(TorchOp[..., R], op)
+    return op
 
 
 def torch_op(
