@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <lanefuse/backends/cpu/float_mode.h>
 #include <lanefuse/core/execution_model/execute_partition.h>
 
 namespace lanefuse::detail::cpu {
@@ -9,6 +10,7 @@ namespace lanefuse::detail::cpu {
 /// One thread is enough: two passes over the keys cost little beside moving even short rows by them.
 template <class Partition>
 void run_partition(const Partition& partition) {
+  const DefaultFloatMode float_mode;
   std::array<int32_t, kMaxGroups> next{};
   for (int item = 0; item < partition.items; ++item) {
     const int group = partition.group_of(item);
