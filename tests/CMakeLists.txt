@@ -40,8 +40,10 @@ add_test_program(lanefuse_op_tests lanefuse_unfused_ops
   ops/norm_refusal_test.cpp
   ops/norm_test.cpp
   ops/op_object_test.cpp
+  ops/rounding_test.cpp
   ops/scan_test.cpp
   properties/calls.cpp
+  properties/extents_test.cpp
   properties/property_test.cpp
   properties/scene.cpp
   properties/special_values_test.cpp)
@@ -104,7 +106,8 @@ if(LANEFUSE_PYTHON)
   function(add_pytest name selection)
     add_test(NAME Python.${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
              COMMAND "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider -k "${selection}" ${ARGN})
-    set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python" SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped")
+    set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+                         SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ (deselected|warnings?))* in ")
   endfunction()
   foreach(part models ops parallel process properties torch)
     add_pytest(${part}_cpu "not cuda" tests/python/test_${part}.py)

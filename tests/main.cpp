@@ -44,8 +44,11 @@ class RecordedBits : public testing::EmptyTestEventListener {
             << name << ' ' << std::hex << ours_.inputs << ' ' << ours_.outputs << '\n';
       return;
     }
-    if (recorded_[name].inputs != ours_.inputs)
-      GTEST_SKIP() << "It passed, but no GPU's bits are recorded for these inputs: run ./dev record on one.";
+    if (recorded_[name].inputs != ours_.inputs) {
+      const char* const cause = "no GPU's bits are recorded for these inputs: run ./dev record on one.";
+      ASSERT_EQ(std::getenv("LANEFUSE_REQUIRE_RECORD"), nullptr) << cause;
+      GTEST_SKIP() << "It passed, but " << cause;
+    }
     EXPECT_EQ(ours_.outputs, recorded_[name].outputs) << "The outputs differ from those recorded on a GPU.";
   }
 

@@ -31,6 +31,7 @@ inline std::vector<size_t> ranking(const Values& keys) {
 inline std::vector<size_t> candidates(Values keys, const Steering& steering) {
   for (size_t id = 0; id < steering.bias.size(); ++id)
     keys[id] = 1 / (1 + std::exp(-keys[id])) + steering.bias[id];
+  std::ranges::replace_if(keys, [](double key) { return std::isnan(key); }, -kInfinity);
   std::vector<size_t> order = ranking(keys);
   const size_t length = keys.size() / steering.groups;
   Values scores(steering.groups);
@@ -46,8 +47,10 @@ inline Routing top_k(const Values& logits, size_t experts, size_t k, bool sigmoi
                      const Steering& steering = {}) {
   Routing routing;
   for (size_t row = 0; row < logits.size(); row += experts) {
-    const double* const logit = &logits[row];
-    const std::vector<size_t> order = candidates({logit, logit + experts}, steering);
+    Values logit(&logits[row], &logits[row] + experts);
+    const std::vector<size_t> order = candidates(logit, steering);
+    // In the limit, infinite logits share the weight.
+    for (double& value : logit) value = std::isnan(value) ? -1e300 : std::clamp(value, -1e300, 1e300);
     const auto score = [&](size_t id) {
       return sigmoid ? 1 / (1 + std::exp(-logit[id])) : std::exp(logit[id] - logit[order[0]]);
     };

@@ -15,6 +15,14 @@ constexpr size_t kGuardBytes = 256;
 /// Repeated, 0xffa5 is NaN in every float type and an unlikely integer.
 std::byte guard_byte(size_t offset) { return offset % 2 == 0 ? std::byte{0xa5} : std::byte{0xff}; }
 
+bool is_set(const char* variable) {
+  const char* const value = std::getenv(variable);
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+/// A sanitizer sees no read of a guard value, whether it follows an array or fills a scratch buffer.
+bool is_unguarded() { return is_set("LANEFUSE_TEST_UNGUARDED"); }
+
 Layout placed(const Dims& shape, int channels, Placement placement) {
   Dims strides = shape;
   int64_t stride = placement.column_stride * channels;
@@ -59,9 +67,7 @@ std::optional<std::string> reason_to_skip(Backend backend) {
 #else
   const char* const reason = "this build has no CUDA backend";
 #endif
-  const char* const required = std::getenv("LANEFUSE_REQUIRE_GPU");
-  if (required != nullptr && std::string_view(required) == "1")
-    throw Mismatch(join("LANEFUSE_REQUIRE_GPU=1, but ", reason));
+  if (is_set("LANEFUSE_REQUIRE_GPU")) throw Mismatch(join("LANEFUSE_REQUIRE_GPU=1, but ", reason));
   return reason;
 }
 
@@ -97,7 +103,7 @@ const Trial::Array& Trial::add(Array array, const Dims& shape, const void* value
   array.first_byte = kGuardBytes + static_cast<size_t>(placement.misalignment) * size;
   const auto span =
       static_cast<size_t>(shape.rank() == 0 ? array.channels : shape[0] * array.layout.strides()[0]);
-  array.initial.resize(array.first_byte + span * size + kGuardBytes);
+  array.initial.resize(array.first_byte + span * size + (is_unguarded() ? 0 : kGuardBytes));
   for (size_t offset = 0; offset < array.initial.size(); ++offset) array.initial[offset] = guard_byte(offset);
   if (values != nullptr) {
     for_each_element(array.layout, array.first_byte, size, [&](size_t index, size_t offset) {
@@ -105,9 +111,12 @@ const Trial::Array& Trial::add(Array array, const Dims& shape, const void* value
     });
   }
   const Dims bytes{static_cast<int64_t>(array.initial.size())};
-  std::visit(
-      [&](auto stream) { array.memory = std::make_unique<Buffer<std::byte>>(stream, bytes, array.initial); },
-      stream_);
+  if (array.use == Use::kScratch && is_unguarded()) array.initial.clear();
+  const auto allocate = [&](auto stream) {
+    return array.initial.empty() ? std::make_unique<Buffer<std::byte>>(stream, bytes)
+                                 : std::make_unique<Buffer<std::byte>>(stream, bytes, array.initial);
+  };
+  array.memory = std::visit(allocate, stream_);
   return arrays_.emplace_back(std::move(array));
 }
 
@@ -140,13 +149,15 @@ void Trial::add_to(detail::Fingerprint& fingerprint) const {
   for (const Array& array : arrays_) {
     const auto add = [&](uint64_t& total, const Bytes& bytes) {
       uint64_t hash = 0;
-      for_each_element(array.layout, array.first_byte, array.element_size,
-                       [&](size_t /*index*/, size_t offset) {
-                         uint64_t bits = UINT64_MAX;
-                         if (!array.is_nan(&bytes[offset]))
-                           std::memcpy(&bits, &bytes[offset], std::min(array.element_size, sizeof(bits)));
-                         mix(hash, bits);
-                       });
+      const size_t size = array.element_size;
+      for_each_element(array.layout, array.first_byte, size, [&](size_t /*index*/, size_t offset) {
+        for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
+          uint64_t bits = UINT64_MAX;
+          if (!array.is_nan(&bytes[offset]))
+            std::memcpy(&bits, &bytes[offset + done], std::min(size - done, sizeof(bits)));
+          mix(hash, bits);
+        }
+      });
       total += hash;  // In any order, since compilers make a call's arguments in different ones.
     };
     if (array.use != Use::kScratch) add(fingerprint.inputs, array.initial);
@@ -156,6 +167,7 @@ void Trial::add_to(detail::Fingerprint& fingerprint) const {
 
 void Trial::check_guards() const {
   for (const Array& array : arrays_) {
+    if (array.initial.empty()) continue;
     Bytes bytes = download(array);
     if (array.use != Use::kInput) {
       for_each_element(array.layout, array.first_byte, array.element_size,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <lanefuse/ops/norm/fused_add_rms_norm.h>
+#include <lanefuse/ops/norm/layer_norm.h>
 #include <lanefuse/ops/scan/cumsum.h>
 
 #include "../support.h"
@@ -45,6 +46,17 @@ TEST(CpuThreads, ForkedChildFinishes) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+TEST(CpuThreads, TheirNumberChangesNoBitOfALongRow) {
+  constexpr int64_t kLength = 1'000'003;
+  const auto normalized = [](int threads) {
+    const lf::CpuStream stream{threads};
+    const lf::Buffer<float> x(stream, {kLength}, random_values<float>(kLength));
+    lf::layer_norm(stream, {.x = x, .out = x});
+    return x.to_vector(stream);
+  };
+  for (const int threads : {2, 7}) EXPECT_TRUE(normalized(threads) == normalized(1)) << threads;
 }
 
 TEST(CpuThreads, TheCallersFloatModeChangesNoBitAndIsKept) {

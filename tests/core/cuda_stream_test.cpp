@@ -4,6 +4,7 @@
 #include <lanefuse/ops/moe/fused_moe.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
+#include <lanefuse/ops/norm/rms_norm.h>
 #include <lanefuse/ops/scan/cumsum.h>
 
 #include "../cuda_support.h"
@@ -101,15 +102,22 @@ TEST_F(CudaStream, DependentScansShareScratchInAGraph) {
 TEST_F(CudaStream, WorkQueuesBehindTheCallersWithoutWaitingForIt) {
   const lf::Buffer<float> x(stream, {4}, std::vector<float>(4));
   const lf::Buffer<float> pattern(stream, {4}, std::vector<float>{1, 2, 3, 4});
-  lf::cumsum(stream, {x, x});  // Loading a kernel may wait for the device, so that comes first.
+  const lf::Buffer<float> y(stream, {4});
+  const auto run = [&] {
+    lf::rms_norm(stream, {.x = x, .out = y});
+    lf::cumsum(stream, {x, x});
+  };
+  run();  // Loading a kernel may wait for the device, so that comes first.
   std::atomic<bool> call_returned = false;
   const auto hold = [](void* flag) {
     while (!*static_cast<std::atomic<bool>*>(flag)) std::this_thread::yield();
   };
   ASSERT_EQ(cudaLaunchHostFunc(stream.handle, hold, &call_returned), cudaSuccess);
   upload(x, pattern);
-  lf::cumsum(stream, {x, x});
+  run();
   call_returned = true;
+  EXPECT_THAT(y.to_vector(stream),
+              testing::Pointwise(testing::FloatNear(1e-6F), {0.365148F, 0.730297F, 1.095445F, 1.460593F}));
   EXPECT_THAT(x.to_vector(stream), testing::ElementsAre(1, 3, 6, 10));
 }
 

@@ -50,6 +50,7 @@ TEST_F(Testing, BoundIsTheContracts) {
 }
 
 TEST_F(Testing, StrayWritesFail) {
+  if (std::getenv("LANEFUSE_TEST_UNGUARDED") != nullptr) GTEST_SKIP() << "arrays have no guard behind them";
   expect_mismatch([](Trial& trial) { trial.output<float>({4}).data()[4] = 0; }, "byte 16 of array 1");
   expect_mismatch([](Trial& trial) { trial.output<float>({2, 2}, {.row_padding = 1}).data()[2] = 0; },
                   "no output element");

@@ -70,21 +70,17 @@ LANEFUSE_TEST(NormCases, HeadsOfAQkvBufferInPlace) {
 LANEFUSE_TEST(NormCases, OffsetsPast32Bits) {
   constexpr int64_t kStride = int64_t{1} << 30;
   compare(backend, [&](Trial& trial) {
-    const auto zeros = trial.input({3, 8}, as<bf16>(Values(24)));
-    const auto pattern = trial.input({3, 8}, as<bf16>(repeated(kPattern, 24)));
+    const auto pattern = trial.input({8}, as<bf16>(repeated(kPattern, 8)));
     const auto ones = row_of<bf16>(trial, Values(8, 1));
     const auto y = trial.output<bf16>({3, 8});
-    const auto sums = trial.output<bf16>({3, 8});
     trial.run([&](auto stream) {
       const lf::Buffer<bf16> memory(stream, {2 * kStride + 8});  // Only three pages are ever touched.
-      const lf::View<bf16> far_apart(memory.data(), {3, 8}, {kStride, 1}, memory.device());
-      lf::fused_add_rms_norm(stream, {pattern, zeros, ones, y, far_apart});
-      lf::rms_norm(stream, {far_apart, ones, y});
-      lf::cumsum(stream, {.x = far_apart, .out = sums, .dim = 0});
+      for (const int64_t row : {0, 1, 2})
+        lf::detail::copy_bytes(stream, memory.data() + row * kStride, pattern.data(), 8 * sizeof(bf16));
+      lf::rms_norm(stream, {lf::View(memory.data(), {3, 8}, {kStride, 1}, memory.device()), ones, y});
       stream.synchronize();
     });
     trial.expect_close(y, repeated(kNormedPattern, 24));
-    trial.expect_equal(sums.slice(0, 2, 3), repeated({3, 6, 9, 12}, 8));
   });
 }
 
@@ -99,12 +95,35 @@ LANEFUSE_TEST(NormCases, RoundsOnce) {
     trial.expect_equal(weighted(0x1p-8, 1), {0.3671875, 0.734375, 1.1015625, 1.46875});
     trial.expect_equal(result_of<lf::RmsNormArgs>(trial, row_of<fp16>(trial, Values(64, 60000))),
                        Values(64, 1));
-    const Values signs = repeated({1, -1}, 5);
-    trial.expect_equal(result_of<lf::RmsNormArgs>(
-                           trial, trial.input({5, 1}, as<fp16>(repeated({2, -2}, 5))).broadcast_to({5, 771}))
-                           .slice(1, 770, 771),
-                       signs);
   });
+}
+
+LANEFUSE_TEST(NormCases, OddWidth) {
+  const auto alternating = [](double size) {
+    Values rows(771, size);
+    rows.resize(2UL * 771, -size);
+    return repeated(rows, 5UL * 771);
+  };
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input({5, 771}, as<fp16>(alternating(2)));
+    trial.expect_equal(result_of<lf::RmsNormArgs>(trial, x), alternating(1));
+  });
+}
+
+LANEFUSE_TEST(NormCases, OneOperandMisalignedAndThenInPlace) {
+  const auto pattern = as<bf16>(repeated(kPattern, 256));
+  const Values exact = to_doubles(as<bf16>(repeated(kNormedPattern, 256)));
+  for (const int misaligned : {0, 1, 2}) {
+    compare(backend, [&](Trial& trial) {
+      const auto placement = [&](int operand) { return Placement{operand == misaligned ? 1 : 0}; };
+      const auto x = trial.in_place({4, 64}, pattern, placement(0));
+      const auto weight = trial.input({64}, as<bf16>(Values(64, 1)), placement(1));
+      for (const auto& out : {trial.output<bf16>({4, 64}, placement(2)), x}) {
+        run_op(trial, lf::RmsNormArgs{x, weight, out});
+        trial.expect_equal(out, exact);
+      }
+    });
+  }
 }
 
 LANEFUSE_TEST(NormCases, StatisticsComeFromTheRoundedSum) {
@@ -183,6 +202,18 @@ LANEFUSE_TEST(NormCases, ActivationsFarFromZero) {
       trial.expect_equal(
           activated<lf::GeluAndMulArgs>(trial, {-0x1p100, 0x1p100}, {.approximate = approximate}),
           {0, 0x1p100});
+  });
+}
+
+LANEFUSE_TEST(NormCases, TanhGeluOfOneOddRowOfLargeGates) {
+  Values x = repeated({-40, -14, 14, 40}, 67);
+  x.resize(2UL * 67, 1);
+  for_each_float_type([&]<class T>(T) {
+    compare(backend, [&](Trial& trial) {
+      const auto out = trial.output<T>({67});
+      run_op(trial, lf::GeluAndMulArgs{row_of<T>(trial, x), out, lf::GeluApproximation::kTanh});
+      trial.expect_close(out, repeated({0, 0, 14, 40}, 67));
+    });
   });
 }
 

@@ -158,6 +158,13 @@ LANEFUSE_TEST(Scans, BitsDependOnNeitherDimNorDirectionNorThreads) {
 }
 
 LANEFUSE_TEST(Scans, AZeroOutlastsOverflow) {
+  compare(backend, [](Trial& trial) {
+    std::vector<float> factors(4096, 1e10F);
+    factors[0] = 0;
+    const auto out = trial.output<float>({4096});
+    run_op(trial, lf::CumprodArgs{trial.input({4096}, factors), out});
+    trial.expect_equal(out, Values(4096, 0));
+  });
   for (const size_t zero : {0, 10}) {
     Values x(4096, 1e10);
     x[zero] = 0;

@@ -6,7 +6,7 @@
 
 #include "../kernel_support.h"
 
-enum class Function : uint8_t { kExp, kSigmoid, kTanh, kErf, kRsqrt, kSqrt };
+enum class Function : uint8_t { kExp, kSigmoid, kTanh, kErf, kRsqrt, kSqrt, kMinWithZero, kMaxWithZero };
 enum class Remap : uint8_t { kRollRows, kMirror, kSwapColumns2And3 };
 
 template <class Stream>
@@ -34,6 +34,9 @@ struct Math {
                      Out<int32_t> ints, Out<uint8_t> bytes);
   static void widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf::fp16> fp16s,
                     Out<float> from_bf16, Out<float> from_fp16);
+  /// Casts to each integer type, and that back to float.
+  static void through_wide_integers(Stream stream, lf::TF fusion, In<float> x, Out<uint32_t> words,
+                                    Out<int64_t> longs, Out<float> from_words, Out<float> from_longs);
 };
 
 /// h -> scale * h + shift, in wrapping integers. Composing them is associative but not commutative.

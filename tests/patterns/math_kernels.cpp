@@ -25,6 +25,10 @@ struct Evaluate {
         return row.store(out, lf::rsqrt(row.load(x)));
       case Function::kSqrt:
         return row.store(out, lf::sqrt(row.load(x)));
+      case Function::kMinWithZero:
+        return row.store(out, lf::min(row.load(x), 0.0F));
+      case Function::kMaxWithZero:
+        return row.store(out, lf::max(row.load(x), 0.0F));
     }
   }
 };
@@ -59,6 +63,15 @@ void Math<Stream>::widen(Stream stream, lf::TF fusion, In<lf::bf16> bf16s, In<lf
                          Out<float> from_bf16, Out<float> from_fp16) {
   convert(stream, fusion, bf16s, from_bf16);
   convert(stream, fusion, fp16s, from_fp16);
+}
+
+template <class Stream>
+void Math<Stream>::through_wide_integers(Stream stream, lf::TF fusion, In<float> x, Out<uint32_t> words,
+                                         Out<int64_t> longs, Out<float> from_words, Out<float> from_longs) {
+  convert(stream, fusion, x, words);
+  convert(stream, fusion, x, longs);
+  convert<uint32_t>(stream, fusion, words, from_words);
+  convert<int64_t>(stream, fusion, longs, from_longs);
 }
 
 template struct Math<lf::Stream>;

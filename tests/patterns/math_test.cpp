@@ -56,6 +56,11 @@ LANEFUSE_TEST(Math, Sqrt) {
   expect_within_ulps(backend, Function::kSqrt, [](double x) { return std::sqrt(x); }, 0);
 }
 
+LANEFUSE_TEST(Math, MinAndMaxKeepNan) {
+  expect_within_ulps(backend, Function::kMinWithZero, [](double x) { return x > 0 ? 0 : x; }, 0);
+  expect_within_ulps(backend, Function::kMaxWithZero, [](double x) { return x < 0 ? 0 : x; }, 0);
+}
+
 template <class Convert>
 Values converted(const std::vector<float>& inputs, const Convert& convert) {
   Values values(inputs.size());
@@ -63,14 +68,15 @@ Values converted(const std::vector<float>& inputs, const Convert& convert) {
   return values;
 }
 
+Values saturated(const std::vector<float>& inputs, double low, double high) {
+  return converted(inputs,
+                   [=](double x) { return std::isnan(x) ? 0 : std::clamp(std::trunc(x), low, high); });
+}
+
 LANEFUSE_TEST(Cast, RoundsToNearestEvenAndSaturates) {
   std::vector<float> inputs = floats_of_every_kind();
   for (uint32_t high = 0; high < 1U << 20; ++high)
     inputs.push_back(std::bit_cast<float>(high << 12));  // Every tie.
-  const auto saturated = [&](double low, double high) {
-    return converted(inputs,
-                     [=](double x) { return std::isnan(x) ? 0 : std::clamp(std::trunc(x), low, high); });
-  };
   compare(backend, [&](Trial& trial) {
     const auto x = trial.input({std::ssize(inputs)}, inputs);
     const auto bf16s = trial.output<bf16>(x.shape());
@@ -83,8 +89,25 @@ LANEFUSE_TEST(Cast, RoundsToNearestEvenAndSaturates) {
                        converted(inputs, [](double v) { return reference::rounded(v, reference::kBf16); }));
     trial.expect_equal(fp16s,
                        converted(inputs, [](double v) { return reference::rounded(v, reference::kF16); }));
-    trial.expect_equal(ints, saturated(INT32_MIN, INT32_MAX));
-    trial.expect_equal(bytes, saturated(0, 255));
+    trial.expect_equal(ints, saturated(inputs, INT32_MIN, INT32_MAX));
+    trial.expect_equal(bytes, saturated(inputs, 0, 255));
+  });
+}
+
+LANEFUSE_TEST(Cast, ToWideIntegersAndBack) {
+  const std::vector<float> inputs = floats_of_every_kind();
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input({std::ssize(inputs)}, inputs);
+    const auto words = trial.output<uint32_t>(x.shape());
+    const auto longs = trial.output<int64_t>(x.shape());
+    const std::array back{trial.output<float>(x.shape()), trial.output<float>(x.shape())};
+    trial.run([&]<class S>(S stream, TF fusion) {
+      Math<S>::through_wide_integers(stream, fusion, x, words, longs, back[0], back[1]);
+    });
+    trial.expect_equal(words, saturated(inputs, 0, UINT32_MAX));
+    trial.expect_equal(back[0], saturated(inputs, 0, 0x1p32));
+    trial.expect_equal(longs, saturated(inputs, -0x1p63, 0x1p63));
+    trial.expect_equal(back[1], saturated(inputs, -0x1p63, 0x1p63));
   });
 }
 

@@ -100,6 +100,21 @@ LANEFUSE_TEST(Resize, HasHalfPixelCentres) {
   });
 }
 
+LANEFUSE_TEST(Resize, KeepsSubnormalsAndSpreadsNanToNeighboursAlone) {
+  std::vector<float> pixels = random_values<float>(3L * 64, 1, 0x1p-128F);
+  pixels[0] = std::numeric_limits<float>::quiet_NaN();
+  pixels[1] = std::numeric_limits<float>::infinity();
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input({3, 64}, pixels);
+    const auto out = trial.output<float>({6, 128});
+    RUN(trial, (Geometry<S, float>::bilinear), x, out);
+    Values exact = reference::resize_bilinear(image_of(trial, x), 128, 6).values;
+    exact.erase(exact.begin(), exact.begin() + 3L * 128);
+    trial.expect_close(out.slice(0, 3, 6), exact);
+    trial.expect_equal(out.slice(0, 0, 3).slice(1, 0, 3), Values(9, reference::kNan));
+  });
+}
+
 LANEFUSE_TEST(Resize, NearestKeepsTheType) {
   using T = lf::Pixel<int16_t, 3>;
   std::vector<Scaling> scalings(kScalings.begin(), kScalings.end());

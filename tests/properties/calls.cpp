@@ -84,10 +84,18 @@ void call_scan(Scene& scene, DType dtype, const lf::Dims& shape, int dim, int64_
 
 void call_topk(Scene& scene, DType dtype, int64_t tokens, int64_t experts) {
   Draws& draws = scene.draws;
-  const int64_t k = 1 + draws.below(std::min<int64_t>(experts, lf::kMaxSelected));
+  reference::Steering steering;
+  if (draws.one_in(2)) {
+    steering.groups = std::gcd(experts, draws.length(15));
+    steering.top_groups = 1 + draws.below(static_cast<int64_t>(steering.groups));
+  }
+  const auto in_play = static_cast<int64_t>(experts / steering.groups * steering.top_groups);
+  const int64_t k = 1 + draws.below(std::min<int64_t>(in_play, lf::kMaxSelected));
   const bool sigmoid = draws.one_in(2);
   const bool renormalize = draws.one_in(2);
-  Array logits = scene.activations(dtype, {tokens, experts}, [&] { return draws.between(-6, 6); });
+  const Array bias = sigmoid && draws.one_in(2) ? scene.input(DType::f32, {experts}, -1, 1) : Array{};
+  steering.bias = bias.values;
+  const Array logits = scene.activations(dtype, {tokens, experts}, [&] { return draws.between(-6, 6); });
   const Array weights = scene.output(DType::f32, {tokens, k});
   const Array ids = scene.output(DType::i32, {tokens, k});
   const lf::FusedTopKArgs args{logits.given,
@@ -95,11 +103,12 @@ void call_topk(Scene& scene, DType dtype, int64_t tokens, int64_t experts) {
                                ids.given,
                                static_cast<int>(k),
                                sigmoid ? lf::ScoringFunc::kSigmoid : lf::ScoringFunc::kSoftmax,
-                               renormalize};
+                               renormalize,
+                               bias.given,
+                               static_cast<int>(steering.groups),
+                               static_cast<int>(steering.top_groups)};
   if (!scene.runs("fused_topk", [&](Trial& trial) { run_op(trial, args); })) return;
-  // In the limit, infinite logits share the weight.
-  for (double& logit : logits.values) logit = std::isnan(logit) ? -1e300 : std::clamp(logit, -1e300, 1e300);
-  reference::Routing exact = reference::top_k(logits.values, experts, k, sigmoid, renormalize);
+  reference::Routing exact = reference::top_k(logits.values, experts, k, sigmoid, renormalize, steering);
   std::ranges::replace_if(
       exact.weights, [](double weight) { return std::isnan(weight); }, 1 / static_cast<double>(k));
   scene.expect_equal(ids, exact.ids);
@@ -137,9 +146,14 @@ void call_unpermute(Scene& scene, DType dtype, int64_t tokens, int64_t width) {
   const Array fwd_idx = integers(scene, DType::i32, {tokens * k}, -1, count);
   const Array weights = scene.input(DType::f32, {tokens, k}, 0.25, 1);
   const Array out = scene.output(dtype, {tokens, width});
-  const lf::MoeUnpermuteArgs args{rows.given, fwd_idx.given, weights.given, out.given, 2.5F};
-  if (scene.runs("moe_unpermute", [&](Trial& trial) { run_op(trial, args); }))
-    scene.expect_close(out, reference::unpermute(rows.values, width, fwd_idx.values, weights.values, k, 2.5));
+  const Array shared = draws.one_in(2)
+                           ? scene.activations(dtype, {tokens, width}, [&] { return draws.between(0.5, 4); })
+                           : Array{};
+  const lf::MoeUnpermuteArgs args{rows.given, fwd_idx.given, weights.given, out.given, 2.5F, shared.given};
+  if (!scene.runs("moe_unpermute", [&](Trial& trial) { run_op(trial, args); })) return;
+  Values exact = reference::unpermute(rows.values, width, fwd_idx.values, weights.values, k, 2.5);
+  for (size_t i = 0; i < shared.values.size(); ++i) exact[i] += shared.values[i];
+  scene.expect_close(out, exact);
 }
 
 void call_crops(Scene& scene, DType dtype) {

@@ -101,7 +101,42 @@ Array Scene::make(lf::DType dtype, const lf::Dims& shape, const std::function<do
   });
   array.values = values(array);
   array.given = until_spoiled_-- == 0 ? spoiled(array.view) : array.view;
+  if (mischief_.far_apart) array.given = far_apart(array.view);
   return array;
+}
+
+lf::AnyView Scene::far_apart(const lf::AnyView& view) {
+  constexpr int64_t kSpan = int64_t{1} << 32;
+  constexpr int64_t kWindow = 1 << 22;  // Each stride is a multiple, and each array has its own part of it.
+  constexpr int64_t kMostSlices = 64;
+  const int64_t slices = view.shape()[0];
+  if (view.shape().rank() < 2 || slices < 2 || slices > kMostSlices) return view;
+  if (!arena_) {
+    trial_.run([&](auto stream) {
+      arena_ = std::make_unique<lf::Buffer<std::byte>>(stream, lf::Dims{kSpan + kMostSlices * kWindow});
+    });
+  }
+  const auto size = static_cast<int64_t>(lf::size_of(view.dtype()));
+  lf::Dims strides = view.strides();
+  std::byte* const first = arena_->data() + arena_used_;
+  arena_used_ += (strides[0] * size / 256 + 1) * 256;
+  if (arena_used_ > kWindow) throw std::length_error("the far-apart arrays don't fit their window");
+  strides[0] = (kSpan / (slices - 1) / kWindow + 1) * kWindow / size;
+  const lf::AnyView far(first, view.dtype(), view.shape(), strides, view.device());
+  copy_slices(far, view);
+  return far;
+}
+
+void Scene::copy_slices(const lf::AnyView& to, const lf::AnyView& from) {
+  const auto size = static_cast<int64_t>(lf::size_of(to.dtype()));
+  const int64_t bytes = to.extent().elements() / to.shape()[0] * size;
+  const auto start = [&](const lf::AnyView& view, int64_t slice) {
+    return static_cast<std::byte*>(view.data()) + slice * view.strides()[0] * size;
+  };
+  trial_.run([&](auto stream) {
+    for (int64_t slice = 0; slice < to.shape()[0]; ++slice)
+      lf::detail::copy_bytes(stream, start(to, slice), start(from, slice), bytes);
+  });
 }
 
 lf::AnyView Scene::spoiled(const lf::AnyView& view) {
@@ -125,6 +160,9 @@ lf::AnyView Scene::spoiled(const lf::AnyView& view) {
 bool Scene::runs(const char* op, const std::function<void(Trial&)>& call) {
   if (until_spoiled_ >= 0) {
     call(trial_);
+    for (const Array& array : std::exchange(outputs_, {})) {
+      if (array.given.data() != array.view.data()) copy_slices(array.view, array.given);
+    }
     return true;
   }
   expect_refusal([&] { call(trial_); }, lf::detail::join(op, ": "));

@@ -33,7 +33,7 @@ class Draws {
 
 struct Array {
   lf::AnyView view;
-  lf::AnyView given;  ///< To the op: the view, unless it is the one that is spoiled.
+  lf::AnyView given;  ///< To the op: the view, unless it is spoiled or far apart.
   Values values;      ///< An input's, in row-major order.
 };
 
@@ -41,6 +41,7 @@ struct Mischief {
   bool scattered = false;  ///< Transposed, flipped, misaligned, padded or with gaps.
   bool salted = false;     ///< Rows take turns to hold some subnormals, nothing else, infinities, and a NaN.
   bool spoiled = false;    ///< One array is made wrong.
+  bool far_apart = false;  ///< A short first dim spans more than 2^32 bytes. Not with `scattered`.
 };
 
 class Scene {
@@ -71,11 +72,15 @@ class Scene {
   /// Without `value`, an output.
   Array make(lf::DType dtype, const lf::Dims& shape, const std::function<double(lf::Position)>& value);
   lf::AnyView spoiled(const lf::AnyView& view);
+  lf::AnyView far_apart(const lf::AnyView& view);
+  void copy_slices(const lf::AnyView& to, const lf::AnyView& from);
 
   Trial& trial_;
   Mischief mischief_;
   int64_t until_spoiled_;
   std::vector<Array> outputs_;
+  std::unique_ptr<lf::Buffer<std::byte>> arena_;  // Far-apart arrays share it, and touch few of its pages.
+  int64_t arena_used_ = 0;
 };
 
 reference::Format format_of(lf::DType dtype);
