@@ -1,6 +1,7 @@
 """Runs each op at a named workload's size and at ten times its rows, and shows how its time and memory grow."""
 
 import argparse
+import ctypes
 import functools
 import statistics
 import time
@@ -56,7 +57,8 @@ def seconds(call: Call, device: str) -> float:
 
 
 def allocated_bytes(call: Call) -> int:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
+    on_host = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=on_host, profile_memory=True, acc_events=True) as profile:
         call()
     allocations = (
         event for event in profile.events() or () if event.name == "aten::empty_strided" or event.name == "aten::empty"
@@ -64,10 +66,17 @@ def allocated_bytes(call: Call) -> int:
     return sum(event.cpu_memory_usage + event.device_memory_usage for event in allocations)
 
 
+def keep_freed_memory() -> None:
+    """Or page faults on fresh outputs would be most of each time on the CPU."""
+    for option, value in {-1: -1, -4: 0}.items():  # glibc's M_TRIM_THRESHOLD and M_MMAP_MAX
+        ctypes.CDLL(None).mallopt(option, value)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", nargs="?", default="cpu", choices=["cpu", "cuda"])
     device = parser.parse_args().device
+    keep_freed_memory()
     with torch.inference_mode():
         small, large = (
             {name: (seconds(call, device), allocated_bytes(call)) for name, call in calls(device, scale)}
