@@ -177,6 +177,7 @@ LF_DEVICE void multiply_tiles(const Factors<T>& factors, const Epilogue& epilogu
   for (Turn turn;;) {
     Barrier::wait(&memory.full[turn.stage()], turn.phase());
     const Work work = Warp{}.from_lane(memory.work[turn.stage()], 0);
+    __syncwarp();  // One lane frees the stage for all, and a shuffle orders no memory.
     if (work.exists == 0) return;
     const GemmTile& tile = work.tile;
     with_constant<1, kBatches + 1>(ceil_div(tile.rows.size, kBatchTokens), [&](auto used) {
