@@ -1,4 +1,7 @@
-"""The shipped ops as torch ops. Each only allocates: any shape will do for wrong input, which C++ then refuses."""
+"""The shipped ops as torch ops. Each only allocates: any shape will do for wrong input, which C++ then refuses.
+
+Sizes are separate arguments of new_empty, since it takes most of a microsecond longer to parse a tuple.
+"""
 
 from collections.abc import Sequence
 
@@ -96,7 +99,7 @@ def ada_layer_norm_zero(kernel: Kernel, x: Tensor, scale: Tensor, shift: Tensor,
 
 
 def _quantized(x: Tensor) -> tuple[Tensor, Tensor]:
-    return _like(x, torch.float8_e4m3fn), x.new_empty((*x.shape[:-1], 1), dtype=torch.float32)
+    return _like(x, torch.float8_e4m3fn), x.new_empty(*x.shape[:-1], 1, dtype=torch.float32)
 
 
 @torch_op("lanefuse::rms_norm_fp8", _core.rms_norm_fp8)
@@ -123,7 +126,7 @@ def softmax(kernel: Kernel, x: Tensor) -> Tensor:
 
 
 def _half_as_wide(x: Tensor) -> Tensor:
-    return x.new_empty((*x.shape[:-1], _size(x, -1) // 2))
+    return x.new_empty(*x.shape[:-1], _size(x, -1) // 2)
 
 
 @torch_op("lanefuse::silu_and_mul", _core.silu_and_mul)
@@ -169,9 +172,8 @@ def fused_topk(
     num_groups: int,
     top_groups: int,
 ) -> tuple[Tensor, Tensor]:
-    choices = top_k if 0 < top_k <= _MOST_CHOICES else 0
-    weights = torch.empty(_size(logits, 0), choices, dtype=torch.float32, device=logits.device)
-    ids = torch.empty_like(weights, dtype=torch.int32)
+    shape = _size(logits, 0), top_k if 0 < top_k <= _MOST_CHOICES else 0
+    weights, ids = logits.new_empty(*shape, dtype=torch.float32), logits.new_empty(*shape, dtype=torch.int32)
     kernel(logits, weights, ids, top_k, scoring_func, renormalize, correction_bias, num_groups, top_groups)
     return weights, ids
 
@@ -182,7 +184,7 @@ def moe_permute_nopad(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     pairs, groups = topk_ids.numel(), max(local_experts, 0)
     outputs = (
-        hidden.new_empty((pairs, _size(hidden, -1))),
+        hidden.new_empty(pairs, _size(hidden, -1)),
         hidden.new_empty(groups, dtype=torch.int32),
         hidden.new_empty(groups, dtype=torch.int32),
         hidden.new_empty(groups + 1, dtype=torch.int64),
@@ -201,14 +203,14 @@ def moe_unpermute(
     routed_scaling_factor: float,
     shared_output: Tensor | None,
 ) -> Tensor:
-    out = rows.new_empty((_size(weights, 0), _size(rows, -1)))
+    out = rows.new_empty(_size(weights, 0), _size(rows, -1))
     kernel(rows, fwd_idx, weights, out, routed_scaling_factor, shared_output)
     return out
 
 
 @torch_op("lanefuse::moe_grouped_gemm", _core.moe_grouped_gemm)
 def moe_grouped_gemm(kernel: Kernel, rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
-    out = rows.new_empty((_size(rows, 0), _size(weights, 1)))
+    out = rows.new_empty(_size(rows, 0), _size(weights, 1))
     kernel(rows, weights, true_sizes, true_offsets, out)
     return out
 
@@ -269,6 +271,6 @@ def crop_resize_normalize(
 ) -> Tensor:
     if len(size) != 2 or min(size) < 0:  # C++ sees only the output that this gives.
         raise ValueError(f"crop_resize_normalize: size must be a height and a width, but is {size}")
-    out = image.new_empty((_size(boxes, 0), 3, *size), dtype=dtype)
+    out = image.new_empty(_size(boxes, 0), 3, *size, dtype=dtype)
     kernel(image, boxes, out, mean, stddev)
     return out
