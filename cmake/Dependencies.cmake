@@ -112,7 +112,8 @@ macro(lanefuse_find_onednn)
       int main() { return dnnl_version()->major; }]] LINK_LIBRARIES DNNL::dnnl)
     if(NOT lanefuse_HAS_ONEDNN)
       message(WARNING "lanefuse: the oneDNN in ${dnnl_DIR} is not built for OpenMP, or doesn't link with this compiler. "
-                      "If it comes with a newer libstdc++, add -L<its prefix>/lib to CMAKE_EXE_LINKER_FLAGS.")
+                      "If it comes with a newer libstdc++, configure anew with "
+                      "LDFLAGS='-L<its prefix>/lib -Wl,-rpath,<its prefix>/lib'.")
     endif()
   endif()
   if(lanefuse_HAS_ONEDNN)
