@@ -195,8 +195,14 @@ concept HasHalfInstructions = std::same_as<T, fp16> && !kIsSse4;  // x86's for b
 template <class From>
 LF_FN Lanes<Widened<From>> widen(const Lanes<From>& x) {
   if constexpr (HasHalfInstructions<From>) {
-    return Lanes<float>(
-        hn::PromoteTo(FloatTag{}, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
+    auto floats = hn::PromoteTo(FloatTag{}, hn::BitCast(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw));
+    // Or clang moves a select(x < 0, 0, x) to before the conversion, and on the way turns -0 into 0.
+#if defined(__clang__) && defined(__aarch64__)
+    asm("" : "+w"(floats.raw));
+#elif defined(__clang__)
+    asm("" : "+v"(floats.raw));
+#endif
+    return Lanes<float>(floats);
   } else if constexpr (NarrowFloat<From>) {
     return From::Format::decode(Lanes<uint32_t>(hn::PromoteTo(Tag<uint32_t>{}, x.raw)));
   } else {

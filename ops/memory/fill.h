@@ -16,7 +16,7 @@ Value checked_fill(const char* op, const char* name, const Fill& fill) {
   static_assert(std::integral<ChannelOf<Fill>> || !std::integral<ChannelOf<Value>>,
                 "lanefuse: an image of integers takes a fill of integers");
   const Value value(lanefuse::cast<Value>(fill));
-  if constexpr (std::integral<ChannelOf<Value>>) {
+  if constexpr (std::integral<ChannelOf<Value>> && std::integral<ChannelOf<Fill>>) {
     using Limits = std::numeric_limits<ChannelOf<Value>>;
     for (int c = 0; c < kChannelsOf<Value>; ++c) {
       if (std::cmp_not_equal(+channel_of(value, c), +channel_of(fill, c)))
