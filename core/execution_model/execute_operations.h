@@ -25,8 +25,8 @@ void run_transform(Stream stream, const Steps&... steps) {
     TouchedViews views("execute_operations");
     Workload work = checked_workload(views, stream, steps...);
     if (work.extent.elements() == 0) return;
-    // One long row has one remainder, however narrow or odd the real rows are.
-    if (kFusion == TF::ENABLED && (is_dense_over(work.extent, steps) && ...))
+    // One long row has one remainder, however narrow or odd the real rows are. A check needs the real ones.
+    if (kFusion == TF::ENABLED && !kChecked && (is_dense_over(work.extent, steps) && ...))
       work.extent = {work.extent.elements()};
     Backend<Stream>::template rows<kFusion>(stream, work, TransformDPP{}, steps...);
   }

@@ -77,6 +77,11 @@ class Checked : public testing::Test {
   lf::PerThreadWrite<float> write{y};
 };
 
+TEST_F(Checked, ADenseChainIsNotReported) {
+  lf::execute_operations(stream, read, write);
+  EXPECT_TRUE(y.to_vector(stream) == x.to_vector(stream));
+}
+
 TEST_F(Checked, AReadIntoTheNextRow) {
   expect_report_either_way("NextColumn: position (x 64, y 0, z 0) is outside a view of shape [4, 64]",
                            NextColumn{x}, write);
