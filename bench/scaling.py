@@ -3,7 +3,6 @@
 import argparse
 import ctypes
 import functools
-import statistics
 import time
 from collections.abc import Callable, Iterator
 
@@ -46,14 +45,14 @@ def calls(device: str, scale: int) -> Iterator[tuple[str, Call]]:
 def seconds(call: Call, device: str) -> float:
     laps = []
     repeats = 20 if device == "cuda" else 1
-    for _ in range(4):
+    for _ in range(5):
         torch.get_device_module(device).synchronize()
         start = time.perf_counter()
         for _ in range(repeats):
             call()
         torch.get_device_module(device).synchronize()
         laps.append((time.perf_counter() - start) / repeats)
-    return statistics.median(laps[1:])
+    return min(laps)  # The heap takes a few calls to stop growing.
 
 
 def allocated_bytes(call: Call) -> int:
