@@ -57,19 +57,19 @@ file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/third_party")
 target_include_directories(lanefuse_base SYSTEM PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/third_party>"
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/lanefuse/third_party>")
-macro(lanefuse_add_third_party directory)
+macro(_lanefuse_add_third_party directory)
   get_filename_component(name "${directory}" NAME)
   file(CREATE_LINK "${directory}" "${PROJECT_BINARY_DIR}/third_party/${name}" SYMBOLIC)
   list(APPEND third_party_headers "${directory}")
 endmacro()
 
 if(lanefuse_HAS_CPU)
-  lanefuse_find_openmp()
-  lanefuse_find_highway(highway_include_dir)
+  _lanefuse_find_openmp()
+  _lanefuse_find_highway(highway_include_dir)
   target_sources(lanefuse_base PRIVATE backends/cpu/threads.cpp)
   target_link_libraries(lanefuse_base PRIVATE OpenMP::OpenMP_CXX)
-  lanefuse_add_third_party("${highway_include_dir}/hwy")
-  lanefuse_find_onednn()
+  _lanefuse_add_third_party("${highway_include_dir}/hwy")
+  _lanefuse_find_onednn()
   if(lanefuse_HAS_ONEDNN)
     target_sources(lanefuse_base PRIVATE backends/cpu/gemm/amx_onednn.cpp)
     target_link_libraries(lanefuse_base PRIVATE DNNL::dnnl)
@@ -84,31 +84,31 @@ if(lanefuse_HAS_CUDA)
   find_package(CUDAToolkit 12.1 REQUIRED)  # The first with 32 KB of kernel parameters.
   target_sources(lanefuse_base PRIVATE backends/cuda/runtime.cpp)
   target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
-  lanefuse_find_cutlass(cutlass_include_dir)
-  lanefuse_add_third_party("${cutlass_include_dir}/cute")
-  lanefuse_add_third_party("${cutlass_include_dir}/cutlass")
+  _lanefuse_find_cutlass(cutlass_include_dir)
+  _lanefuse_add_third_party("${cutlass_include_dir}/cute")
+  _lanefuse_add_third_party("${cutlass_include_dir}/cutlass")
 endif()
 
-lanefuse_add_shipped_library()
-lanefuse_add_shipped_ops(moe/experts WITH_GEMM
+_lanefuse_add_shipped_library()
+_lanefuse_add_shipped_ops(moe/experts WITH_GEMM
   moe_grouped_gemm MoeGroupedGemmArgs
   fused_experts    FusedExpertsArgs
   fused_moe        FusedMoeArgs)
-lanefuse_add_shipped_ops(scan/cumsum cumsum CumsumArgs)
-lanefuse_add_shipped_ops(scan/cumprod cumprod CumprodArgs)
-lanefuse_add_shipped_ops(norm/layer_norm
+_lanefuse_add_shipped_ops(scan/cumsum cumsum CumsumArgs)
+_lanefuse_add_shipped_ops(scan/cumprod cumprod CumprodArgs)
+_lanefuse_add_shipped_ops(norm/layer_norm
   layer_norm           LayerNormArgs
   fused_add_layer_norm FusedAddLayerNormArgs
   ada_layer_norm       AdaLayerNormArgs
   ada_layer_norm_zero  AdaLayerNormZeroArgs)
-lanefuse_add_shipped_ops(norm/rms_norm rms_norm RmsNormArgs fused_add_rms_norm FusedAddRmsNormArgs)
-lanefuse_add_shipped_ops(norm/rms_norm_fp8 rms_norm_fp8 RmsNormFp8Args)
-lanefuse_add_shipped_ops(norm/softmax softmax SoftmaxArgs)
-lanefuse_add_shipped_ops(norm/gated silu_and_mul SiluAndMulArgs gelu_and_mul GeluAndMulArgs)
-lanefuse_add_shipped_ops(image/crop_resize_normalize crop_resize_normalize CropResizeNormalizeArgs)
-lanefuse_add_shipped_ops(moe/fused_topk fused_topk FusedTopKArgs)
-lanefuse_add_shipped_ops(moe/moe_permute_nopad moe_permute_nopad MoePermuteNopadArgs)
-lanefuse_add_shipped_ops(moe/moe_unpermute moe_unpermute MoeUnpermuteArgs)
+_lanefuse_add_shipped_ops(norm/rms_norm rms_norm RmsNormArgs fused_add_rms_norm FusedAddRmsNormArgs)
+_lanefuse_add_shipped_ops(norm/rms_norm_fp8 rms_norm_fp8 RmsNormFp8Args)
+_lanefuse_add_shipped_ops(norm/softmax softmax SoftmaxArgs)
+_lanefuse_add_shipped_ops(norm/gated silu_and_mul SiluAndMulArgs gelu_and_mul GeluAndMulArgs)
+_lanefuse_add_shipped_ops(image/crop_resize_normalize crop_resize_normalize CropResizeNormalizeArgs)
+_lanefuse_add_shipped_ops(moe/fused_topk fused_topk FusedTopKArgs)
+_lanefuse_add_shipped_ops(moe/moe_permute_nopad moe_permute_nopad MoePermuteNopadArgs)
+_lanefuse_add_shipped_ops(moe/moe_unpermute moe_unpermute MoeUnpermuteArgs)
 add_library(lanefuse::lanefuse ALIAS lanefuse)
 
 include(cmake/Install.cmake)

@@ -21,7 +21,7 @@
 #include <lanefuse/ops/memory/per_thread.h>
 #include <lanefuse/ops/memory/tensor.h>
 
-#ifndef LANEFUSE_KERNEL_FILE
+#ifndef LANEFUSE_DETAIL_KERNEL_FILE
 #error "lanefuse: list this file in lanefuse_add_kernels(), which sets the flags that equal bits depend on"
 #endif
 #ifdef __FAST_MATH__

@@ -10,6 +10,7 @@ std::vector<Case> all_cases() {
   for (const Workload& workload : workloads()) {
     if (workload.family != "image") cases.push_back(case_for(workload));  // That is among the pipelines.
   }
+  std::ranges::move(user_cases(), std::back_inserter(cases));
   std::ranges::move(equal_bits_cases(), std::back_inserter(cases));
   return cases;
 }
@@ -47,8 +48,8 @@ void measure(benchmark::State& state, const std::string& name, const Case& one, 
   state.counters["copy_us"] = timing.copy_microseconds;
   state.counters["vs_copy"] = timing.microseconds / timing.copy_microseconds;
   state.counters["bytes_per_second"] = static_cast<double>(one.bytes) / timing.microseconds * 1e6;
-  if (one.flops > 0)
-    state.counters["flops_per_second"] = static_cast<double>(one.flops) / timing.microseconds * 1e6;
+  // Also where it is 0, as the CSV reporter aborts unless all runs have the same counters.
+  state.counters["flops_per_second"] = static_cast<double>(one.flops) / timing.microseconds * 1e6;
 }
 
 }  // namespace

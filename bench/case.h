@@ -83,6 +83,9 @@ Case case_for(const Workload& workload);
 /// Users' chains and crop_resize_normalize: with thread fusion, without, and as separate passes.
 std::vector<Case> pipeline_cases();
 
+/// The row op of examples/custom_op, on the shipped softmax's workloads.
+std::vector<Case> user_cases();
+
 /// Four ops, each beside a twin that gives up equal bits.
 std::vector<Case> equal_bits_cases();
 

@@ -94,7 +94,7 @@ std::function<Call(BuiltStream)> call_maker(const Prepare& prepare) {
 template <class T, class Prepare>
 Problem problem(int64_t width, const Prepare& prepare, const std::function<Values()>& exact) {
   return {call_maker(prepare), [=](const Values& got) {
-            return lf::testing::worst_error<T>(got, exact(), static_cast<size_t>(width)).over_bound;
+            return lf::detail::worst_error<T>(got, exact(), static_cast<size_t>(width)).over_bound;
           }};
 }
 

@@ -40,7 +40,7 @@ class Weights {
 template <class T, class Prepare>
 Problem gemm_problem(int64_t width, const Prepare& prepare, const std::function<Values(int64_t)>& exact_row) {
   const auto distance = [=](std::span<const double> a, std::span<const double> b) {
-    return lf::testing::worst_gemm_error<T>(a, b, static_cast<size_t>(width)).over_bound;
+    return lf::detail::worst_gemm_error<T>(a, b, static_cast<size_t>(width)).over_bound;
   };
   const auto error = [=](const Values& got) {
     const int64_t rows = std::ssize(got) / width;

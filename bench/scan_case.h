@@ -50,8 +50,8 @@ Case scan_case(const Workload& workload) {
                      options.segment_ids = to_doubles(*ids);
                      const Values exact =
                          reference::scan(as_rows(to_doubles(*x), length, inner), length, options);
-                     return lf::testing::worst_error<T>(as_rows(got, length, inner), exact, length,
-                                                        base.product ? length : 0)
+                     return lf::detail::worst_error<T>(as_rows(got, length, inner), exact, length,
+                                                       base.product ? length : 0)
                          .over_bound;
                    }};
   });

@@ -22,7 +22,7 @@ function(_lanefuse_download directory url sha256 advice)
   file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${lanefuse_downloads}")
 endfunction()
 
-function(lanefuse_find_openmp)
+function(_lanefuse_find_openmp)
   find_package(OpenMP COMPONENTS CXX)
   if(NOT OpenMP_CXX_FOUND)
     message(FATAL_ERROR "lanefuse's CPU backend needs OpenMP. With clang, install libomp-dev (libomp in Homebrew).")
@@ -79,7 +79,7 @@ function(_lanefuse_find_headers result)
   set(${result} "${found}" PARENT_SCOPE)
 endfunction()
 
-macro(lanefuse_find_highway result)
+macro(_lanefuse_find_highway result)
   _lanefuse_find_headers(${result} NAME Highway HEADER hwy/highway.h OPTION LANEFUSE_HIGHWAY_DIR
     OLDEST 1.2 MACROS HWY VERSION_HEADERS hwy/base.h hwy/highway.h
     PACKAGE "libhwy>=1.2" ADVICE "libhwy-dev (Debian 13) or conda-forge's libhwy"
@@ -87,7 +87,7 @@ macro(lanefuse_find_highway result)
     SHA256 7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343)
 endmacro()
 
-macro(lanefuse_find_cutlass result)
+macro(_lanefuse_find_cutlass result)
   _lanefuse_find_headers(${result} NAME CUTLASS HEADER cute/layout.hpp OPTION LANEFUSE_CUTLASS_DIR
     OLDEST 4.2 MACROS CUTLASS VERSION_HEADERS cutlass/version.h
     PACKAGE "cutlass>=4.2,<5" ADVICE "conda-forge's cutlass"
@@ -96,7 +96,7 @@ macro(lanefuse_find_cutlass result)
 endmacro()
 
 # Sets lanefuse_HAS_ONEDNN, and then there is the target DNNL::dnnl.
-macro(lanefuse_find_onednn)
+macro(_lanefuse_find_onednn)
   if(NOT LANEFUSE_ONEDNN MATCHES "^(auto|on|off)$")
     message(FATAL_ERROR "LANEFUSE_ONEDNN must be auto, on or off, but is '${LANEFUSE_ONEDNN}'")
   endif()
@@ -123,7 +123,7 @@ macro(lanefuse_find_onednn)
   endif()
 endmacro()
 
-function(lanefuse_find_googletest)
+function(_lanefuse_find_googletest)
   set(sources "${LANEFUSE_GOOGLETEST_DIR}")
   if(NOT sources)
     find_package(GTest CONFIG QUIET)
@@ -139,7 +139,7 @@ function(lanefuse_find_googletest)
   add_subdirectory("${sources}" googletest EXCLUDE_FROM_ALL SYSTEM)
 endfunction()
 
-function(lanefuse_find_benchmark)
+function(_lanefuse_find_benchmark)
   find_package(benchmark CONFIG QUIET)
   if(NOT benchmark_FOUND)
     _lanefuse_download(benchmark-1.8.3 https://github.com/google/benchmark/archive/refs/tags/v1.8.3.tar.gz

@@ -37,7 +37,7 @@ function(_lanefuse_add_cpu_kernel target source arch)
   target_sources(${target} PRIVATE "${source}")
   set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES LANGUAGE CXX)
   set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
-    -march=${arch} -ffp-contract=off -fno-math-errno -DLANEFUSE_KERNEL_FILE)
+    -march=${arch} -ffp-contract=off -fno-math-errno -DLANEFUSE_DETAIL_KERNEL_FILE)
 endfunction()
 
 function(_lanefuse_add_cuda_kernel target source)
@@ -53,7 +53,7 @@ function(_lanefuse_add_cuda_kernel target source)
     -std=c++20 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true  # These override a --use_fast_math.
     --Werror=cross-execution-space-call  # As a warning, it leaves a kernel that does nothing.
     --diag-suppress=177  # nvcc takes a flag such as kLaneByLane for unused when only a concept reads it.
-    --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_KERNEL_FILE)
+    --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_DETAIL_KERNEL_FILE)
   get_target_property(architectures ${target} CUDA_ARCHITECTURES)
   if(NOT architectures)  # The target is older than the language.
     set_property(TARGET ${target} PROPERTY CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})

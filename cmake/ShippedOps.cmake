@@ -2,7 +2,7 @@
 # ops against core alone. The files generated here join the two to a backend.
 
 # Writes a source file for the ops of one kernel header, and returns its name in `source`.
-function(lanefuse_generate_for_ops template kernel tag)
+function(_lanefuse_generate_for_ops template kernel tag)
   get_property(rest GLOBAL PROPERTY lanefuse_ops_of_${kernel})
   cmake_path(GET kernel PARENT_PATH family)
   cmake_path(GET kernel FILENAME name)
@@ -19,7 +19,7 @@ function(lanefuse_generate_for_ops template kernel tag)
 endfunction()
 
 # Adds the target lanefuse, and in a portable build one module for each ISA.
-macro(lanefuse_add_shipped_library)
+macro(_lanefuse_add_shipped_library)
   if(LANEFUSE_PORTABLE AND lanefuse_HAS_CPU)
     # Shared, so that it can find the modules beside itself.
     add_library(lanefuse SHARED backends/cpu/isa_portable.cpp)
@@ -45,9 +45,9 @@ macro(lanefuse_add_shipped_library)
   endforeach()
 endmacro()
 
-# lanefuse_add_shipped_ops(<kernel> [WITH_GEMM] [<op> <arguments' type>]...) adds the ops that ops/<kernel>_kernel.h
+# _lanefuse_add_shipped_ops(<kernel> [WITH_GEMM] [<op> <arguments' type>]...) adds the ops that ops/<kernel>_kernel.h
 # defines. It may call other shipped ops' functions.
-function(lanefuse_add_shipped_ops kernel)
+function(_lanefuse_add_shipped_ops kernel)
   cmake_parse_arguments(PARSE_ARGV 1 arg WITH_GEMM "" "")
   if(arg_WITH_GEMM)
     set(entry_header gemm_kernel.h)
@@ -65,15 +65,15 @@ function(lanefuse_add_shipped_ops kernel)
   target_link_libraries(${target} PUBLIC lanefuse_base)
   target_sources(lanefuse PRIVATE $<TARGET_OBJECTS:${target}>)
 
-  lanefuse_generate_for_ops("${templates}/op.cpp.in" ${kernel} kernel)
+  _lanefuse_generate_for_ops("${templates}/op.cpp.in" ${kernel} kernel)
   if(lanefuse_HAS_CUDA)
     _lanefuse_add_cuda_kernel(${target} "${source}")
   endif()
   if(lanefuse_isas)
-    lanefuse_generate_for_ops("${templates}/op_forwarder.cpp.in" ${kernel} forwarder)
+    _lanefuse_generate_for_ops("${templates}/op_forwarder.cpp.in" ${kernel} forwarder)
     target_sources(${target} PRIVATE "${source}")
     foreach(isa arch IN ZIP_LISTS lanefuse_isas lanefuse_archs)
-      lanefuse_generate_for_ops("${templates}/op_module.cpp.in" ${kernel} ${isa})
+      _lanefuse_generate_for_ops("${templates}/op_module.cpp.in" ${kernel} ${isa})
       _lanefuse_add_cpu_kernel(lanefuse_${isa} "${source}" ${arch})
     endforeach()
   elseif(lanefuse_HAS_CPU)

@@ -25,7 +25,7 @@ function(_lanefuse_format_members result json member format)
   set(${result} "${text}" PARENT_SCOPE)
 endfunction()
 
-function(lanefuse_write_workloads output)
+function(_lanefuse_write_workloads output)
   file(GLOB entries CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/ops/manifest/*.json")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${entries})
   set(code "")

@@ -10,6 +10,13 @@
 #define LF_FN inline
 #endif
 
+// LF_FN for a lambda. GCC would leave one with a large frame out of line, and its captures in memory.
+#if defined(__OPTIMIZE__) && !defined(__CUDACC__)
+#define LANEFUSE_DETAIL_INLINE __attribute__((always_inline))
+#else
+#define LANEFUSE_DETAIL_INLINE
+#endif
+
 // For the library's rare paths, which would bloat every kernel if they were inlined.
 #if defined(__CUDACC__)
 #define LANEFUSE_DETAIL_RARE_FN __host__ __device__ __noinline__

@@ -105,8 +105,8 @@ inline AnyView view_of(Parameter parameter, nb::handle object) {
   const auto* const type = std::ranges::find(kTorchTypes, tensor.dtype, &TorchType::exchanged);
   if (type == kTorchTypes.end())
     refuse(op, name, " has dtype ", text_of(object.attr("dtype")), ", which lanefuse doesn't take");
-  if (tensor.ndim > kMaxRank)
-    refuse(op, name, " may have at most ", kMaxRank, " dimensions, but has ", tensor.ndim);
+  if (tensor.ndim > lanefuse::detail::kMaxRank)
+    refuse(op, name, " may have at most ", lanefuse::detail::kMaxRank, " dimensions, but has ", tensor.ndim);
   const auto dims = [&](const int64_t* values) {
     return Dims(std::span(values, static_cast<size_t>(tensor.ndim)));
   };

@@ -1,4 +1,4 @@
-lanefuse_find_googletest()
+_lanefuse_find_googletest()
 include(GoogleTest)
 
 # Each shipped op without a GEMM again, with thread fusion off. One backend is enough, since CUDA's bits are compared
@@ -8,7 +8,7 @@ target_link_libraries(lanefuse_unfused_ops PUBLIC lanefuse)
 target_compile_options(lanefuse_unfused_ops PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
 get_property(kernels GLOBAL PROPERTY lanefuse_exact_kernels)
 foreach(kernel IN LISTS kernels)
-  lanefuse_generate_for_ops("${CMAKE_CURRENT_SOURCE_DIR}/unfused.cpp.in" ${kernel} unfused)
+  _lanefuse_generate_for_ops("${CMAKE_CURRENT_SOURCE_DIR}/unfused.cpp.in" ${kernel} unfused)
   if(lanefuse_HAS_CPU)
     _lanefuse_add_cpu_kernel(lanefuse_unfused_ops "${source}" "${LANEFUSE_CPU_ARCH}")
   else()
@@ -109,12 +109,25 @@ if(LANEFUSE_PYTHON)
     set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python"
                          SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ (deselected|warnings?))* in ")
   endfunction()
-  foreach(part models ops parallel process properties torch)
+  foreach(part docs models ops parallel process properties torch)
     add_pytest(${part}_cpu "not cuda" tests/python/test_${part}.py)
   endforeach()
   add_pytest(all_cuda cuda)
   add_subdirectory(../examples/torch_op torch_op)
   set_tests_properties(Python.torch_cpu PROPERTIES COST 100)  # The longest starts first.
+
+  # The docs' C++ samples must compile.
+  if(lanefuse_HAS_CPU)
+    set(samples "${CMAKE_CURRENT_BINARY_DIR}/doc_samples.cpp")
+    file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
+    add_custom_command(OUTPUT "${samples}" DEPENDS docs/fill_samples.py docs/samples.cpp.in ${pages}
+                       COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/docs/fill_samples.py" "${samples}")
+    add_library(lanefuse_doc_samples OBJECT)
+    _lanefuse_add_cpu_kernel(lanefuse_doc_samples "${samples}" "${LANEFUSE_CPU_ARCH}")
+    target_compile_options(lanefuse_doc_samples PRIVATE -O0 -w)
+    target_link_libraries(lanefuse_doc_samples PRIVATE lanefuse_base GTest::gmock)
+    target_include_directories(lanefuse_doc_samples PRIVATE $<TARGET_PROPERTY:lanefuse_python,INCLUDE_DIRECTORIES>)
+  endif()
 endif()
 
 if(lanefuse_isa_modules AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

@@ -168,7 +168,7 @@ def problems(root: Path, write_docs: bool) -> Iterator[str]:
 
     source = joined("ops/*/*.h")
     tests = joined("tests/ops/*", "tests/norm_ops.h")
-    benchmarks = joined("bench/*.cpp")
+    benchmarks = joined("bench/case_for.cpp") + joined("bench/pipeline_cases.cpp")
     paths = sorted(root.glob("ops/manifest/*.json"))
     for op in sorted(set(re.findall(r"^void (\w+)\(CpuStream", source, re.MULTILINE)) - {p.stem for p in paths}):
         yield f"{op} has no entry in ops/manifest"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cpu/lanes.h>
+#include <lanefuse/core/math/associative.h>
 
 // The operators and the primitives of core/math, for Lanes. Types mix and promote as C++ scalars do.
 
@@ -177,6 +178,26 @@ LF_FN Lanes<float> lanewise_fma(Lanes<float> a, Lanes<float> b, Lanes<float> c) 
     return Lanes<float>(hn::MulAdd(a.raw, b.raw, c.raw));
   }
 }
+
+template <class Op>
+LF_FN Lanes<float> lanewise_extreme(EitherZero<Op> /*op*/, Lanes<float> a, Lanes<float> b) {
+  const auto of_numbers = std::same_as<Op, Max<float>> ? hn::Max(a.raw, b.raw) : hn::Min(a.raw, b.raw);
+  return Lanes<float>(hn::IfThenElse(hn::IsEitherNaN(a.raw, b.raw), hn::NaN(FloatTag{}), of_numbers));
+}
+
+#if HWY_ARCH_X86
+/// x86's instructions give their second operand if either is NaN.
+LF_FN Lanes<float> lanewise_clamp(Lanes<float> x, Lanes<float> lowest, Lanes<float> highest) {
+  return Lanes<float>(hn::Min(highest.raw, hn::Max(lowest.raw, x.raw)));
+}
+#endif
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// x * 2^n, rounded once.
+LF_FN Lanes<float> lanewise_scale(Lanes<float> x, Lanes<float> n) {
+  return Lanes<float>(hn::Vec<FloatTag>{_mm512_maskz_scalef_ps(0xffff, x.raw.raw, n.raw.raw)});
+}
+#endif
 
 LF_FN Lanes<float> lanewise_sqrt(Lanes<float> x) { return Lanes<float>(hn::Sqrt(x.raw)); }
 

@@ -34,9 +34,8 @@ void replay_together(const Schedule& schedule, int64_t windows, const RunWindow&
 template <TF kFusion, class Program, class... Operands>
 void run_rows(CpuStream stream, const Workload& work, const Program& program, const Operands&... operands) {
   constexpr RowKind kKind = kind_of<Program>();
-  // A kept float takes 4 * kWindow bytes of stack.
-  constexpr int kWindow = kKind == RowKind::kReducing     ? 32768
-                          : kKind == RowKind::kColumnwise ? 2048
+  constexpr int kWindow = kKind == RowKind::kReducing     ? kReducingWindow
+                          : kKind == RowKind::kColumnwise ? kColumnwiseWindow
                                                           : kMaxSelectionLength;
   const Schedule<kFusion> schedule(stream, work, kTrafficOf<Operands...>);
   const int64_t rows = work.extent.rows();

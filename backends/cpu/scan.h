@@ -5,9 +5,6 @@
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
-inline constexpr int kScanWindow = 2048;         // Its tree stays in L1.
-inline constexpr int64_t kWindowsPerChunk = 32;  // A chunk stays in L2 between its two passes.
-
 /// Carries the prefix through consecutive windows, from a start where it is known.
 template <class T>
 class RunningPrefix {

@@ -3,12 +3,10 @@
 #include <lanefuse/backends/cpu/float_mode.h>
 #include <lanefuse/backends/cpu/threads.h>
 #include <lanefuse/backends/cpu/tile.h>
+#include <lanefuse/backends/cpu/tuning.h>
 #include <lanefuse/core/execution_model/workload.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
-
-/// Past this much traffic the output would leave the caches before anyone reads it.
-inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 
 inline bool should_stream(const Workload& work, const Traffic& traffic) {
   // Gathered packs come so slowly that half a line is flushed before the other half is there.
@@ -67,7 +65,7 @@ class Schedule {
   [[nodiscard]] LF_FN Upcoming upcoming(Position next, const Operand& operand, const Rest&... rest) const {
     if constexpr (Direct<Operand> && ReadOperation<Operand>) {
       const auto& view = operand.contiguous_data();
-      return {reinterpret_cast<const std::byte*>(advanced(view.data(), view.layout().offset(next))),
+      return {reinterpret_cast<const std::byte*>(advanced(view.data(), layout_of(view).offset(next))),
               sizeof(ValueOf<Operand>)};
     } else if constexpr (sizeof...(Rest) > 0) {
       return upcoming(next, rest...);

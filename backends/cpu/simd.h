@@ -23,6 +23,20 @@ LF_FN Lanes<T> each_channel(const Function& function, const Lanes<T>& pack, cons
   }
 }
 
+/// `combine(op)` gives a pack. A product mends its NaNs, and one test at the end shows whether any arose.
+template <class Op, class Combine>
+LF_FN auto with_quickest(const Op& op, const Combine& combine) {
+  if constexpr (std::same_as<Op, Product<float>>) {
+    struct Plain : Op, Times {
+      using Times::exec;
+    };
+    const auto plain = combine(Plain{});
+    if (!lanewise_any(lanefuse::is_nan(plain))) [[likely]]
+      return plain;
+  }
+  return combine(op);
+}
+
 /// A pack is one native vector.
 struct VectorSimd {
   static constexpr int kWidth = kLanes;
@@ -100,7 +114,8 @@ struct VectorSimd {
   template <class Op, class T>
   static LF_FN Lanes<T> nodes(const Op& op, const Lanes<T> (&packs)[kWidth]) {
     if constexpr (WordChannels<T>) {
-      return merged<kWidth>(op, packs);
+      return with_quickest(
+          op, [&](const auto& with) LANEFUSE_DETAIL_INLINE { return merged<kWidth>(with, packs); });
     } else {
       return generate<T>([&](int pack) { return node(op, packs[pack]); });
     }
@@ -117,7 +132,9 @@ struct VectorSimd {
   template <class Op, class T>
   static LF_FN Lanes<T> prefixes(const Op& op, const T& first, const Lanes<T>& pack) {
     if constexpr (WordChannels<T>) {
-      return add_left_halves<1>(op, Lanes<T>(first), pack);
+      return with_quickest(op, [&](const auto& with) LANEFUSE_DETAIL_INLINE {
+        return add_left_halves<1>(with, Lanes<T>(first), pack);
+      });
     } else {
       const auto values = pack.to_array();
       std::array<T, kWidth> result;
@@ -129,18 +146,21 @@ struct VectorSimd {
   }
 
  private:
-  /// kCount packs in one, each lane a node of kCount elements. Merging two of these pairs up neighbouring
-  /// lanes.
+  /// kCount packs in one, each lane a node of kCount elements.
   template <int kCount, class Op, class T>
   static LF_FN Lanes<T> merged(const Op& op, const Lanes<T>* packs) {
     if constexpr (kCount == 1) {
       return *packs;
     } else {
-      const Lanes<T> a = merged<kCount / 2>(op, packs);
-      const Lanes<T> b = merged<kCount / 2>(op, packs + kCount / 2);
-      return map(op, each_channel([](auto x, auto y) { return siblings<kCount, false>(x, y); }, a, b),
-                 each_channel([](auto x, auto y) { return siblings<kCount, true>(x, y); }, a, b));
+      return merge<kCount>(op, merged<kCount / 2>(op, packs), merged<kCount / 2>(op, packs + kCount / 2));
     }
+  }
+
+  /// Pairs up the neighbouring lanes of two packs, to make nodes of kCount elements.
+  template <int kCount, class Op, class T>
+  static LF_FN Lanes<T> merge(const Op& op, const Lanes<T>& a, const Lanes<T>& b) {
+    return map(op, each_channel([](auto x, auto y) { return siblings<kCount, false>(x, y); }, a, b),
+               each_channel([](auto x, auto y) { return siblings<kCount, true>(x, y); }, a, b));
   }
 
   /// The left or the right lane of each pair in two packs.

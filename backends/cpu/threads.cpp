@@ -7,12 +7,10 @@
 
 #include <lanefuse/backends/cpu/float_mode.h>
 #include <lanefuse/backends/cpu/threads.h>
+#include <lanefuse/backends/cpu/tuning.h>
 
 namespace lanefuse::detail::cpu {
 namespace {
-
-// Below this, one thread is done before the others are awake.
-constexpr int64_t kMinThreadedBytes = int64_t{192} * 1024;
 
 // GNU OpenMP waits for ever on threads that a fork left behind, so a child works alone.
 std::atomic<bool> is_forked_child = false;

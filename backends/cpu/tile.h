@@ -129,7 +129,7 @@ class Tile {
   [[nodiscard]] LF_FN Level<Op> pack_nodes(const Op& op, const Node& node) const {
     // Only winners can be an empty row, and their first pack is set even then.
     const int count = std::max(1, packs());
-    return {op, count, length_ - (count - 1) * kWidth, [&](int index) {
+    return {op, count, length_ - (count - 1) * kWidth, [&](int index) LANEFUSE_DETAIL_INLINE {
               if (kPrefetches && index * kWidth % 16 == 0)
                 prefetch(index);  // Once for each cache line of floats.
               return node.at(whole(index));

@@ -22,11 +22,15 @@ LF_DEVICE void publish(Cell* cell, const T& value) {
 template <class T>
 LF_DEVICE T await(const Cell* cell) {
   Words<T> words;
-  for (uint32_t& word : words) {
-    Cell seen = 0;
-    while (seen == 0) asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(seen) : "l"(cell) : "memory");
-    word = static_cast<uint32_t>(seen);
-    ++cell;
+  for (bool complete = false; !complete;) {
+    complete = true;
+#pragma unroll
+    for (size_t i = 0; i < words.size(); ++i) {
+      Cell seen = 0;
+      asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(seen) : "l"(cell + i) : "memory");
+      words[i] = static_cast<uint32_t>(seen);
+      complete &= seen != 0;
+    }
   }
   return from_words<T>(words);
 }

@@ -4,7 +4,38 @@
 
 namespace lanefuse::detail::cuda {
 
-inline constexpr int kMaxCluster = 8;  // The most that CUDA promises.
+inline constexpr int kMaxCluster = 16;
+
+/// CUDA promises 8 blocks. A whole H100 has room for kMaxCluster.
+template <auto kKernel>
+int largest_cluster(CudaStream stream) {
+  return once_per_device(stream, [] {
+    const auto* const kernel = reinterpret_cast<const void*>(kKernel);
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+          "allowing clusters");
+    const cudaLaunchConfig_t config{dim3(kMaxCluster), dim3(kMaxTeam)};
+    int blocks = 0;
+    check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config), "sizing clusters");
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(blocks, 1, kMaxCluster))));
+  });
+}
+
+/// Without clusters, each block is one.
+LF_DEVICE unsigned cluster_index() {
+#if __CUDA_ARCH__ >= 900
+  return __clusterIdx().x;
+#else
+  return blockIdx.x;
+#endif
+}
+
+LF_DEVICE unsigned rank_in_cluster() {
+#if __CUDA_ARCH__ >= 900
+  return __clusterRelativeBlockRank();
+#else
+  return 0;
+#endif
+}
 
 /// Blocks that hold neighbouring windows of a row, and write to each other's shared memory. From sm_90 on.
 /// As a link, it makes them look like one window to `Inner`.
@@ -15,10 +46,15 @@ class Cluster {
   LF_DEVICE Cluster(Inner inner, unsigned blocks) : inner_(inner), blocks_(blocks) {
 #if __CUDA_ARCH__ >= 900
     if (blocks == 1) return;
-    if (threadIdx.x < 2)
-      asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&inbox(threadIdx.x).barrier))
-                   : "memory");
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    if (threadIdx.x == 0) {
+      for (const unsigned turn : {0, 1})
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&inbox(turn).barrier))
+                     : "memory");
+      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+    // Relaxed, which spares a fence for the whole GPU. The wait comes with the first reduction, after the
+    // loads.
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
   }
 
@@ -53,12 +89,12 @@ class Cluster {
   LF_DEVICE T root(const Op& op, const T& node) {
 #if __CUDA_ARCH__ >= 900
     if (blocks_ > 1) {
+      if (turn_ == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
       Inbox& box = inbox(turn_);
       Words<T> words = to_words(node);
 #pragma unroll
       for (size_t i = 0; i < words.size(); ++i) {
-        if (threadIdx.x < blocks_)
-          send(words[i], threadIdx.x, box.words[i][__clusterRelativeBlockRank()], box.barrier);
+        if (threadIdx.x < blocks_) send(words[i], threadIdx.x, box.words[i][rank_in_cluster()], box.barrier);
       }
       await_bytes(box.barrier, blocks_ * sizeof(words), turn_++ / 2 % 2);
       const unsigned sender = threadIdx.x % kMaxCluster;

@@ -49,10 +49,11 @@ struct Handover {
 /// How threads and blocks cover the planes. Within a block, packs vary fastest, then groups, then planes.
 struct ColumnGrid {
   Extent extent;
-  int pack_bits;    // log2 of a tile's width in packs.
-  int group_bits;   // log2 of its groups of rows.
-  unsigned strips;  // Tiles across a plane.
-  unsigned tiles;   // Tiles down it.
+  int pack_bits;          // log2 of a tile's width in packs.
+  int group_bits;         // log2 of its groups of rows.
+  unsigned strips;        // Tiles across a plane.
+  unsigned tiles;         // Tiles down it.
+  unsigned plane_blocks;  // Blocks that it takes to cover all planes once.
 };
 
 /// Publishes a tile's share of one column and returns the prefix before it. `cells` are the column's in its
@@ -78,8 +79,8 @@ struct ColumnJob {
   static constexpr int kWidth = Simd::kWidth;
   static constexpr int kPackBytes = static_cast<int>(std::bit_ceil(kWidth * sizeof(Words<T>)));
   static constexpr int kRows =
-      std::clamp(128 / kPackBytes, 2, 8);  // For each thread: what its registers hold.
-  static constexpr int kThreads = std::min(512, 32768 / kPackBytes);  // What shared memory holds a pack for.
+      std::clamp(256 / kPackBytes, 2, 16);  // For each thread: what its registers hold.
+  static constexpr int kThreads = std::min(256, 32768 / kPackBytes);  // What shared memory holds a pack for.
   static_assert(kThreads * kRows >= kMinColumnTile, "lanefuse: this value is too large for a column scan");
 
   ColumnGrid grid;
@@ -99,9 +100,10 @@ struct ColumnJob {
   [[nodiscard]] LF_DEVICE unsigned last_group() const { return (1U << grid.group_bits) - 1; }
 
   [[nodiscard]] LF_DEVICE Share share_of(unsigned block) const {
+    // Tiles vary slowest, so that a tile's predecessors have a head start.
     const unsigned strip = block % grid.strips;
-    const unsigned tile = block / grid.strips % grid.tiles;
-    const int64_t planes = block / grid.strips / grid.tiles;
+    const int64_t planes = block / grid.strips % grid.plane_blocks;
+    const unsigned tile = block / grid.strips / grid.plane_blocks;
     return {((int64_t{strip} << grid.pack_bits) + threadIdx.x % (1U << grid.pack_bits)) * kWidth,
             ((int64_t{tile} << grid.group_bits) + group()) * kRows,
             (planes * kThreads + threadIdx.x) >> (grid.pack_bits + grid.group_bits), tile};
@@ -204,21 +206,25 @@ void launch_column_scan(CudaStream stream, const Extent& extent, const Scratch& 
   };
   const int thread_bits = bits_for(Job::kThreads);
   const int row_bits = bits_for(extent.width / Job::kWidth);
-  // Tiles are as tall as they can be while each of their rows is a cache line.
-  const int narrowest =
-      std::min({row_bits, Job::kWidth == 1 ? 5 : 3, bits_for(Job::kThreads * Job::kRows / kMinColumnTile),
-                bits_for(Job::kThreads / Job::kWidth)});
-  const int group_bits = std::min(bits_for(ceil_div(extent.height, Job::kRows)), thread_bits - narrowest);
+  // Tiles are as tall as they can be while each of their rows is a cache line. Half a line will do if that
+  // spares the look-back.
+  const int height_bits = bits_for(ceil_div(extent.height, Job::kRows));
+  const int line_bits = Job::kWidth == 1 ? 5 : 3;
+  const int narrowest = std::min({row_bits, line_bits - (height_bits + line_bits == thread_bits + 1 ? 1 : 0),
+                                  bits_for(Job::kThreads * Job::kRows / kMinColumnTile),
+                                  bits_for(Job::kThreads / Job::kWidth)});
+  const int group_bits = std::min(height_bits, thread_bits - narrowest);
   const int pack_bits = std::min(row_bits, thread_bits - group_bits);
   const int64_t strips = ceil_div(extent.width, Job::kWidth << pack_bits);
   const int64_t tiles = ceil_div(extent.height, Job::kRows << group_bits);
+  const int64_t plane_blocks = ceil_div(extent.depth, Job::kThreads >> (pack_bits + group_bits));
   const int64_t cells = extent.depth * tiles * extent.width * 2 * kCellsOf<CombinedBy<Op>>;
-  const Job job{{extent, pack_bits, group_bits, static_cast<unsigned>(strips), static_cast<unsigned>(tiles)},
+  const Job job{{extent, pack_bits, group_bits, static_cast<unsigned>(strips), static_cast<unsigned>(tiles),
+                 static_cast<unsigned>(plane_blocks)},
                 scan,
                 tiles > 1 ? cleared_cells(stream, scratch, cells) : nullptr,
                 {{}, {steps...}}};
-  const int64_t blocks = strips * tiles * ceil_div(extent.depth, Job::kThreads >> (pack_bits + group_bits));
-  launch<column_scan_kernel<Job>>(stream, blocks, {Job::kThreads}, job);
+  launch<column_scan_kernel<Job>>(stream, strips * tiles * plane_blocks, {Job::kThreads}, job);
 }
 
 template <TF kFusion, class Op, class... Steps>

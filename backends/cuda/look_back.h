@@ -16,7 +16,7 @@ class LookBack {
  public:
   static constexpr int kMinThreads = kMaxLevels * kWarpSize;
 
-  static LF_FN int64_t cells_per_row(int64_t tiles) { return (tiles + tiles / 16) * kCellsOf<T>; }
+  static LF_FN int64_t cells_per_row(unsigned tiles) { return int64_t{tiles + tiles / 16} * kCellsOf<T>; }
 
   LF_DEVICE LookBack(Cell* cells, unsigned tile, unsigned tiles)
       : cells_(cells), tile_(tile), tiles_(tiles) {}

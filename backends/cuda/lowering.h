@@ -44,7 +44,7 @@ inline constexpr auto kUnitBytes = static_cast<int64_t>(sizeof(ChannelOf<ValueOf
 
 template <Direct Op>
 bool has_small_pitches(const Op& op) {
-  const Layout& layout = op.contiguous_data().layout();
+  const Layout& layout = layout_of(op.contiguous_data());
   const Pitches pitches = layout.pitches();
   return layout.has_plane_pitch() && pitches.x == layout.channels() &&
          std::in_range<int32_t>(pitches.y * kUnitBytes<Op>) &&
@@ -54,7 +54,7 @@ bool has_small_pitches(const Op& op) {
 template <class Simd, Direct Op>
 bool has_aligned_rows(const Op& op) {
   const auto& view = op.contiguous_data();
-  const Pitches pitches = view.layout().pitches();
+  const Pitches pitches = layout_of(view).pitches();
   return Simd::is_aligned(view.data()) && Simd::is_aligned(advanced(view.data(), pitches.y)) &&
          Simd::is_aligned(advanced(view.data(), pitches.z));
 }
@@ -62,7 +62,7 @@ bool has_aligned_rows(const Op& op) {
 template <Direct Op>
 Pitched<Pointee<Op>> pitched(const Op& op) {
   const auto& view = op.contiguous_data();
-  const Pitches pitches = view.layout().pitches();
+  const Pitches pitches = layout_of(view).pitches();
   return {view.data(), static_cast<int32_t>(pitches.y * kUnitBytes<Op>),
           static_cast<int32_t>(pitches.z * kUnitBytes<Op>), view.extent()};
 }

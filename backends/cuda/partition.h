@@ -38,6 +38,7 @@ LF_DEVICE void count_runs(const Partition& partition, WarpCounts& counts) {
   int32_t* const own = counts[threadIdx.x / kWarpSize];
   for (int group = Warp{}.lane(); group < partition.group_count; group += kWarpSize) own[group] = 0;
   __syncwarp();
+  warm_up(partition);
   wait_for_earlier_kernels();
   for_each_in_run(partition, [&](int /*item*/, int group) {
     if (group >= 0) atomicAdd(&own[group], 1);

@@ -6,18 +6,28 @@
 
 namespace lanefuse::detail::cuda {
 
+/// Tiles go down all rows before they go along them, so that a tile's predecessors have a head start.
+LF_DEVICE WindowIndex tile_in_turn(const Grid& grid, const Divisor& by_rows, unsigned turn) {
+  const unsigned window = turn / by_rows;
+  return {turn - window * static_cast<unsigned>(grid.rows), window};
+}
+
 template <class Link, bool kMayReverse, class Job>
 __global__ void __launch_bounds__(kMaxTeam)
-    scan_kernel(const __grid_constant__ Job job, Cell* cells, bool reverse) {
+    scan_kernel(const __grid_constant__ Job job, Cell* cells, Divisor by_rows, bool reverse) {
   reverse = reverse && kMayReverse;
   const Grid& grid = job.grid;
-  WindowIndex at = window_of_team(grid, blockIdx.x);
-  if (at.row >= grid.extent.rows()) return;
-  if (grid.windows > 1 || blockIdx.x < kFirstWave) job.prefetch({at.row, at.window, reverse});
+  const bool tiled = grid.windows > 1;
+  WindowIndex at =
+      tiled ? tile_in_turn(grid, by_rows, blockIdx.x) : WindowIndex{Grid::row_of_team(blockIdx.x), 0};
+  if (at.row >= grid.rows) return;
+  at.from_end = reverse;
+  if (tiled || blockIdx.x < kFirstWave) job.prefetch(at);
+  if (!tiled) job.prefetch_ahead(at);
   wait_for_earlier_kernels();
-  if (grid.windows > 1) at = window_of_team(grid, take_ticket(cells));
+  if (tiled) at = tile_in_turn(grid, by_rows, take_ticket(cells));
   const Link link(cells + at.row * Link::cells_per_row(grid.windows), static_cast<unsigned>(at.window),
-                  static_cast<unsigned>(grid.windows));
+                  grid.windows);
   job.run({at.row, at.window, reverse}, link);
 }
 
@@ -25,19 +35,18 @@ template <TF kFusion, class Tile, bool kMayReverse, class T, class... Steps>
 void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, bool reverse,
                  const Steps&... steps) {
   using Link = LookBack<T>;
-  constexpr int kTiledTeam = 256;
-  static_assert(kTiledTeam >= Link::kMinThreads);
+  static_assert(kSmallTeam >= Link::kMinThreads);
 
   static_assert(
-      kTiledTeam * kGeneralElements >= kMinScanTile && kMaxTeam * kGeneralElements >= kMaxUntiledScan,
+      kSmallTeam * kGeneralElements >= kMinScanTile && kMaxTeam * kGeneralElements >= kMaxUntiledScan,
       "scan_scratch_bytes() counts on these");
   const bool tiled = extent.width > kMaxTeam * Tile::kElementsPerThread;
-  const Grid grid = grid_for<Tile>(extent, tiled ? kTiledTeam : kMaxTeam);
+  const Grid grid = grid_for<Tile>(extent, tiled ? kSmallTeam : kMaxTeam);
   Cell* const cells =
       tiled ? cleared_cells(stream, scratch, extent.rows() * Link::cells_per_row(grid.windows)) : nullptr;
   auto job = make_job<kFusion, Tile>(grid, TransformDPP{}, steps...);
-  launch<scan_kernel<Link, kMayReverse, decltype(job)>>(stream, blocks_for_all_windows(grid), job.block(),
-                                                        job, cells, reverse);
+  launch<scan_kernel<Link, kMayReverse, decltype(job)>>(stream, grid.blocks_for_all_windows(), job.block(),
+                                                        job, cells, Divisor(grid.rows), reverse);
 }
 
 template <TF kFusion, class Op, class... Steps>
@@ -48,26 +57,28 @@ void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, c
   if constexpr (kFusion == TF::ENABLED) {
     if (can_lower_all<Packing>(extent, steps...)) {
       constexpr Proved kProved = kProvedByLowering<Steps...>;
+      // Larger values leave registers for fewer elements.
+      constexpr int kElements =
+          std::max<int>(kGeneralElements, kMaxElementsPerThread / ceil_div(sizeof(T), 4));
+      constexpr int kMaxPacks = std::max(1, kElements / Packing::kWidth);
+      using AnyTeam = SmallTeamTile<Packing, kProved, kMaxPacks>;
       // The common scans get a tile for each length. A choice of direction would cost them a sixth of their
       // speed.
-      if constexpr (sizeof(T) <= 4) {
-        constexpr int kMaxPacks = kMaxElementsPerThread / Packing::kWidth;
-        // A tile idles while it looks back, so long rows get the largest.
-        const int packs = extent.width > kMaxWindow ? kMaxPacks
-                                                    : packs_for_whole_rows(extent.width / Packing::kWidth,
-                                                                           extent.rows(), lowered(steps)...);
-        const auto launch_with = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
-          launch_scan<kFusion, Tile, false, T>(stream, extent, scratch, false, lowered(steps)...);
+      if constexpr (sizeof(T) <= 8) {
+        const auto forward = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
+          constexpr bool kShared =
+              sizeof(T) > 4 && std::same_as<Tile, AnyTeam>;  // It is compiled below anyway.
+          launch_scan<kFusion, Tile, kShared, T>(stream, extent, scratch, false, lowered(steps)...);
         };
         if (!scan.reverse)
-          return with_wide_tile<Packing, kProved, kMaxPacks, TeamSize::kAny>(packs, launch_with);
+          return with_best_packs<Packing, kProved, TeamSize::kWholeWarps, sizeof(T) <= 4 ? 2 : kMaxPacks,
+                                 kMaxPacks, AnyTeam>(demand_of(extent, lowered(steps)...), forward);
       }
-      constexpr int kPacks = std::max(1, (sizeof(T) <= 8 ? 2 : 1) * kGeneralElements / Packing::kWidth);
-      return launch_scan<kFusion, Tile<Packing, kPacks, TeamSize::kAny, kProved>, true, T>(
-          stream, extent, scratch, scan.reverse, lowered(steps)...);
+      return launch_scan<kFusion, AnyTeam, true, T>(stream, extent, scratch, scan.reverse, lowered(steps)...);
     }
   }
-  launch_scan<kFusion, GeneralTile<Packing>, true, T>(stream, extent, scratch, scan.reverse, steps...);
+  using General = std::conditional_t<sizeof(T) <= 4, GeneralTileFor<kFusion, Steps...>, GeneralTile<Packing>>;
+  launch_scan<kFusion, General, true, T>(stream, extent, scratch, scan.reverse, steps...);
 }
 
 }  // namespace lanefuse::detail::cuda

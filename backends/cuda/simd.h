@@ -221,4 +221,34 @@ struct Simd {
   using Chunks = std::array<uint4, sizeof(Pack<T>) / kChunkBytes>;
 };
 
+/// The same primitives, with whole packs at any address.
+template <class Aligned>
+struct Unaligned : Aligned {
+  template <class T>
+  using Pack = typename Aligned::template Pack<T>;
+
+  static LF_FN bool is_aligned(const void* /*address*/) { return true; }
+
+  template <class T>
+  static LF_DEVICE Pack<T> load(const T* from, bool exists) {
+    if (!exists || Aligned::is_aligned(from)) return Aligned::load(from, exists);
+    return Pack<T>::generate([&](int lane) { return from[lane]; });
+  }
+
+  template <class T>
+  static LF_DEVICE void store(T* to, const Pack<T>& pack) {
+    if (Aligned::is_aligned(to)) return Aligned::store(to, pack);
+    const auto store_if = [&](const auto& wanted) {
+      Aligned::for_each_lane(pack, [&](int lane, const T& value) {
+        if (wanted(lane * sizeof(T))) to[lane] = value;
+      });
+    };
+    if constexpr (sizeof(pack) == kChunkBytes && sizeof(T) == alignof(T)) {
+      store_misaligned(to, std::bit_cast<uint4>(pack), store_if);
+    } else {
+      store_if([](size_t /*offset*/) { return true; });
+    }
+  }
+};
+
 }  // namespace lanefuse::detail::cuda

@@ -5,12 +5,40 @@
 #include <lanefuse/backends/cuda/launch.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 #include <lanefuse/core/execution_model/tree_order.h>
+#include <lanefuse/core/math/associative.h>
 
 // Warp and block collectives, in the order of core/execution_model/tree_order.h.
 
+namespace lanefuse::detail {
+
+template <class Op>
+LF_DEVICE float lanewise_extreme(EitherZero<Op> /*op*/, float a, float b) {
+  if constexpr (std::same_as<Op, Max<float>>) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  } else {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  }
+  return a;
+}
+
+}  // namespace lanefuse::detail
+
 namespace lanefuse::detail::cuda {
 
+/// nvcc sees for itself that sums and products do.
+template <class Op>
+inline constexpr bool kCommutes = false;
+template <class Op>
+inline constexpr bool kCommutes<EitherZero<Op>> = true;
+
+/// Combines a lane's own node with its sibling's, in their order.
+template <class Op, class T>
+LF_DEVICE T in_order(const Op& op, const T& own, const T& sibling, bool is_right) {
+  return is_right && !kCommutes<Op> ? op.exec(sibling, own) : op.exec(own, sibling);
+}
+
 inline constexpr int kWarpSize = 32;
+inline constexpr int kMaxTeam = 1024;
 inline constexpr int kSmallTeamsBlock = 128;  // Teams of at most a warp share blocks of this size.
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 
@@ -57,14 +85,19 @@ struct Warp {
     return shuffled(value, [&](uint32_t word) { return __shfl_xor_sync(mask, word, half); });
   }
 
-  /// The node over all lanes, in each of them. Runs of `done` lanes have been combined already.
+  /// The node over this lane's and its sibling's, in both.
   template <class Op, class T>
-  [[nodiscard]] LF_DEVICE T root(const Op& op, T node, int done = 1) const {
+  [[nodiscard]] LF_DEVICE T joined(const Op& op, const T& node, int half) const {
+    return in_order(op, node, from_sibling(node, half), (lane() & half) != 0);
+  }
+
+  /// The node over all lanes, in each of them.
+  template <class Op, class T>
+  [[nodiscard]] LF_DEVICE T root(const Op& op, T node) const {
 #pragma unroll
-    for (int half = done; half < kWarpSize; half *= 2) {
+    for (int half = 1; half < kWarpSize; half *= 2) {
       if (half >= size) break;
-      const T sibling = from_sibling(node, half);
-      node = (lane() & half) != 0 ? op.exec(sibling, node) : op.exec(node, sibling);
+      node = joined(op, node, half);
     }
     return node;
   }
@@ -84,10 +117,14 @@ struct Warp {
   /// The exclusive prefix at a lane, from the nodes of sweep_up() and the prefix before them all.
   template <class Op, class T>
   [[nodiscard]] LF_DEVICE T prefix(const Op& op, const T& before, const T& swept, int position) const {
-    T nodes[5];
+    T sum = before;
 #pragma unroll
-    for (int bit = 0; bit < 5; ++bit) nodes[bit] = from_lane(swept, (position >> bit << bit) - 1);
-    return prefix_at(op, before, position, 4, [&](int bit) { return nodes[bit]; });
+    for (int bit = 4; bit >= 0; --bit) {
+      if (1 << bit >= size) continue;
+      const T node = from_lane(swept, (position >> bit << bit) - 1);
+      if ((position >> bit & 1) != 0) sum = op.exec(sum, node);
+    }
+    return sum;
   }
 };
 
@@ -131,11 +168,13 @@ class Team {
   /// Replaces each node by its exclusive prefix.
   template <class Op, class T, class Link>
   LF_DEVICE void prefixes(const Op& op, std::array<T, kPacks>& nodes, Link& link) {
+    // A chain doesn't branch, so all the teams of a warp come here. Naming them all makes a shuffle cheaper.
+    const Warp together{warp_.size};
     T runs[kPacks];
 #pragma unroll
     for (int pack = 0; pack < kPacks; ++pack) {
-      nodes[pack] = warp_.sweep_up(op, nodes[pack]);
-      runs[pack] = warp_.from_lane(nodes[pack], warp_.size - 1);
+      nodes[pack] = together.sweep_up(op, nodes[pack]);
+      runs[pack] = together.from_lane(nodes[pack], warp_.size - 1);
     }
     const auto run = [&](int pack) { return runs[pack]; };
     T before = op.identity();
@@ -144,35 +183,38 @@ class Team {
       before = Warp{}.prefix(op, link.carry(op, Warp{}.from_lane(swept, warps() - 1)), swept, warp_index());
     }
     prefixes_of<kPacks>(op, before, run, [&](int pack, const T& before_run) {
-      nodes[pack] = warp_.prefix(op, before_run, nodes[pack], warp_.lane());
+      nodes[pack] = together.prefix(op, before_run, nodes[pack], warp_.lane());
     });
   }
 
  private:
   template <class Op, class T>
   [[nodiscard]] LF_DEVICE T warp_root(const Op& op, std::array<T, kPacks> nodes) const {
-    if constexpr (kSize == TeamSize::kAny || kPacks == 1) {
-      return node_of<kPacks>(op, [&](int pack) { return warp_.root(op, nodes[pack]); });
-    } else {
-      // Two lanes need not both find each joint node. They split the packs, until each has one left.
+    // Two lanes need not both find each joint node. They split the packs, until each has one left. A lane's
+    // bit then tells packs apart instead of columns, so the bits are gone through in a circle.
+    int half = 1;
+    const auto next_level = [&] { half = 2 * half == warp_.size ? 1 : 2 * half; };
 #pragma unroll
-      for (int half = 1; half < kPacks; half *= 2) {
-        const bool is_right = (warp_.lane() & half) != 0;
+    for (int left = kPacks / 2; left > 0; left /= 2, next_level()) {
+      const bool is_right = (warp_.lane() & half) != 0;
 #pragma unroll
-        for (int i = 0; i < kPacks / half / 2; ++i) {
-          const T even = nodes[2 * i];
-          const T odd = nodes[2 * i + 1];
-          const T other = warp_.from_sibling(is_right ? T(even) : T(odd), half);
-          const T own = is_right ? T(odd) : T(even);
-          nodes[i] = is_right ? op.exec(other, own) : op.exec(own, other);
-        }
+      for (int i = 0; i < left; ++i) {
+        const T even = nodes[2 * i];
+        const T odd = nodes[2 * i + 1];
+        const T other = warp_.from_sibling(is_right ? T(even) : T(odd), half);
+        nodes[i] = in_order(op, is_right ? T(odd) : T(even), other, is_right);
       }
-      return Warp{kPacks}.root(op, warp_.root(op, nodes[0], kPacks));
     }
+#pragma unroll
+    for (int lanes = 1; lanes < kWarpSize; lanes *= 2, next_level()) {
+      if (lanes >= warp_.size) break;
+      nodes[0] = warp_.joined(op, nodes[0], half);
+    }
+    return nodes[0];
   }
 
   [[nodiscard]] static LF_DEVICE int warps() {
-    return kSize == TeamSize::kOneWarp ? 1 : ceil_div(static_cast<int>(blockDim.x), kWarpSize);
+    return kSize == TeamSize::kOneWarp ? 1 : static_cast<int>(ceil_div(blockDim.x, kWarpSize));
   }
   [[nodiscard]] static LF_DEVICE int warp_index() {
     return kSize == TeamSize::kOneWarp ? 0 : static_cast<int>(threadIdx.x / kWarpSize);

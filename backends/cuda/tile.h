@@ -57,11 +57,12 @@ class Tile {
     if constexpr (kProved == Proved::kAllWide) {
       evaluate_as<true>(node, sink);
     } else {
-      bool wide = kProved == Proved::kWholePacks || length_ % kLanes == 0;
+      bool wide = true;
 #pragma unroll
       for (int pack = 0; pack < kPacks; ++pack) {
         const auto at = slot<true>(pack);
-        wide = wide && node.template is_wide<Simd>(at.x, at.count) &&
+        wide = wide && (kProved == Proved::kWholePacks || slot<false>(pack).count == at.count) &&
+               node.template is_wide<Simd>(at.x, at.count) &&
                (targets.template is_wide<Simd>(at.x, at.count) && ...);
       }
       if constexpr (kProved == Proved::kNothing) wide = team_.all_in_warp(wide);
@@ -124,13 +125,15 @@ class Tile {
   }
 
  private:
-  /// How many packs to have in flight. Beside a kept value, the registers hold 64 bytes of loads.
+  static constexpr size_t kRoom = kElementsPerThread <= 16 ? 128 : 64;
+
+  /// How many packs to have in flight. Beside a kept value, the registers hold kRoom bytes of loads.
   template <class Node>
   static constexpr int kBatch =
       !Node::kReadsMemory ? 1
       : !kUsesKept<Node>  ? kPacks
                           : static_cast<int>(std::bit_floor(std::clamp<size_t>(
-                               64 / std::max<size_t>(1, kLanes* kLoadedBytes<Node>), 1, kPacks)));
+                               kRoom / std::max<size_t>(1, kLanes* kLoadedBytes<Node>), 1, kPacks)));
 
   /// A batch's loads come before its stores: the compiler may not reorder them, as an output can be an input.
   template <bool kWhole, class Node, class Sink>

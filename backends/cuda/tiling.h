@@ -2,15 +2,16 @@
 
 #include <numeric>
 
+#include <lanefuse/backends/cuda/grid.h>
 #include <lanefuse/backends/cuda/lowering.h>
 #include <lanefuse/backends/cuda/tile.h>
+#include <lanefuse/backends/cuda/tuning.h>
 #include <lanefuse/core/execution_model/workload.h>
 
-// Chooses a kernel variant and a launch shape. None of it changes any result.
+// Chooses a kernel variant. None of it changes any result.
 
 namespace lanefuse::detail::cuda {
 
-inline constexpr int kMaxTeam = 1024;
 inline constexpr int kMaxElementsPerThread = 32;  // More would spill at kMaxTeam threads.
 inline constexpr int kMaxWindow = kMaxTeam * kMaxElementsPerThread;
 
@@ -22,72 +23,69 @@ inline constexpr int kNarrowestPackWidth =
 template <class... Operands>
 using PackingOf = Simd<std::max(4, kNarrowestPackWidth<Operands...>), kTrafficOf<Operands...>.widest_written>;
 
-/// How rows are cut into windows and dealt to teams.
-struct Grid {
-  Extent extent;
-  int64_t windows;       // In each row.
-  int team;              // Threads for each window.
-  unsigned cluster = 1;  // Blocks that reduce together.
-
-  [[nodiscard]] int teams_per_block() const { return team > kWarpSize ? 1 : kSmallTeamsBlock / team; }
-  [[nodiscard]] dim3 block() const {
-    return {static_cast<unsigned>(team), static_cast<unsigned>(teams_per_block())};
-  }
-};
-
-/// Teams just large enough for a row, or of `max_team` threads if that takes several windows.
-template <class Tile>
-Grid grid_for(const Extent& extent, int max_team) {
-  const auto needed =
-      static_cast<unsigned>(std::min<int64_t>(max_team, ceil_div(extent.width, Tile::kElementsPerThread)));
-  const bool part_of_warp = Tile::kSize == TeamSize::kAny && needed < kWarpSize;
-  const auto team =
-      static_cast<int>(part_of_warp ? std::bit_ceil(needed) : ceil_div(needed, kWarpSize) * kWarpSize);
-  return {extent, ceil_div(extent.width, team * Tile::kElementsPerThread), team};
-}
-
-/// The window that this team takes in the given block. Only teams of several warps share a row.
-LF_DEVICE WindowIndex window_of_team(const Grid& grid, unsigned block) {
-  if (grid.windows == 1) return {int64_t{block} * blockDim.y + threadIdx.y, 0};
-  const unsigned row = block / static_cast<unsigned>(grid.windows);
-  return {row, block - row * static_cast<unsigned>(grid.windows)};
-}
-
-inline int64_t blocks_for_all_windows(const Grid& grid) {
-  return ceil_div(grid.extent.rows(), grid.teams_per_block()) * grid.windows;
-}
-
 inline constexpr int kGeneralElements = 8;
 
 /// Handles any strides, alignment and length.
 template <class Packing, TeamSize kSize = TeamSize::kAny, int kElements = kGeneralElements>
 using GeneralTile = Tile<Packing, std::max(1, kElements / Packing::kWidth), kSize, Proved::kNothing>;
 
+/// Plain views come here mostly for their alignment, so for them the tile mends that, and is larger.
+template <TF kFusion, class... Operands>
+using GeneralTileFor =
+    std::conditional_t<kFusion == TF::ENABLED && (LowersFully<Operands> && ...),
+                       GeneralTile<Unaligned<PackingOf<Operands...>>, TeamSize::kAny, 2 * kGeneralElements>,
+                       GeneralTile<PackingOf<Operands...>>>;
+
 template <class... Operands>
 inline constexpr Proved kProvedByLowering =
     (AlwaysWide<Operands> && ...) ? Proved::kAllWide : Proved::kWholePacks;
 
-/// Calls `launch(std::type_identity<Tile>)` with the tile for lowered operands that has at least `packs`
-/// packs a thread, or else the most that there is.
-template <class Packing, Proved kProved, int kMaxPacks, TeamSize kSize, int kPacks = 1, class Launch>
-void with_wide_tile(int packs, const Launch& launch) {
-  if constexpr (kPacks < kMaxPacks) {
-    if (packs > kPacks) return with_wide_tile<Packing, kProved, kMaxPacks, kSize, 2 * kPacks>(packs, launch);
-  }
-  // A row that fills no warp has one pack a thread, so only that kernel needs smaller teams.
-  constexpr TeamSize kTeam = kSize == TeamSize::kAny && kPacks > 1 ? TeamSize::kWholeWarps : kSize;
-  launch(std::type_identity<Tile<Packing, kPacks, kTeam, kProved>>{});
+/// For rows too short to keep a warp busy.
+template <class Packing, Proved kProved, int kMaxPacks>
+using SmallTeamTile = Tile<Packing, std::min(kPacksInFlight, kMaxPacks), TeamSize::kAny, kProved>;
+
+/// What the choice of a tile rests on.
+struct Demand {
+  int64_t width;
+  int64_t rows;
+  bool is_light;  ///< It moves so little for each element that its instructions count.
+};
+
+template <class... Lowered>
+Demand demand_of(const Extent& extent, const Lowered&... operands) {
+  return {extent.width, extent.rows(), (int{has_rows_of_its_own(operands)} + ...) <= kLightOperands};
 }
 
-/// Packs a thread, for rows that one team holds whole: two while 256 threads suffice, then four, and more
-/// only if the row would not fit otherwise. Each thread pays for its addresses and shuffles, so one is
-/// slower; and where many rows each move little, 128 threads are the better limit.
-template <class... Lowered>
-int packs_for_whole_rows(int64_t row_packs, int64_t rows, const Lowered&... operands) {
-  if (row_packs <= kWarpSize) return 1;
-  const bool light = rows >= 512 && (int{has_rows_of_its_own(operands)} + ...) <= 2;
-  if (row_packs <= 2 * int64_t{light ? 128 : 256}) return 2;
-  return static_cast<int>(std::max<int64_t>(4, ceil_div(row_packs, kMaxTeam)));
+/// The least is the best: few windows, few packs, a small team, and then the time that an SM takes.
+template <class Tile>
+auto cost_of(const Demand& demand) {
+  const int team = team_for<Tile>(demand.width, Tile::kSize == TeamSize::kOneWarp ? kWarpSize : kMaxTeam);
+  const int overhead = !demand.is_light                ? 0
+                       : Tile::kSize == TeamSize::kAny ? kCostOfAnyTeam
+                                                       : kCostOfWholeWarps;
+  const int64_t threads = std::max<int64_t>(ceil_div(demand.rows, kMultiprocessors) * team, kMaxTeam);
+  return std::tuple(ceil_div(demand.width, team * Tile::kElementsPerThread), Tile::kPacks > kPacksInFlight,
+                    std::max(team, kSmallTeam), threads * (Tile::kElementsPerThread + overhead));
+}
+
+/// Calls `launch(std::type_identity<Tile>)` for the best of some tiles.
+template <class... Tiles, class Launch>
+void with_best_tile(const Demand& demand, const Launch& launch) {
+  const std::array costs{cost_of<Tiles>(demand)...};
+  auto best = std::ranges::min_element(costs) - costs.begin();
+  ((best-- == 0 ? launch(std::type_identity<Tiles>{}) : void()), ...);
+}
+
+/// The same among tiles of kFewest packs a thread, twice as many, and so on up to kMost; and any `Others`.
+template <class Packing, Proved kProved, TeamSize kSize, int kFewest, int kMost, class... Others,
+          class Launch>
+void with_best_packs(const Demand& demand, const Launch& launch) {
+  using Largest = Tile<Packing, kMost, kSize, kProved>;
+  if constexpr (kFewest < kMost) {
+    with_best_packs<Packing, kProved, kSize, kFewest, kMost / 2, Largest, Others...>(demand, launch);
+  } else {
+    with_best_tile<Largest, Others...>(demand, launch);
+  }
 }
 
 /// Whether rows are whole packs, and every plain view is aligned.

@@ -26,13 +26,13 @@ class ErasedView {
   ErasedView(const View<T>& view)
       : data_(view.data()),
         dtype_(kDTypeOf<ChannelOf<T>>),
-        layout_(AnyPixel<T> ? view.layout().with_channel_dim() : view.layout()),
+        layout_(AnyPixel<T> ? layout_of(view).with_channel_dim() : layout_of(view)),
         device_(view.device()) {}
 
   template <class Other>
     requires std::same_as<const Other, Void>
   ErasedView(const ErasedView<Other>& view)
-      : data_(view.data()), dtype_(view.dtype()), layout_(view.layout()), device_(view.device()) {}
+      : data_(view.data()), dtype_(view.dtype()), layout_(layout_of(view)), device_(view.device()) {}
 
   template <class T>
   ErasedView(Buffer<T>&&) = delete;  // It would dangle.
@@ -52,12 +52,8 @@ class ErasedView {
     return {static_cast<Qualified<T>*>(data_), layout_, device_};
   }
 
-  // For the library's own use.
-  [[nodiscard]] const Layout& layout() const { return layout_; }
-
  private:
-  template <class Any>
-  friend void set_layout(ErasedView<Any>& view, const Layout& layout);
+  friend ViewAccess;
 
   Void* data_ = nullptr;
   DType dtype_ = DType::f32;
@@ -65,20 +61,15 @@ class ErasedView {
   Device device_;
 };
 
-template <class Any>
-void set_layout(ErasedView<Any>& view, const Layout& layout) {
-  view.layout_ = layout;
-}
-
 /// Joins neighbours among the dimensions from `first` up to `last`, wherever all the views that are given
 /// allow it. They have one shape.
 template <class... Views>
 void merge_dims(int first, int last, Views&... views) {
   for (int dim = last - 2; dim >= first; --dim) {
-    const std::array merged{(views.is_given() ? views.layout().merged(dim) : views.layout())...};
+    const std::array merged{(views.is_given() ? layout_of(views).merged(dim) : layout_of(views))...};
     auto next = merged.begin();
     if (std::ranges::all_of(merged, &std::optional<Layout>::has_value))
-      (set_layout(views, (next++)->value_or(Layout())), ...);
+      ((layout_of(views) = (next++)->value_or(Layout())), ...);
   }
 }
 

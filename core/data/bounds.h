@@ -57,7 +57,7 @@ class RowBounds {
   void watch_row(const Op& op, Position start) {
     const Blame<Op> blame;
     operation_ = blamed_operation;
-    layout_ = &op.contiguous_data().layout();
+    layout_ = &layout_of(op.contiguous_data());
     start_ = start;
   }
 

@@ -68,7 +68,7 @@ void check_scratch(const char* op, const Scratch& scratch, size_t bytes) {
   if (static_cast<size_t>(given) < bytes) {
     refuse(op, "scratch must have at least ", bytes, " bytes, but has ", given);
   }
-  if (!scratch.layout().is_dense() || !is_aligned(scratch.data(), 16)) {
+  if (!layout_of(scratch).is_dense() || !is_aligned(scratch.data(), 16)) {
     refuse(op, describe({{"scratch"}, scratch}), " must be dense and 16-byte aligned");
   }
 }

@@ -32,7 +32,7 @@ struct Argument {
   template <class T>
   Argument(ArgumentName argument, const View<T>& view, InPlace sharing = InPlace::kRefused)
       : name(argument),
-        footprint{view.data(), &view.layout(), sizeof(ChannelOf<T>)},
+        footprint{view.data(), &layout_of(view), sizeof(ChannelOf<T>)},
         alignment(alignof(T)),
         device(view.device()),
         written(!std::is_const_v<T>),
@@ -41,18 +41,18 @@ struct Argument {
   template <class Void>
   Argument(ArgumentName argument, const ErasedView<Void>& view, InPlace sharing = InPlace::kRefused)
       : name(argument),
-        footprint{view.data(), &view.layout(), static_cast<int64_t>(size_of(view.dtype()))},
+        footprint{view.data(), &layout_of(view), static_cast<int64_t>(size_of(view.dtype()))},
         alignment(size_of(view.dtype())),
         device(view.device()),
         dtype(view.dtype()),
         written(!std::is_const_v<Void>),
         in_place(sharing) {}
 
-  /// Left out or without elements: a call never touches it.
-  [[nodiscard]] bool is_empty() const {
-    const Layout& layout = *footprint.layout;
-    return layout.extent().elements() == 0 || (footprint.data == nullptr && layout.shape().rank() == 0);
+  [[nodiscard]] bool is_given() const {
+    return footprint.data != nullptr || footprint.layout->shape().rank() > 0;
   }
+  /// Left out or without elements: a call never touches it.
+  [[nodiscard]] bool is_empty() const { return !is_given() || footprint.layout->extent().elements() == 0; }
 
   ArgumentName name;
   Footprint footprint;

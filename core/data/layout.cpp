@@ -8,8 +8,8 @@
 namespace lanefuse {
 
 Dims::Dims(std::span<const int64_t> values) : rank_(static_cast<int>(values.size())) {
-  if (values.size() > kMaxRank) {
-    detail::refuse("Dims", "at most ", kMaxRank, " dimensions are supported, but ", values.size(),
+  if (values.size() > detail::kMaxRank) {
+    detail::refuse("Dims", "at most ", detail::kMaxRank, " dimensions are supported, but ", values.size(),
                    " were given");
   }
   std::ranges::copy(values, values_.begin());

@@ -12,7 +12,9 @@
 
 namespace lanefuse {
 
+namespace detail {
 inline constexpr int kMaxRank = 8;
+}
 
 /// Sizes or strides, outermost first.
 class Dims {
@@ -29,7 +31,7 @@ class Dims {
   bool operator==(const Dims&) const = default;
 
  private:
-  std::array<int64_t, kMaxRank> values_{};
+  std::array<int64_t, detail::kMaxRank> values_{};
   int rank_ = 0;
 };
 
@@ -122,6 +124,19 @@ class Layout {
   Dims shape_;
   Dims strides_;
 };
+
+struct ViewAccess {
+  template <class View>
+  static LF_FN auto layout(View& view) -> decltype((view.layout_)) {
+    return view.layout_;
+  }
+};
+
+/// Of a View or an AnyView.
+template <class View>
+LF_FN auto layout_of(View&& view) -> decltype(ViewAccess::layout(view)) {
+  return ViewAccess::layout(view);
+}
 
 }  // namespace detail
 }  // namespace lanefuse

@@ -8,4 +8,8 @@ std::ostream& operator<<(std::ostream& out, Device device) {
   return device.is_cuda() ? out << "cuda:" << device.index() : out << "cpu";
 }
 
+#if !LANEFUSE_HAS_CUDA
+int cuda_device_count() { return 0; }
+#endif
+
 }  // namespace lanefuse

@@ -59,7 +59,7 @@ class CudaError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The number of usable GPUs: 0 without a driver. Defined only in builds with the CUDA backend.
+/// The number of usable GPUs: 0 without a driver, or without the CUDA backend.
 int cuda_device_count();
 
 /// What the shipped ops run on: an instruction set such as "avx2", or a GPU's name.

@@ -65,11 +65,11 @@ class View {
   // For the library's own use.
   View(T* data, const detail::Layout& layout, Device device)
       : data_(data), layout_(layout), device_(device) {}
-  [[nodiscard]] LF_FN const detail::Layout& layout() const { return layout_; }
 
  private:
   template <class>
   friend class View;
+  friend struct detail::ViewAccess;
 
   T* data_ = nullptr;
   detail::Layout layout_;
@@ -80,7 +80,8 @@ class View {
 template <int N, detail::NoPixel T>
 auto as_pixels(const View<T>& view) {
   using Element = std::conditional_t<std::is_const_v<T>, const Pixel<std::remove_const_t<T>, N>, Pixel<T, N>>;
-  return View<Element>(reinterpret_cast<Element*>(view.data()), view.layout().as_pixels(N), view.device());
+  return View<Element>(reinterpret_cast<Element*>(view.data()), detail::layout_of(view).as_pixels(N),
+                       view.device());
 }
 
 }  // namespace lanefuse

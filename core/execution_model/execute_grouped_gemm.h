@@ -4,23 +4,23 @@
 
 namespace lanefuse {
 
-/// The greatest length of any of a grouped GEMM's dimensions.
-inline constexpr int64_t kMaxGemmLength = int64_t{1} << 30;
-
 /// Row y of the result, if it is in group g, is rows[gather[y]] times the transpose of weights[g].
 /// The sizes, offsets and indices are read on the device, and none can reach out of bounds: a group is cut to
 /// the result, and an index that names no row reads zeros. If groups overlap, all of it is unspecified.
 template <class T>
 struct GroupedGemm {
-  View<const T> rows;           ///< [R, k]
-  View<const T> weights;        ///< [L, n, k], with L up to kMaxGroups; for pairs [L, 2n, k], gate rows first
-  View<const int32_t> sizes;    ///< [L]
-  View<const int32_t> offsets;  ///< [L]: each group's first row in the result
+  View<const T> rows;              ///< [R, k]
+  View<const T> weights;           ///< [L, n, k], with L up to 1024; for pairs [L, 2n, k], gate rows first
+  View<const int32_t> sizes;       ///< [L]
+  View<const int32_t> offsets;     ///< [L]: each group's first row in the result
   View<const int32_t> gather{};    ///< optional [M]; without it, M is R
   bool zeroes_other_rows = false;  ///< Otherwise the rows that are in no group are left as they are.
 };
 
 namespace detail {
+
+/// The greatest length of any of a grouped GEMM's dimensions.
+inline constexpr int64_t kMaxGemmLength = int64_t{1} << 30;
 
 template <class... Steps>
 consteval bool check_epilogue() {

@@ -10,7 +10,7 @@ template <class Step>
 bool is_dense_over(const Extent& extent, const Step& step) {
   if constexpr (Direct<Step>) {
     const auto& view = step.contiguous_data();
-    return view.layout().is_dense() && view.extent() == extent;
+    return layout_of(view).is_dense() && view.extent() == extent;
   } else if constexpr (HasSteps<Step>) {
     return std::apply([&](const auto&... inner) { return (is_dense_over(extent, inner) && ...); },
                       step.steps);

@@ -66,8 +66,8 @@ void execute_partition(Stream stream, const Scratch& scratch, const Keys& keys,
     detail::refuse(kName, "destinations must have the keys' extent ", items, ", but has ",
                    extent_of(destinations));
   }
-  if (group_extent.rows() != 1 || group_extent.width < 1 || group_extent.width > kMaxGroups) {
-    detail::refuse(kName, "groups must be one row of 1 to ", kMaxGroups, " entries, but has extent ",
+  if (group_extent.rows() != 1 || group_extent.width < 1 || group_extent.width > detail::kMaxGroups) {
+    detail::refuse(kName, "groups must be one row of 1 to ", detail::kMaxGroups, " entries, but has extent ",
                    group_extent);
   }
   const detail::Partition<Keys, Destinations, Groups> partition{

@@ -24,9 +24,10 @@ void execute_rows(Stream stream, const Program& program, const Operands&... oper
                   (detail::HasPlaneExtents<detail::Unmarked<Operands>> || ...))
       detail::check_full_widths("execute_rows", std::array{detail::summarize(operands)...},
                                 work.extent.width);
-    if (detail::kind_of<Program>() == RowKind::kSelecting && work.extent.width > kMaxSelectionLength) {
-      detail::refuse("execute_rows", "a kSelecting program takes rows of at most ", kMaxSelectionLength,
-                     " elements, but these have ", work.extent.width);
+    if (detail::kind_of<Program>() == RowKind::kSelecting &&
+        work.extent.width > detail::kMaxSelectionLength) {
+      detail::refuse("execute_rows", "a kSelecting program takes rows of at most ",
+                     detail::kMaxSelectionLength, " elements, but these have ", work.extent.width);
     }
     if (work.extent.elements() > 0)
       detail::Backend<Stream>::template rows<kFusion>(stream, work, program, operands...);

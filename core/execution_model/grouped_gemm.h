@@ -22,7 +22,7 @@ struct Strided {
   const T* data;
   Pitches pitches;
 
-  explicit Strided(const View<const T>& view) : data(view.data()), pitches(view.layout().pitches()) {}
+  explicit Strided(const View<const T>& view) : data(view.data()), pitches(layout_of(view).pitches()) {}
 
   LF_FN const T& operator[](int64_t x) const { return data[x * pitches.x]; }
   [[nodiscard]] LF_FN const T* row(int64_t y, int64_t z = 0) const {
@@ -72,8 +72,6 @@ struct GemmTile {
 /// The operands. With pairs, each column of the result has two rows of weights, `width` apart.
 template <class T>
 struct Factors {
-  using Element = T;
-
   Strided<T> rows;
   Strided<T> weights;
   Strided<int32_t> gather;  // Without data, there is none.

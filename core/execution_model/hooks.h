@@ -12,11 +12,11 @@ namespace lanefuse {
 /// each element goes through the Operation's scalar exec(). The results are the same bits.
 enum class TF : bool { DISABLED, ENABLED };
 
+namespace detail {
+
 /// The greatest width and height of a SampledRead and of its source. Within it, a float is never half a
 /// column off.
 inline constexpr int64_t kMaxSampledSize = 1 << 20;
-
-namespace detail {
 
 // Only declared.
 template <class Op>

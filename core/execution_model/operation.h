@@ -28,7 +28,7 @@ inline constexpr int64_t kAllColumns = std::numeric_limits<int64_t>::max();
 namespace detail {
 
 template <class Op>
-concept HasContiguousData = requires(const Op& op) { op.contiguous_data().layout(); };
+concept HasContiguousData = requires(const Op& op) { layout_of(op.contiguous_data()); };
 
 template <class Op>
 concept HasForwardedAccess = requires(const Op& op) { op.forwarded_access(Position{}).op; };
@@ -58,12 +58,6 @@ concept ReadOperation = detail::MemoryOperation<Op> && requires(const Op& op) { 
 template <class Op>
 concept WriteOperation = detail::MemoryOperation<Op> && requires { detail::written_value(&Op::exec); };
 
-/// An `exec()` of these values that returns one.
-template <class Op, class... Values>
-concept ComputeOperation = !detail::MemoryOperation<Op> && requires(const Op& op, Values... values) {
-  requires !std::is_void_v<decltype(op.exec(values...))>;
-};
-
 /// `static constexpr bool kReadsBack = true`, and an `over(read)` that returns a Read. In a chain, that takes
 /// the place of the Read before it.
 template <class Op>
@@ -76,6 +70,12 @@ concept AssociativeOperation = requires(const Op& op) {
 };
 
 namespace detail {
+
+/// An `exec()` of these values that returns one.
+template <class Op, class... Values>
+concept ComputeOperation = !MemoryOperation<Op> && requires(const Op& op, Values... values) {
+  requires !std::is_void_v<decltype(op.exec(values...))>;
+};
 
 template <class Op>
 struct MemoryTraits {

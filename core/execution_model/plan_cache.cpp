@@ -9,8 +9,7 @@ PlanCache::Key PlanCache::key_of(Device device, std::span<const Argument> argume
   key.push_back(device.is_cuda() ? 1 : 0);
   for (const Argument& argument : arguments) {
     const Dims& shape = argument.footprint.layout->shape();
-    const bool given = argument.footprint.data != nullptr || shape.rank() > 0;
-    key.push_back(given && argument.dtype ? static_cast<int64_t>(*argument.dtype) : -1);
+    key.push_back(argument.is_given() && argument.dtype ? static_cast<int64_t>(*argument.dtype) : -1);
     key.push_back(shape.rank());
     key.insert(key.end(), shape.begin(), shape.end());
   }

@@ -13,7 +13,7 @@ namespace lanefuse {
 enum class RowKind : uint8_t {
   kReducing,    ///< The default: anything but top_k, on rows of any length.
   kColumnwise,  ///< No reductions, so a row may be spread over many threads or blocks.
-  kSelecting,   ///< top_k too, on rows of at most kMaxSelectionLength.
+  kSelecting,   ///< top_k too, on rows of at most 1024.
 };
 
 template <class T>
@@ -38,12 +38,9 @@ struct Place {
   int64_t row_length;
 };
 
-/// `Index` holds any row's number. On a GPU, 32 bits take a fraction of the instructions.
-template <class Index = int64_t>
-LF_FN Place place_of(const Extent& extent, std::type_identity_t<Index> row, int64_t x) {
-  const auto height = static_cast<Index>(extent.height);
-  const Index z = extent.depth == 1 ? 0 : row / height;  // Division is slow, and most calls are 2D.
-  return {{x, row - z * height, z}, row, extent.width};
+LF_FN Place place_of(const Extent& extent, int64_t row, int64_t x) {
+  const int64_t z = extent.depth == 1 ? 0 : row / extent.height;  // Division is slow, and most calls are 2D.
+  return {{x, row - z * extent.height, z}, row, extent.width};
 }
 
 /// A window's first column, given how many come before it. From the end, the short window is the leftmost.
@@ -55,7 +52,8 @@ template <class Tile>
 class Winners;
 
 /// What a row program's exec() is given. It is written once: the backend's Tile holds one window of the row
-/// and evaluates row values on it, and the Link joins that window to the rest.
+/// and evaluates row values on it, and the Link joins that window to the rest. Nodes are not const, or GCC
+/// would keep them in memory, which costs a short row a quarter of its speed.
 template <class Tile, class Link, RowKind kKind>
 class Row {
  public:
@@ -75,14 +73,14 @@ class Row {
   /// Computes a value now, so that it can be used many times.
   template <class Value>
   [[nodiscard]] LF_FN auto keep(Value&& value) {
-    const auto node = as_node(std::forward<Value>(value));
+    auto node = as_node(std::forward<Value>(value));
     return Kept<typename decltype(node)::Value, Tile>([&](auto& kept) { assign(kept, node); });
   }
 
   /// Rounds a float to a half if the operand holds those. Any other change of type needs a cast.
   template <class Operand, class Value>
   LF_FN void store(const Operand& operand, Value&& value) {
-    const auto node = storable<Operand>(std::forward<Value>(value));
+    auto node = storable<Operand>(std::forward<Value>(value));
     if (!link_.stores()) return;
     tile_.evaluate(node, [&](const auto& slot, const auto& pack) { operand.store(slot, pack); }, operand);
   }
@@ -90,7 +88,7 @@ class Row {
   /// Stores a value, and keeps it as it was stored: after rounding.
   template <class Operand, class Value>
   [[nodiscard]] LF_FN auto store_keep(const Operand& operand, Value&& value) {
-    const auto node = storable<Operand>(std::forward<Value>(value));
+    auto node = storable<Operand>(std::forward<Value>(value));
     return Kept<typename Operand::Value, Tile>([&](auto& kept) {
       if (!link_.computes()) return;
       const bool stores = link_.stores();
@@ -114,8 +112,8 @@ class Row {
   template <AssociativeOperation Op, class Value>
   [[nodiscard]] LF_FN CombinedBy<Op> reduce(const Op& op, Value&& value) {
     static_assert(kKind != RowKind::kColumnwise, "lanefuse: a kColumnwise program can't reduce its row");
-    const auto node = combinable<Op>(std::forward<Value>(value));
-    return link_.reduce(op, tile_, [&] { return tile_.root(op, node); });
+    auto node = combinable<Op>(std::forward<Value>(value));
+    return link_.reduce(op, tile_, [&]() LANEFUSE_DETAIL_INLINE { return tile_.root(op, node); });
   }
 
   /// The sum of a comparison is a count.
@@ -131,11 +129,11 @@ class Row {
   }
   template <class Value>
   [[nodiscard]] LF_FN auto max(Value&& value) {
-    return reduce(Max<WidenedOf<Value>>{}, std::forward<Value>(value));
+    return extreme<Max>(std::forward<Value>(value));
   }
   template <class Value>
   [[nodiscard]] LF_FN auto min(Value&& value) {
-    return reduce(Min<WidenedOf<Value>>{}, std::forward<Value>(value));
+    return extreme<Min>(std::forward<Value>(value));
   }
 
   /// The first column that holds the maximum, which is NaN if there is one.
@@ -196,7 +194,7 @@ class Row {
 
   template <class Operand, class Value>
   static LF_FN auto storable(Value&& value) {
-    const auto node = as_node(std::forward<Value>(value));
+    auto node = as_node(std::forward<Value>(value));
     check_store<Operand, typename decltype(node)::Value>();
     return applied(Cast<typename Operand::Value>{}, node);
   }
@@ -210,11 +208,20 @@ class Row {
     return applied(Cast<T>{}, as_node(std::forward<Value>(value)));
   }
 
+  template <template <class> class Op, class Value>
+  LF_FN auto extreme(Value&& value) {
+    if constexpr (std::same_as<WidenedOf<Value>, float>) {
+      return reduce(EitherZero<Op<float>>{}, std::forward<Value>(value)) + 0.0F;  // -0 + 0 is +0.
+    } else {
+      return reduce(Op<WidenedOf<Value>>{}, std::forward<Value>(value));
+    }
+  }
+
   template <class Value, class Filter>
   LF_FN auto winners(Value&& value, int k, const Filter& filter) {
     static_assert(kKind == RowKind::kSelecting,
                   "lanefuse: top_k() needs 'static constexpr auto kKind = lanefuse::RowKind::kSelecting;'");
-    const auto node = combinable<Max<float>>(std::forward<Value>(value));
+    auto node = combinable<Max<float>>(std::forward<Value>(value));
     return Winners<typename Tile::Short>(tile_, node, lanefuse::max(0, lanefuse::min(k, kMaxSelected)),
                                          filter, place_);
   }

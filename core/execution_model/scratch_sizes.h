@@ -7,6 +7,7 @@
 // The patterns' limits, and how much scratch they ask for. Host code can include this without any kernel.
 
 namespace lanefuse {
+namespace detail {
 
 /// The longest row that top_k takes, and the most that it selects.
 inline constexpr int kMaxSelectionLength = 1024;
@@ -14,8 +15,6 @@ inline constexpr int kMaxSelected = 32;
 
 /// The most groups that execute_partition takes.
 inline constexpr int kMaxGroups = 1024;
-
-namespace detail {
 
 template <class A, class B>
 LF_FN constexpr A ceil_div(A a, B b) {

@@ -74,8 +74,8 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
       first_ = op.address(start);
     } else {
       const auto& view = op.contiguous_data();
-      first_ = advanced(view.data(), view.layout().offset(start));
-      stride_ = view.layout().pitches().x;
+      first_ = advanced(view.data(), layout_of(view).offset(start));
+      stride_ = layout_of(view).pitches().x;
       watch_row(op, start);
     }
   }

@@ -43,16 +43,6 @@ LF_FN void prefixes_of(const Op& op, const T& before, const Value& value, const 
   }
 }
 
-/// The exclusive prefix `position` nodes past one that is known. `node(k)` gives the node for set bit k.
-template <class Op, class Index, class Node>
-LF_FN CombinedBy<Op> prefix_at(const Op& op, CombinedBy<Op> prefix, Index position, int highest_bit,
-                               const Node& node) {
-  for (int bit = highest_bit; bit >= 0; --bit) {
-    if ((position >> bit & 1) != 0) prefix = op.exec(prefix, node(bit));
-  }
-  return prefix;
-}
-
 /// Takes nodes of one size in order, and holds the few larger ones that are still needed. `count` is always
 /// the number taken so far.
 template <class Cell>
@@ -66,10 +56,10 @@ class NodeStack {
   }
 
   template <class Op>
-  [[nodiscard]] CombinedBy<Op> prefix(const Op& op, const CombinedBy<Op>& before, int64_t count) const {
-    const int highest_bit = 63 - std::countl_zero(static_cast<uint64_t>(count));
-    return prefix_at(op, before, count, highest_bit,
-                     [&](int bit) { return at<Op>(static_cast<size_t>(bit)); });
+  [[nodiscard]] CombinedBy<Op> prefix(const Op& op, CombinedBy<Op> before, int64_t count) const {
+    for (auto bits = static_cast<uint64_t>(count); bits != 0; bits ^= std::bit_floor(bits))
+      before = op.exec(before, at<Op>(std::bit_width(bits) - 1));
+    return before;
   }
 
   template <class Op>

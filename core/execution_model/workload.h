@@ -70,7 +70,7 @@ OperandSummary summarize(const Operand& operand) {
                Pads<Op>,
                extent_of(op),
                sizeof(ValueOf<Op>)};
-    if constexpr (Direct<Op>) summary.layout = &op.contiguous_data().layout();
+    if constexpr (Direct<Op>) summary.layout = &layout_of(op.contiguous_data());
     if constexpr (HasPlaneExtents<Op>) {
       summary.batch = &op;
       summary.plane_extent = [](const void* batch, int64_t z) {

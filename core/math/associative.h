@@ -47,10 +47,6 @@ struct Product {
   [[nodiscard]] LF_FN V exec(V a, V b) const {
     const V product = detail::wrapping<T>(detail::Times{}, a, b);
     if constexpr (std::same_as<detail::ChannelOf<T>, float>) {
-      if constexpr (detail::Vector<V>) {
-        if (!lanewise_any(lanefuse::is_nan(product))) [[likely]]
-          return product;
-      }
       const auto from_numbers = !(lanefuse::is_nan(a) || lanefuse::is_nan(b));
       return lanefuse::select(lanefuse::is_nan(product) && from_numbers, 0.0F, product);
     } else {
@@ -85,4 +81,20 @@ struct Min {
   }
 };
 
+namespace detail {
+
+/// Max<float> or Min<float>, free to give either of two zeros. Hardware has instructions for that.
+template <class Op>
+struct EitherZero : Op {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V a, V b) const {
+    if constexpr (requires { lanewise_extreme(*this, a, b); }) {
+      return lanewise_extreme(*this, a, b);
+    } else {
+      return Op::exec(a, b);
+    }
+  }
+};
+
+}  // namespace detail
 }  // namespace lanefuse

@@ -77,22 +77,38 @@ struct Rsqrt {
   }
 };
 
+/// NaN passes through. In this form, each bound takes a GPU one instruction.
+template <class V>
+LF_FN V clamped(V x, float lowest, float highest) {
+  if constexpr (requires { lanewise_clamp(x, lowest, highest); }) {
+    return lanewise_clamp(x, lowest, highest);
+  } else {
+    x = lanefuse::select(x < lowest, lowest, x);
+    return lanefuse::select(x > highest, highest, x);
+  }
+}
+
 struct Exp {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
-    // Past these the result is 0 or infinite anyway. NaN passes through.
-    x = lanefuse::select(x < -105.0F, -105.0F, lanefuse::select(x > 89.0F, 89.0F, x));
-    // x = n ln 2 + r. Adding 1.5 * 2^23 rounds n to an integer and leaves it in the low bits.
-    const V shifted = lanefuse::fma(x, std::numbers::log2e_v<float>, 0x1.8p23F);
-    const V n = shifted - 0x1.8p23F;
+    // Past these the result is 0 or infinite anyway.
+    x = clamped(x, -105.0F, 89.0F);
+    // x = n ln 2 + r. Adding kShift rounds n to an integer, and leaves n + 254 in the low bits.
+    constexpr float kShift = 0x1.8p23F + 254;
+    const V shifted = lanefuse::fma(x, std::numbers::log2e_v<float>, float{kShift});
+    const V n = shifted - float{kShift};
     // The second constant is what ln 2 lost in becoming a float.
     const V r = lanefuse::fma(n, 1.90465421e-9F, lanefuse::fma(n, -std::numbers::ln2_v<float>, x));
     const V y =
         polynomial(r, 0.00138145592F, 0.0083687352F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F);
-    // 2^n comes in two factors, as it may be subnormal or too large itself.
-    const auto exponents = lanefuse::bit_cast<uint32_t>(shifted) - (0x4b400000U - 254U);
-    const auto first = exponents >> 1;
-    return y * lanefuse::bit_cast<float>(first << 23) * lanefuse::bit_cast<float>((exponents - first) << 23);
+    if constexpr (requires { lanewise_scale(y, n); }) {
+      return lanewise_scale(y, n);
+    } else {
+      // 2^n comes in two factors, as it may be subnormal or too large itself.
+      const auto exponents = lanefuse::bit_cast<uint32_t>(shifted);
+      const auto first = (exponents << 22) & 0x7f800000U;
+      return y * lanefuse::bit_cast<float>(first) * lanefuse::bit_cast<float>((exponents << 23) - first);
+    }
   }
 };
 

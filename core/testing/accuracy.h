@@ -9,38 +9,11 @@
 
 #include <lanefuse/core/data/dtype.h>
 
-namespace lanefuse::testing {
+namespace lanefuse::detail {
 
 template <class T>
 double to_double(T value) {
-  return static_cast<double>(static_cast<detail::Widened<T>>(value));
-}
-
-/// Pixels give one value for each channel.
-template <class T>
-std::vector<double> to_doubles(const std::vector<T>& values) {
-  const std::span channels(detail::first_channel(values.data()), values.size() * detail::kChannelsOf<T>);
-  std::vector<double> doubles(channels.size());
-  std::ranges::transform(channels, doubles.begin(), to_double<detail::ChannelOf<T>>);
-  return doubles;
-}
-
-/// Uniform in (-scale, scale), and the same on every platform.
-template <class T>
-std::vector<T> random_values(int64_t count, unsigned seed = 1, float scale = 2.0F) {
-  std::mt19937 engine(seed);
-  std::vector<T> values(static_cast<size_t>(count));
-  using Channel = detail::ChannelOf<T>;
-  for (Channel& value :
-       std::span(detail::first_channel(values.data()), values.size() * detail::kChannelsOf<T>)) {
-    const float real = (static_cast<float>(engine()) * 0x1p-31F - 1.0F) * scale;
-    if constexpr (std::integral<Channel>) {  // Out of range, only a conversion from an integer is defined.
-      value = static_cast<Channel>(static_cast<int64_t>(real));
-    } else {
-      value = static_cast<Channel>(real);
-    }
-  }
-  return values;
+  return static_cast<double>(static_cast<Widened<T>>(value));
 }
 
 /// The accuracy contract for an output of type T. `scale` is the largest magnitude in the exact row, and
@@ -105,6 +78,37 @@ WorstError worst_gemm_error(std::span<const double> values, std::span<const doub
     if (ratio > worst.over_bound) worst = {ratio, row};
   }
   return worst;
+}
+
+}  // namespace lanefuse::detail
+
+namespace lanefuse::testing {
+
+/// Pixels give one value for each channel.
+template <class T>
+std::vector<double> to_doubles(const std::vector<T>& values) {
+  const std::span channels(detail::first_channel(values.data()), values.size() * detail::kChannelsOf<T>);
+  std::vector<double> doubles(channels.size());
+  std::ranges::transform(channels, doubles.begin(), detail::to_double<detail::ChannelOf<T>>);
+  return doubles;
+}
+
+/// Uniform in (-scale, scale), and the same on every platform.
+template <class T>
+std::vector<T> random_values(int64_t count, unsigned seed = 1, float scale = 2.0F) {
+  std::mt19937 engine(seed);
+  std::vector<T> values(static_cast<size_t>(count));
+  using Channel = detail::ChannelOf<T>;
+  for (Channel& value :
+       std::span(detail::first_channel(values.data()), values.size() * detail::kChannelsOf<T>)) {
+    const float real = (static_cast<float>(engine()) * 0x1p-31F - 1.0F) * scale;
+    if constexpr (std::integral<Channel>) {  // Out of range, only a conversion from an integer is defined.
+      value = static_cast<Channel>(static_cast<int64_t>(real));
+    } else {
+      value = static_cast<Channel>(real);
+    }
+  }
+  return values;
 }
 
 }  // namespace lanefuse::testing

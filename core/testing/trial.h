@@ -111,7 +111,7 @@ class Trial {
   template <class T>
   [[nodiscard]] std::vector<std::remove_const_t<T>> values(const View<T>& view) const {
     std::vector<std::remove_const_t<T>> result(static_cast<size_t>(view.extent().elements()));
-    gather(view.data(), view.layout(), sizeof(detail::ChannelOf<T>), result.data());
+    gather(view.data(), detail::layout_of(view), sizeof(detail::ChannelOf<T>), result.data());
     return result;
   }
 
@@ -120,16 +120,17 @@ class Trial {
   template <class T>
   void expect_close(const View<T>& view, const std::vector<double>& exact, int64_t factors = 0) const {
     const std::vector<double> got = checked_doubles(view, exact);
-    const WorstError worst = worst_error<detail::ChannelOf<T>>(
+    const detail::WorstError worst = detail::worst_error<detail::ChannelOf<T>>(
         got, exact, static_cast<size_t>(view.extent().width) * detail::kChannelsOf<T>, factors);
-    if (worst.over_bound > 1) fail_at(view.layout(), worst.index, got[worst.index], exact[worst.index]);
+    if (worst.over_bound > 1)
+      fail_at(detail::layout_of(view), worst.index, got[worst.index], exact[worst.index]);
   }
 
   /// The contract of an op with a GEMM. Its bits differ between backends, so use run_alone().
   template <class T>
   void expect_close_after_gemm(const View<T>& view, const std::vector<double>& exact) const {
     const auto width = static_cast<size_t>(view.extent().width);
-    const WorstError worst = worst_gemm_error<T>(checked_doubles(view, exact), exact, width);
+    const detail::WorstError worst = detail::worst_gemm_error<T>(checked_doubles(view, exact), exact, width);
     if (worst.over_bound <= 1) return;
     throw Mismatch(detail::join(name(), ": the error in row ", worst.index / width, " of shape ",
                                 view.shape(), " is ", worst.over_bound, " times the bound"));
@@ -140,7 +141,7 @@ class Trial {
     const std::vector<double> got = checked_doubles(view, exact);
     for (size_t i = 0; i < got.size(); ++i) {
       if (got[i] != exact[i] && !(std::isnan(got[i]) && std::isnan(exact[i])))
-        fail_at(view.layout(), i, got[i], exact[i]);
+        fail_at(detail::layout_of(view), i, got[i], exact[i]);
     }
   }
 
@@ -181,7 +182,7 @@ class Trial {
     if constexpr (std::same_as<detail::Widened<T>, float>) {
       T value;
       std::memcpy(&value, element, sizeof(T));
-      return std::isnan(to_double(value));
+      return std::isnan(detail::to_double(value));
     } else {
       return false;
     }
@@ -190,7 +191,8 @@ class Trial {
   template <class T>
   [[nodiscard]] std::vector<double> checked_doubles(const View<T>& view,
                                                     const std::vector<double>& exact) const {
-    check_count(detail::AnyPixel<T> ? view.layout().with_channel_dim() : view.layout(), exact.size());
+    check_count(detail::AnyPixel<T> ? detail::layout_of(view).with_channel_dim() : detail::layout_of(view),
+                exact.size());
     return to_doubles(values(view));
   }
 

@@ -35,7 +35,7 @@ class WideningRead {
   static constexpr bool kBroadcasts = true;
 
   explicit WideningRead(const ConstAnyView& view)
-      : data_(view.data()), layout_(view.layout()), is_wide_(view.dtype() == kDTypeOf<Wide>) {}
+      : data_(view.data()), layout_(layout_of(view)), is_wide_(view.dtype() == kDTypeOf<Wide>) {}
 
   [[nodiscard]] LF_FN Extent extent() const { return layout_.extent(); }
   [[nodiscard]] LF_FN Wide exec(Position at) const {

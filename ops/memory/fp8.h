@@ -8,7 +8,7 @@ namespace detail {
 
 /// The scales with the shape of the codes.
 inline View<const float> broadcast_scales(const View<const e4m3>& codes, const View<const float>& scales) {
-  const Layout column = as_column("Fp8TokenDequantRead", "codes", codes.shape(), "scales", scales.layout());
+  const Layout column = as_column("Fp8TokenDequantRead", "codes", codes.shape(), "scales", layout_of(scales));
   return {scales.data(), column.broadcast_to(codes.shape()), scales.device()};
 }
 

@@ -7,7 +7,7 @@ namespace detail {
 
 template <class T>
 View<T> checked_dense(const char* op, const View<T>& view) {
-  if (!view.layout().is_dense() && view.extent().elements() > 0)
+  if (!layout_of(view).is_dense() && view.extent().elements() > 0)
     refuse(op, "the view must be dense, but has shape ", view.shape(), " and strides ", view.strides());
   return view;
 }

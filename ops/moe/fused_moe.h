@@ -33,7 +33,7 @@ void fused_moe(CudaStream stream, const FusedMoeArgs& args);
 inline size_t scratch_bytes(const FusedMoeArgs& args) {
   detail::ScratchParts parts;
   const auto routing = detail::take_routing_scratch(
-      parts, {args.hidden.extent().rows(), std::clamp(args.top_k, 0, kMaxSelected)});
+      parts, {args.hidden.extent().rows(), std::clamp(args.top_k, 0, detail::kMaxSelected)});
   return parts.used() + scratch_bytes(FusedExpertsArgs{.topk_ids = routing.ids, .w_down = args.w_down});
 }
 

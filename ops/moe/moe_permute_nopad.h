@@ -27,7 +27,7 @@ void moe_permute_nopad(CudaStream stream, const MoePermuteNopadArgs& args);
 
 inline size_t scratch_bytes(const MoePermuteNopadArgs& args) {
   return partition_scratch_bytes(args.topk_ids.extent().elements(),
-                                 std::clamp(args.num_experts, 0, kMaxGroups));
+                                 std::clamp(args.num_experts, 0, detail::kMaxGroups));
 }
 
 struct MoePermuteNopadConfig {

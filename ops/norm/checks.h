@@ -26,7 +26,7 @@ class NormChecks {
 
   void broadcasts(const char* name, const ConstAnyView& view) const {
     check_dtype(op_, name, view, {x_.dtype(), DType::f32});
-    if (!view.layout().broadcasts_to(x_.shape()))
+    if (!layout_of(view).broadcasts_to(x_.shape()))
       refuse(op_, name, " must broadcast to x's shape ", x_.shape(), ", but has ", view.shape());
   }
 

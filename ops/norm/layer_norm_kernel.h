@@ -77,7 +77,7 @@ struct LayerNormKernels {
 /// Gives the Ada operands x's shape, in as few dimensions as they allow: the wide kernels take three.
 inline LayerNormCall with_broadcasts(LayerNormCall call) {
   for (ConstAnyView* view : {&call.weight, &call.bias, &call.gate}) {
-    if (view->is_given()) set_layout(*view, view->layout().broadcast_to(call.x.shape()));
+    if (view->is_given()) layout_of(*view) = layout_of(*view).broadcast_to(call.x.shape());
   }
   merge_dims(0, call.x.shape().rank() - 1, call.x, call.weight, call.bias, call.gate, call.y);
   return call;

@@ -30,7 +30,7 @@ struct Definition<RmsNormFp8Args> {
     check.parameter("weight", args.weight);
     check_view(kName, "values", args.values, args.x.shape(), {DType::e4m3});
     check_dtype(kName, "scales", args.scales, {DType::f32});
-    (void)as_column(kName, "x", args.x.shape(), "scales", args.scales.layout());
+    (void)as_column(kName, "x", args.x.shape(), "scales", layout_of(args.scales));
     if (args.residual.is_given() || args.residual_out.is_given()) {
       check.like_x("residual", args.residual);
       check.like_x("residual_out", args.residual_out);
@@ -47,9 +47,9 @@ struct Definition<RmsNormFp8Args> {
   }
   template <TF kFusion, class T, class Weight>
   static void launch(auto stream, const RmsNormFp8Args& args, T /*type*/, Weight /*type*/) {
-    const PerThreadWrite<float> scales{{args.scales.as<float>().data(),
-                                        as_column(kName, "x", args.x.shape(), "scales", args.scales.layout()),
-                                        args.scales.device()}};
+    const PerThreadWrite<float> scales{
+        {args.scales.as<float>().data(),
+         as_column(kName, "x", args.x.shape(), "scales", layout_of(args.scales)), args.scales.device()}};
     // Rows of length 0 are not visited, but have scales.
     if (args.x.extent().width == 0)
       return execute_operations<TF::DISABLED>(stream, Ones{scales.view.extent()}, scales);

@@ -11,7 +11,7 @@ namespace lanefuse::detail {
 /// A view of x's shape with the scanned dimension where the pattern expects it.
 template <ScanAxis kAxis, class Void>
 ErasedView<Void> arranged(ErasedView<Void> view, int dim) {
-  set_layout(view, view.layout().transposed(dim, kAxis == ScanAxis::kX ? -1 : -2));
+  layout_of(view) = layout_of(view).transposed(dim, kAxis == ScanAxis::kX ? -1 : -2);
   return view;
 }
 

@@ -17,7 +17,7 @@ struct ScanShape {
   size_t element_size;
 
   ScanShape(const char* op, const ConstAnyView& x, int given_dim)
-      : dim(x.layout().checked_dim(op, given_dim)),
+      : dim(layout_of(x).checked_dim(op, given_dim)),
         outer(std::reduce(x.shape().begin(), x.shape().begin() + dim, int64_t{1}, std::multiplies<>())),
         length(x.shape()[dim]),
         inner(std::reduce(x.shape().begin() + dim + 1, x.shape().end(), int64_t{1}, std::multiplies<>())),

@@ -15,8 +15,12 @@ struct Segmented {
 
   template <class V>
   [[nodiscard]] LF_FN Pixel<V, 2> exec(Pixel<V, 2> a, Pixel<V, 2> b) const {
-    const auto goes_on = b[1] == T{0};
-    return {lanefuse::select(goes_on, op.exec(a[0], b[0]), b[0]), lanefuse::select(goes_on, a[1], b[1])};
+    const V value = lanefuse::select(b[1] == T{0}, op.exec(a[0], b[0]), b[0]);
+    if constexpr (std::integral<T>) {
+      return {value, a[1] | b[1]};
+    } else {
+      return {value, a[1] + b[1]};
+    }
   }
 };
 

@@ -1,6 +1,6 @@
 """Norms, scans and mixture-of-experts layers for PyTorch inference, with the same results on CPUs and GPUs."""
 
-from pathlib import Path
+from pathlib import Path as _Path
 
 # Before _core, so that both use torch's OpenMP runtime.
 import torch  # noqa: F401
@@ -59,7 +59,7 @@ def backends() -> dict[str, str | None]:
 
 def cmake_prefix_path() -> str:
     """Where find_package(lanefuse) finds this package's C++ library, for kernels of your own."""
-    return str(Path(_core.__file__).parent)
+    return str(_Path(_core.__file__).parent)
 
 
 __all__ = [

@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 
 
 # An op, so that it fails when a compiled backward runs, and not when the forward is compiled.
-@torch.library.custom_op("lanefuse::no_gradient", mutates_args=())
+@torch.library.custom_op("lanefuse::_no_gradient", mutates_args=())
 def _no_gradient(op: str, grad: Tensor, shape: list[int], dtype: torch.dtype) -> Tensor:
     raise RuntimeError(f"{op} is an inference op and has no gradient. Detach its inputs or use torch.no_grad().")
 
@@ -39,7 +39,7 @@ def refuse_forward_mode(op: str) -> None:
         raise RuntimeError(f"{op} is an inference op, and can't run under forward-mode AD.")
 
 
-@torch.library.custom_op("lanefuse::tainted_zero", mutates_args=())
+@torch.library.custom_op("lanefuse::_tainted_zero", mutates_args=())
 def _tainted_zero(op: str, source: Tensor) -> Tensor:
     return source.new_zeros(())
 

@@ -59,8 +59,8 @@ class RMSNormFwdOp(_OverRows):
 
     def forward(self, x: Tensor, weight: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
         if out is None:
-            return _ops.rms_norm.through(self, x, weight, self.eps, self.weight_offset)
-        _ops.rms_norm_out.through(self, x, weight, self.eps, self.weight_offset, out)
+            return _ops.rms_norm._through(self, x, weight, self.eps, self.weight_offset)
+        _ops.rms_norm_out._through(self, x, weight, self.eps, self.weight_offset, out)
         return out
 
     __call__ = forward
@@ -76,8 +76,8 @@ class LayerNormFwdOp(_OverRows):
         self, x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, *, out: Tensor | None = None
     ) -> Tensor:
         if out is None:
-            return _ops.layer_norm.through(self, x, weight, bias, self.eps)
-        _ops.layer_norm_out.through(self, x, weight, bias, self.eps, out)
+            return _ops.layer_norm._through(self, x, weight, bias, self.eps)
+        _ops.layer_norm_out._through(self, x, weight, bias, self.eps, out)
         return out
 
     __call__ = forward
@@ -92,8 +92,8 @@ class FusedAddRMSNormFwdOp(_OverRows):
 
     def forward(self, x: Tensor, residual: Tensor, weight: Tensor, *, inplace: bool = False) -> tuple[Tensor, Tensor]:
         if not inplace:
-            return _ops.fused_add_rms_norm.through(self, x, residual, weight, self.eps, self.weight_offset)
-        _ops.fused_add_rms_norm_.through(self, x, residual, weight, self.eps, self.weight_offset)
+            return _ops.fused_add_rms_norm._through(self, x, residual, weight, self.eps, self.weight_offset)
+        _ops.fused_add_rms_norm_._through(self, x, residual, weight, self.eps, self.weight_offset)
         return x, residual
 
     __call__ = forward
@@ -109,8 +109,8 @@ class FusedAddLayerNormFwdOp(_OverRows):
         self, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, *, inplace: bool = False
     ) -> tuple[Tensor, Tensor]:
         if not inplace:
-            return _ops.fused_add_layer_norm.through(self, x, residual, weight, bias, self.eps)
-        _ops.fused_add_layer_norm_.through(self, x, residual, weight, bias, self.eps)
+            return _ops.fused_add_layer_norm._through(self, x, residual, weight, bias, self.eps)
+        _ops.fused_add_layer_norm_._through(self, x, residual, weight, bias, self.eps)
         return x, residual
 
     __call__ = forward
@@ -123,7 +123,7 @@ class AdaLayerNormFwdOp(_OverRows):
     eps: float = 1e-5
 
     def forward(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
-        return _ops.ada_layer_norm.through(self, x, scale, shift, self.eps)
+        return _ops.ada_layer_norm._through(self, x, scale, shift, self.eps)
 
     __call__ = forward
 
@@ -135,7 +135,7 @@ class AdaLayerNormZeroFwdOp(_OverRows):
     eps: float = 1e-5
 
     def forward(self, x: Tensor, scale: Tensor, shift: Tensor, gate: Tensor) -> Tensor:
-        return _ops.ada_layer_norm_zero.through(self, x, scale, shift, gate, self.eps)
+        return _ops.ada_layer_norm_zero._through(self, x, scale, shift, gate, self.eps)
 
     __call__ = forward
 
@@ -150,8 +150,8 @@ class _Scan(_OverRows):
 
     def forward(self, x: Tensor, *, segment_ids: Tensor | None = None, out: Tensor | None = None) -> Tensor:
         if out is None:
-            return self._variants[0].through(self, x, self.dim, self.exclusive, self.reverse, segment_ids)
-        self._variants[1].through(self, x, self.dim, self.exclusive, self.reverse, segment_ids, out)
+            return self._variants[0]._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids)
+        self._variants[1]._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids, out)
         return out
 
     __call__ = forward
@@ -189,7 +189,7 @@ class FusedTopKOp(_Routing):
     """fused_topk."""
 
     def forward(self, logits: Tensor, *, correction_bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        return _ops.fused_topk.through(self, logits, *self._routing(correction_bias))
+        return _ops.fused_topk._through(self, logits, *self._routing(correction_bias))
 
     __call__ = forward
 
@@ -217,7 +217,9 @@ class MoePermuteNopadFwdOp(_OverPairs):
         num_local_experts: int | None = None,
     ) -> Permutation:
         local = local_experts(self.num_experts, expert_map, num_local_experts)
-        return Permutation(*_ops.moe_permute_nopad.through(self, hidden, topk_ids, self.num_experts, expert_map, local))
+        return Permutation(
+            *_ops.moe_permute_nopad._through(self, hidden, topk_ids, self.num_experts, expert_map, local)
+        )
 
     __call__ = forward
 
@@ -229,7 +231,7 @@ class MoeUnpermuteFwdOp(_OverPairs):
     routed_scaling_factor: float = 1.0
 
     def forward(self, rows: Tensor, fwd_idx: Tensor, weights: Tensor, *, shared_output: Tensor | None = None) -> Tensor:
-        return _ops.moe_unpermute.through(self, rows, fwd_idx, weights, self.routed_scaling_factor, shared_output)
+        return _ops.moe_unpermute._through(self, rows, fwd_idx, weights, self.routed_scaling_factor, shared_output)
 
     __call__ = forward
 
@@ -245,7 +247,7 @@ class MoeGroupedGemmNopadFwdOp(_OpObject):
     dtype: torch.dtype | None = None
 
     def forward(self, rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
-        return _ops.moe_grouped_gemm.through(self, rows, weights, true_sizes, true_offsets)
+        return _ops.moe_grouped_gemm._through(self, rows, weights, true_sizes, true_offsets)
 
     __call__ = forward
 
@@ -270,7 +272,7 @@ class FusedExpertsFwdOp(_OverPairs):
         shared_output: Tensor | None = None,
     ) -> Tensor:
         options = (self.activation, expert_map, self.routed_scaling_factor, shared_output)
-        return _ops.fused_experts.through(self, hidden, topk_weights, topk_ids, w_gate_up, w_down, *options)
+        return _ops.fused_experts._through(self, hidden, topk_weights, topk_ids, w_gate_up, w_down, *options)
 
     __call__ = forward
 
@@ -296,6 +298,6 @@ class FusedMoeFwdOp(_Routing):
         shared_output: Tensor | None = None,
     ) -> Tensor:
         options = (*self._routing(correction_bias), self.activation, expert_map, self.routed_scaling_factor)
-        return _ops.fused_moe.through(self, hidden, logits, w_gate_up, w_down, *options, shared_output)
+        return _ops.fused_moe._through(self, hidden, logits, w_gate_up, w_down, *options, shared_output)
 
     __call__ = forward

@@ -150,7 +150,7 @@ def patch(model: nn.Module) -> PatchReport:
 
     for name, module in model.named_modules():
         if hasattr(module, "set_experts_implementation"):
-            from .transformers import use_fused_experts  # It needs transformers, which other models don't.
+            from .transformers import _use_fused_experts  # It needs transformers, which other models don't.
 
-            use_fused_experts(module, name, report)
+            _use_fused_experts(module, name, report)
     return report

@@ -52,7 +52,7 @@ class TorchOp(Protocol[P, R_co]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
 
-    def through(self, owner: Committed, *args: Any) -> R_co:
+    def _through(self, owner: Committed, *args: Any) -> R_co:
         """The same call with an op object's kernel, which holds it to the commitments."""
 
 
@@ -125,7 +125,7 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
     op: Any = call
     op.__name__, op.__doc__ = name.rpartition(":")[2], body.__doc__
     op.__signature__ = signature.replace(parameters=parameters)
-    op.through = through
+    op._through = through
     return op
 
 

@@ -48,7 +48,7 @@ def _forward(experts: Any, hidden_states: Tensor, top_k_index: Tensor, top_k_wei
 ALL_EXPERTS_FUNCTIONS.register("lanefuse", _forward)
 
 
-def use_fused_experts(model: Any, prefix: str, report: PatchReport) -> None:
+def _use_fused_experts(model: Any, prefix: str, report: PatchReport) -> None:
     """The choice is the whole model's, so one module that we can't run leaves all as they are."""
     experts = {name: module for name, module in model.named_modules(prefix=prefix) if hasattr(module, "_apply_gate")}
     experts = {name: module for name, module in experts.items() if module.config._experts_implementation != "lanefuse"}

@@ -11,7 +11,7 @@ add_library(lanefuse_right_kernels OBJECT)
 lanefuse_add_kernels(lanefuse_right_kernels SOURCES "${wrong_kernels}")
 
 function(add_one_error_test name case)
-  list(APPEND ARGN -std=c++20 -DLANEFUSE_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include")
+  list(APPEND ARGN -std=c++20 -DLANEFUSE_DETAIL_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include")
   list(JOIN ARGN "$<SEMICOLON>" command)
   add_script_test(WrongKernel.${name} expect_one_error "-DCOMPILE=${command}" -DCASE=${case} "-DSOURCE=${wrong_kernels}")
 endfunction()

@@ -31,22 +31,22 @@ TEST_F(Testing, ZerosAndUnwrittenOutputsFailTheBound) {
 
 TEST_F(Testing, GemmBoundIsTheContracts) {
   const auto error = []<class T>(T, double off) {
-    return lf::testing::worst_gemm_error<T>(Values{0, 0, 3 + off, 4}, Values{0, 0, 3, 4}, 2).over_bound;
+    return lf::detail::worst_gemm_error<T>(Values{0, 0, 3 + off, 4}, Values{0, 0, 3, 4}, 2).over_bound;
   };
   EXPECT_NEAR(error(bf16{}, 5 * 1.5e-2), 1, 1e-9);
   EXPECT_NEAR(error(fp16{}, 5 * 2e-3), 1, 1e-9);
   EXPECT_NEAR(error(float{}, 5 * 2e-5), 1, 1e-9);
-  EXPECT_GT(lf::testing::worst_gemm_error<bf16>(Values{1e-30}, Values{0}, 1).over_bound, 1);
+  EXPECT_GT(lf::detail::worst_gemm_error<bf16>(Values{1e-30}, Values{0}, 1).over_bound, 1);
 }
 
 TEST_F(Testing, BoundIsTheContracts) {
   const auto error = [](double got) {
-    return lf::testing::worst_error<bf16>(Values{got, 100, 0}, Values{1, 100, 0}, 3).over_bound;
+    return lf::detail::worst_error<bf16>(Values{got, 100, 0}, Values{1, 100, 0}, 3).over_bound;
   };
   EXPECT_NEAR(error(1 + 0x1p-7 + 2e-3), 1, 1e-9);
   EXPECT_EQ(error(1), 0);
   EXPECT_GT(error(reference::kInfinity), 1);
-  EXPECT_GT(lf::testing::worst_error<int32_t>(Values{1e9 + 1}, Values{1e9}, 1).over_bound, 1);
+  EXPECT_GT(lf::detail::worst_error<int32_t>(Values{1e9 + 1}, Values{1e9}, 1).over_bound, 1);
 }
 
 TEST_F(Testing, StrayWritesFail) {

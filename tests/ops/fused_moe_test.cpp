@@ -170,7 +170,7 @@ LANEFUSE_TEST(FusedMoe, RanksPartialSumsAddUpToTheLayer) {
                                  std::plus<>());
         });
       }
-      EXPECT_LE(lf::testing::worst_gemm_error<T>(total, layer.exact(), 64).over_bound, 1);
+      EXPECT_LE(lf::detail::worst_gemm_error<T>(total, layer.exact(), 64).over_bound, 1);
     });
   }
 }

@@ -105,9 +105,23 @@ LANEFUSE_TEST(Norms, ManyRows) {
                {300, 4100});  // Enough for streaming stores, in rows of mixed alignment.
 }
 
+LANEFUSE_TEST(Norms, EnoughShortRowsToShareWarps) {
+  for (const TestedNorm& norm : kAllNorms) check<bf16>(backend, norm, {3, 3001, 80});
+  for (const int64_t length : {40, 256, 576}) check<bf16>(backend, norms::kLayer, {9001, length});
+  check<float>(backend, norms::kSoftmax, {9001, 36});
+}
+
+LANEFUSE_TEST(Norms, RowsPastACluster) {
+  check<float>(backend, norms::kAddLayer, {2, 152'064});  // Past one of its usual blocks.
+  for (const int64_t length : {600'000, 300'001}) {
+    check<bf16>(backend, norms::kAddLayer, {2, length}, {.in_place = true});
+    check<bf16>(backend, norms::kSoftmax, {2, length});
+  }
+}
+
 LANEFUSE_TEST(Norms, LongRows) {
   for (const TestedNorm& norm : kAllNorms) {
-    // Clusters of each size of block; a cluster on misaligned rows; and more than a cluster holds.
+    // Clusters of each size of block, and one on misaligned rows.
     for (const int64_t length : {65'536, 128'256, 262'144, 70'001, 300'000})
       check<bf16>(backend, norm, {1, length});
     check<float>(backend, norm, {3, 100'000});

@@ -114,6 +114,21 @@ LANEFUSE_TEST(Scans, ManyRows) {
   check_random<fp16>(backend, {70'000, 8});
 }
 
+LANEFUSE_TEST(Scans, EnoughShortRowsToShareWarps) {
+  for (const int64_t length : {40, 72, 256}) {
+    check_random<bf16>(backend, {9001, length}, {.product = true});
+    check_random<float>(backend, {9001, length / 2}, {.exclusive = true});
+    check_random<bf16>(backend, {9001, length}, {.segment_length = 20});
+  }
+}
+
+LANEFUSE_TEST(Scans, ColumnsInHalfLines) {
+  for (const int64_t height : {257, 512, 1024}) {
+    check_random<bf16>(backend, {2, height, 72}, {.dim = 1});
+    check_random<float>(backend, {2, height, 37}, {.dim = 1});
+  }
+}
+
 LANEFUSE_TEST(Scans, LongRowsAndColumns) {
   check_random<bf16>(backend, {1, 262'144}, {.product = true});
   check_random<float>(backend, {1 << 24});

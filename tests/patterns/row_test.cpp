@@ -46,6 +46,22 @@ LANEFUSE_TEST(Row, MaximumPropagatesNan) {
   });
 }
 
+LANEFUSE_TEST(Row, AnExtremeOfZeroIsPositive) {
+  for (const Values& zeros : {Values{-0.0, 0.0}, Values{0.0, -0.0}, Values{-0.0}}) {
+    compare(backend, [&](Trial& trial) {
+      const auto x = trial.input({40}, as<float>(repeated(zeros, 40)));
+      const auto stats = trial.output<float>({2});
+      const auto largest = trial.output<float>({1});
+      const auto centred = trial.output<float>({40});
+      trial.run(
+          [&]<class S>(S stream, TF fusion) { Rows<S>::statistics(stream, fusion, x, centred, stats); });
+      trial.run([&]<class S>(S stream) { Rows<S>::reduce_repeatedly(stream, 1, x, largest); });
+      EXPECT_EQ(std::bit_cast<uint32_t>(trial.values(stats)[1]), 0U);
+      EXPECT_EQ(std::bit_cast<uint32_t>(trial.values(largest)[0]), 0U);
+    });
+  }
+}
+
 LANEFUSE_TEST(Row, ReductionsInALoop) {
   const auto run = [&](Trial& trial, int64_t length, int times) {
     const auto x = trial.input({4, length}, as<float>(repeated({0, 1}, 4 * length)));
@@ -61,34 +77,41 @@ LANEFUSE_TEST(Row, ReductionsInALoop) {
               [&](Trial& trial) { expect_refusal([&] { run(trial, 40'000, 257); }, "at most 256 times"); });
 }
 
-LANEFUSE_TEST(Row, OrderIsKeptForOperationsThatDoNotCommute) {
-  auto lengths = swept_lengths();
-  lengths.push_back(300'000);
-  for (const int64_t length : lengths) {
-    std::mt19937 engine(1);
-    std::vector<Affine> maps;
-    Values states;
-    for (int row = 0; row < 2; ++row) {
-      uint32_t state = 0;
-      for (int64_t i = 0; i < length; ++i) {
-        const Affine map =
-            maps.emplace_back(Affine{static_cast<uint32_t>(engine()) | 1, static_cast<uint32_t>(engine())});
-        states.push_back(state = map.scale * state + map.shift);
-      }
+void check_order(Backend backend, int64_t rows, int64_t length) {
+  std::mt19937 engine(1);
+  std::vector<Affine> maps;
+  Values states;
+  Values last_states;
+  for (int row = 0; row < rows; ++row) {
+    uint32_t state = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      const Affine map =
+          maps.emplace_back(Affine{static_cast<uint32_t>(engine()) | 1, static_cast<uint32_t>(engine())});
+      states.push_back(state = map.scale * state + map.shift);
     }
-    compare(backend, [&](Trial& trial) {
-      const auto x = trial.input({2, length}, maps);
-      const auto last = trial.output<uint32_t>({2, 1});
-      const auto all = trial.output<uint32_t>({2, length});
-      const auto scratch = trial.scratch(lf::scan_scratch_bytes<Affine>(x.extent()));
-      trial.run([&]<class S>(S stream, TF fusion) {
-        Rows<S>::compose(stream, fusion, x, last);
-        Rows<S>::recur(stream, fusion, scratch, x, all);
-      });
-      trial.expect_equal(last, {states[length - 1], states.back()});
-      trial.expect_equal(all, states);
-    });
+    last_states.push_back(state);
   }
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input({rows, length}, maps);
+    const auto last = trial.output<uint32_t>({rows, 1});
+    const auto all = trial.output<uint32_t>({rows, length});
+    const auto scratch = trial.scratch(lf::scan_scratch_bytes<Affine>(x.extent()));
+    trial.run([&]<class S>(S stream, TF fusion) {
+      Rows<S>::compose(stream, fusion, x, last);
+      Rows<S>::recur(stream, fusion, scratch, x, all);
+    });
+    trial.expect_equal(last, last_states);
+    trial.expect_equal(all, states);
+  });
+}
+
+LANEFUSE_TEST(Row, OrderIsKeptForOperationsThatDoNotCommute) {
+  for (const int64_t length : swept_lengths()) check_order(backend, 2, length);
+  check_order(backend, 2, 300'000);
+}
+
+LANEFUSE_TEST(Row, OrderIsKeptWhereRowsShareWarps) {
+  for (const int64_t length : {4, 20, 36, 72, 128}) check_order(backend, 9001, length);
 }
 
 LANEFUSE_TEST(Scan, OperationsFuseBeforeAndAfter) {

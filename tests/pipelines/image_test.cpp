@@ -73,7 +73,7 @@ constexpr auto kScalings = std::to_array<Scaling>({{1, 1, 9, 3},
                                                    {33, 2, 4, 2},
                                                    {37, 5, 2125, 6},
                                                    {7681, 2, 5003, 3},
-                                                   {lf::kMaxSampledSize, 1, 999, 1}});
+                                                   {lf::detail::kMaxSampledSize, 1, 999, 1}});
 
 LANEFUSE_TEST(Resize, BilinearOfEveryTypeAndPlacement) {
   for_each_element_type([&]<class T>(T) {
@@ -118,7 +118,7 @@ LANEFUSE_TEST(Resize, KeepsSubnormalsAndSpreadsNanToNeighboursAlone) {
 LANEFUSE_TEST(Resize, NearestKeepsTheType) {
   using T = lf::Pixel<int16_t, 3>;
   std::vector<Scaling> scalings(kScalings.begin(), kScalings.end());
-  scalings.push_back({lf::kMaxSampledSize - 3, 1, lf::kMaxSampledSize, 1});
+  scalings.push_back({lf::detail::kMaxSampledSize - 3, 1, lf::detail::kMaxSampledSize, 1});
   for (const Scaling& to : scalings) {
     compare(backend, [&](Trial& trial) {
       const auto x = random_input<T>(trial, {to.height, to.width}, {.row_padding = 1});

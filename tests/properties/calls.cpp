@@ -90,7 +90,7 @@ void call_topk(Scene& scene, DType dtype, int64_t tokens, int64_t experts) {
     steering.top_groups = 1 + draws.below(static_cast<int64_t>(steering.groups));
   }
   const auto in_play = static_cast<int64_t>(experts / steering.groups * steering.top_groups);
-  const int64_t k = 1 + draws.below(std::min<int64_t>(in_play, lf::kMaxSelected));
+  const int64_t k = 1 + draws.below(std::min<int64_t>(in_play, lf::detail::kMaxSelected));
   const bool sigmoid = draws.one_in(2);
   const bool renormalize = draws.one_in(2);
   const Array bias = sigmoid && draws.one_in(2) ? scene.input(DType::f32, {experts}, -1, 1) : Array{};

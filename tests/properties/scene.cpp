@@ -27,7 +27,7 @@ int64_t Draws::length(int64_t most) {
 }
 
 lf::Dims Draws::shape(int64_t most_elements) {
-  std::vector<int64_t> sizes(1 + below(one_in(3) ? lf::kMaxRank : 3));
+  std::vector<int64_t> sizes(1 + below(one_in(3) ? lf::detail::kMaxRank : 3));
   for (int64_t& size : sizes | std::views::reverse) {
     size = length(&size == &sizes.back() || one_in(3) ? most_elements : std::min<int64_t>(most_elements, 3));
     most_elements = std::max<int64_t>(1, most_elements / size);

@@ -31,7 +31,7 @@ LF_FN TileShape tile_shape(uint32_t blocks) {
 /// One or two. Knowing that, nvcc drops an assert in the barriers, whose call would serialise the wgmmas.
 LF_DEVICE uint32_t cluster_blocks() { return cute::cluster_shape().x == 1 ? 1 : 2; }
 
-/// What one block does with a stage.
+/// What one block does next.
 struct Work {
   GemmTile tile;  // With its own tokens alone, which may be none.
   int exists;
@@ -48,9 +48,11 @@ template <class Epilogue>
 struct Memory {
   Stage stages[kStages];
   Staging<Epilogue> staging[kMultiplyingWarps];
-  Work work[kStages];
   uint64_t full[kStages];
   uint64_t empty[kStages];
+  Work work;
+  uint64_t work_posted;
+  uint64_t work_taken;
 };
 
 /// Counts the stages that a thread has been through.
@@ -87,11 +89,18 @@ LF_DEVICE void load_tiles(const CUtensorMap& weights, const Factors<T>& factors,
   const auto line = static_cast<int>(threadIdx.x / kLineChunks);
   const auto chunk = static_cast<int>(threadIdx.x % kLineChunks);
   Turn turn;
-  for (uint32_t index = blockIdx.x / blocks;; index += gridDim.x / blocks) {
+  for (uint32_t index = blockIdx.x / blocks, phase = 0;; index += gridDim.x / blocks, phase ^= 1) {
     GemmTile tile = tiles[index];
     const bool exists = tile.rows.size > 0;
     const uint32_t share = ceil_div<uint32_t>(::max(1, tile.rows.size), blocks * kBatchTokens) * kBatchTokens;
     tile.rows = RowBlocking{share, kBatchTokens}.block(tile.rows, cute::block_rank_in_cluster());
+    if (threadIdx.x == 0) {
+      Barrier::wait(&memory.work_taken, phase ^ 1);
+      memory.work = {tile, exists};
+      Barrier::arrive(&memory.work_posted);
+    }
+    __syncwarp();
+    if (!exists) return;
     const T* rows[kBatches];
 #pragma unroll
     for (int batch = 0; batch < kBatches; ++batch) {
@@ -103,9 +112,8 @@ LF_DEVICE void load_tiles(const CUtensorMap& weights, const Factors<T>& factors,
       uint64_t* const full = &memory.full[turn.stage()];
       Barrier::wait(&memory.empty[turn.stage()], turn.phase() ^ 1);
       if (threadIdx.x == 0) {
-        memory.work[turn.stage()] = {tile, exists};
-        Barrier::arrive_and_expect_tx(full, exists ? sizeof(stage.weights) : 0);
-        if (exists) load_weights<Epilogue::kSums>(weights, factors.width, tile, k, stage, full);
+        Barrier::arrive_and_expect_tx(full, sizeof(stage.weights));
+        load_weights<Epilogue::kSums>(weights, factors.width, tile, k, stage, full);
       }
       const int x = k + chunk * kChunkElements<T>;
 #pragma unroll
@@ -115,7 +123,6 @@ LF_DEVICE void load_tiles(const CUtensorMap& weights, const Factors<T>& factors,
                    rows[batch] != nullptr && x < factors.depth);
       }
       cutlass::arch::cpasync_barrier_arrive_noinc(full);
-      if (!exists) return;
     }
   }
 }
@@ -128,7 +135,7 @@ LF_DEVICE uint64_t descriptor(const uint4* first, int run_pitch) {
   return lines.desc_ | cute::cast_smem_ptr_to_uint(first) % (1 << 18) / kChunkBytes;
 }
 
-/// All of a tile's products, for one warpgroup. The first stage is known to be full.
+/// All of a tile's products, for one warpgroup.
 template <class T, int kTokens, class Epilogue>
 LF_DEVICE void multiply(Fragments<kBatches>& sums, int depth, int group, Memory<Epilogue>& memory,
                         Turn& turn) {
@@ -174,10 +181,11 @@ LF_DEVICE void multiply_tiles(const Factors<T>& factors, const Epilogue& epilogu
   // Through a shuffle, so that nvcc knows it to be uniform.
   const int warp = Warp{}.from_lane(static_cast<int>(threadIdx.x - kGroupThreads) / kWarpSize, 0);
   Fragments<kBatches> sums = {};
-  for (Turn turn;;) {
-    Barrier::wait(&memory.full[turn.stage()], turn.phase());
-    const Work work = Warp{}.from_lane(memory.work[turn.stage()], 0);
-    __syncwarp();  // One lane frees the stage for all, and a shuffle orders no memory.
+  Turn turn;
+  for (uint32_t phase = 0;; phase ^= 1) {
+    Barrier::wait(&memory.work_posted, phase);
+    const Work work = Warp{}.from_lane(memory.work, 0);
+    Barrier::arrive(&memory.work_taken);
     if (work.exists == 0) return;
     const GemmTile& tile = work.tile;
     with_constant<1, kBatches + 1>(ceil_div(tile.rows.size, kBatchTokens), [&](auto used) {
@@ -202,6 +210,8 @@ __global__ void __launch_bounds__(kCompiled ? kThreads : 1, 1)
         Barrier::init(&memory.full[stage], kGroupThreads + 1);
         Barrier::init(&memory.empty[stage], kMultiplyingWarps * cluster_blocks());
       }
+      Barrier::init(&memory.work_posted, 1);
+      Barrier::init(&memory.work_taken, kMultiplyingWarps * kWarpSize);
       cutlass::arch::fence_barrier_init();
     }
     cute::cluster_sync();

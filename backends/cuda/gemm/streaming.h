@@ -78,6 +78,8 @@ __global__ void __launch_bounds__(kThreads)
                 TileCounts counts) {
   __shared__ Stage stages[kWarps][kStages];
   __shared__ float4 parts[kWarps][kWarpSize];
+  warm_up(factors);
+  warm_up(epilogue);
   wait_for_earlier_kernels();
   const TileFinder tiles(factors.groups, tile_shape<Epilogue>(), counts);
   for (uint32_t index = blockIdx.x;; index += gridDim.x) {

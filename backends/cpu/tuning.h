@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+// The CPU's tunings. None changes any result. To see where the first two take effect on a machine:
+//   python bench/python/race.py cpu --sets rows --peers --threads 1 16
+
+namespace lanefuse::detail::cpu {
+
+/// Below this much traffic, one thread is done before the others are awake.
+inline constexpr int64_t kMinThreadedBytes = int64_t{192} * 1024;
+
+/// Past this much, the output would leave the caches before anyone reads it.
+inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
+
+inline constexpr int kReducingWindow = 32768;    // A kept float takes 128 KiB of stack.
+inline constexpr int kColumnwiseWindow = 2048;   // What it keeps stays in L1.
+inline constexpr int kScanWindow = 2048;         // So does its tree.
+inline constexpr int64_t kWindowsPerChunk = 32;  // A long scan's chunk stays in L2 between its two passes.
+
+}  // namespace lanefuse::detail::cpu
