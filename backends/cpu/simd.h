@@ -146,21 +146,18 @@ struct VectorSimd {
   }
 
  private:
-  /// kCount packs in one, each lane a node of kCount elements.
+  /// kCount packs in one, each lane a node of kCount elements. Merging two of these pairs up neighbouring
+  /// lanes.
   template <int kCount, class Op, class T>
   static LF_FN Lanes<T> merged(const Op& op, const Lanes<T>* packs) {
     if constexpr (kCount == 1) {
       return *packs;
     } else {
-      return merge<kCount>(op, merged<kCount / 2>(op, packs), merged<kCount / 2>(op, packs + kCount / 2));
+      const Lanes<T> a = merged<kCount / 2>(op, packs);
+      const Lanes<T> b = merged<kCount / 2>(op, packs + kCount / 2);
+      return map(op, each_channel([](auto x, auto y) { return siblings<kCount, false>(x, y); }, a, b),
+                 each_channel([](auto x, auto y) { return siblings<kCount, true>(x, y); }, a, b));
     }
-  }
-
-  /// Pairs up the neighbouring lanes of two packs, to make nodes of kCount elements.
-  template <int kCount, class Op, class T>
-  static LF_FN Lanes<T> merge(const Op& op, const Lanes<T>& a, const Lanes<T>& b) {
-    return map(op, each_channel([](auto x, auto y) { return siblings<kCount, false>(x, y); }, a, b),
-               each_channel([](auto x, auto y) { return siblings<kCount, true>(x, y); }, a, b));
   }
 
   /// The left or the right lane of each pair in two packs.

@@ -61,10 +61,10 @@ def stopwatch(call: Call, sets: list[list[Tensor]]) -> Stopwatch:
     return in_a_graph
 
 
-def medians(stopwatches: dict[str, Stopwatch], turns: int = 3) -> dict[str, float]:
+def medians(stopwatches: dict[str, Stopwatch]) -> dict[str, float]:
     """Contenders take turns, so that a change in the machine's speed hits all alike. A turn's first lap warms up."""
     laps: dict[str, list[float]] = {name: [] for name in stopwatches}
-    for _ in range(turns):
+    for _ in range(3):
         for name, lap in stopwatches.items():
             laps[name] += [lap() for _ in range(4)][1:]
     return {name: statistics.median(times) for name, times in laps.items()}
