@@ -163,11 +163,12 @@ def load(path: Path) -> Entry:
 
 
 def problems(root: Path, write_docs: bool) -> Iterator[str]:
-    def joined(*patterns: str) -> str:
-        return "".join(read(path) for pattern in patterns for path in root.glob(pattern))
+    def joined(pattern: str) -> str:
+        return "".join(map(read, root.glob(pattern)))
 
     source = joined("ops/*/*.h")
-    tests = joined("tests/ops/*", "tests/norm_ops.h")
+    on_both_backends = (text for text in map(read, root.glob("tests/ops/*")) if "LANEFUSE_TEST(" in text)
+    tests = "".join(on_both_backends) + joined("tests/norm_ops.h")
     benchmarks = joined("bench/case_for.cpp") + joined("bench/pipeline_cases.cpp")
     paths = sorted(root.glob("ops/manifest/*.json"))
     for op in sorted(set(re.findall(r"^void (\w+)\(CpuStream", source, re.MULTILINE)) - {p.stem for p in paths}):
