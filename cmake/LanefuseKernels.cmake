@@ -38,6 +38,11 @@ function(_lanefuse_add_cpu_kernel target source arch)
   set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES LANGUAGE CXX)
   set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
     -march=${arch} -ffp-contract=off -fno-math-errno -DLANEFUSE_DETAIL_KERNEL_FILE)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # Interleaves the instructions of several packs.
+    set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
+      -fschedule-insns)
+  endif()
 endfunction()
 
 function(_lanefuse_add_cuda_kernel target source)

@@ -30,6 +30,7 @@ function(add_test_program name library)
 endfunction()
 
 add_test_program(lanefuse_op_tests lanefuse_unfused_ops
+  $<$<BOOL:${lanefuse_HAS_CPU}>:ops/cpu_regimes_test.cpp>
   ops/crop_resize_normalize_test.cpp
   ops/fused_moe_refusal_test.cpp
   ops/fused_moe_test.cpp

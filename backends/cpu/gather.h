@@ -35,6 +35,22 @@ LF_FN Lanes<uint32_t> shuffle_words(const Byte* row, Lanes<int32_t> starts, Lane
       Tag<uint32_t>{}, hn::IfThenElse(hn::TestBit(index, hn::Set(bytes, 16)), pick(row + 16), pick(row))));
 }
 
+/// The four bytes at `within` bytes from `start`, out of the two vectors that lie there.
+LF_FN Lanes<uint32_t> permute_words(const uint8_t* start, Lanes<uint32_t> within) {
+  const Tag<uint32_t> words;
+  const hn::Repartition<uint8_t, FloatTag> bytes;
+  const auto word_at = [&](Lanes<uint32_t> index) {
+    return hn::TwoTablesLookupLanes(words, hn::BitCast(words, hn::LoadU(bytes, start)),
+                                    hn::BitCast(words, hn::LoadU(bytes, start + 4 * kLanes)),
+                                    hn::IndicesFromVec(words, index.raw));
+  };
+  // The second word is the first again where that holds all four bytes.
+  const auto low = hn::Shr(word_at(within >> 2), ((within << 3) & 31U).raw);
+  const auto high =
+      hn::Shl(word_at(((within + 3U) >> 2) & (2U * kLanes - 1)), ((0U - (within << 3)) & 31U).raw);
+  return Lanes<uint32_t>(hn::Or(low, high));
+}
+
 /// The four bytes from `kOffset` on in each element. Nothing outside the row is read.
 template <int kOffset, class T>
 LF_FN Lanes<uint32_t> gather_words(const T* first, int32_t stride, int columns, Lanes<int32_t> x) {
@@ -43,8 +59,13 @@ LF_FN Lanes<uint32_t> gather_words(const T* first, int32_t stride, int columns, 
   const int32_t step = stride * int32_t{sizeof(ChannelOf<T>)};
   const int32_t row_bytes = (columns - 1) * step + kSize;
   const Lanes<int32_t> offsets = x * step + kOffset;
-  // Below AVX-512, gathers are slow or missing, and a mild scale keeps neighbours close.
-  if constexpr (kLanes <= 8 && kSize <= 4) {
+  // Gathers are slow or missing on most CPUs, and a mild scale keeps neighbours close.
+  if constexpr (kLanes == 16 && kSize <= 4) {
+    const int32_t start = std::min(hn::GetLane(offsets.raw), row_bytes - 128);
+    const auto within = lanefuse::bit_cast<uint32_t>(offsets - start);
+    if (row_bytes >= 128 && !lanewise_any(within > 128U - kSize))
+      return permute_words(reinterpret_cast<const uint8_t*>(first) + start, within);
+  } else if constexpr (kSize <= 4) {
     const Lanes<int32_t> starts =
         lanefuse::min(Lanes<int32_t>(hn::Broadcast<0>(offsets.raw)), row_bytes - 32);
     const Lanes<int32_t> within = offsets - starts;

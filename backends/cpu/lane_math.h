@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/lanes.h>
+#include <lanefuse/backends/cpu/bf16_lanes.h>
 #include <lanefuse/core/math/associative.h>
 
 // The operators and the primitives of core/math, for Lanes. Types mix and promote as C++ scalars do.
@@ -182,7 +182,16 @@ LF_FN Lanes<float> lanewise_fma(Lanes<float> a, Lanes<float> b, Lanes<float> c) 
 template <class Op>
 LF_FN Lanes<float> lanewise_extreme(EitherZero<Op> /*op*/, Lanes<float> a, Lanes<float> b) {
   const auto of_numbers = std::same_as<Op, Max<float>> ? hn::Max(a.raw, b.raw) : hn::Min(a.raw, b.raw);
-  return Lanes<float>(hn::IfThenElse(hn::IsEitherNaN(a.raw, b.raw), hn::NaN(FloatTag{}), of_numbers));
+  const auto has_nan = hn::IsEitherNaN(a.raw, b.raw);
+  // Before AVX-512 a mask is a vector, whose ones are a NaN.
+  return Lanes<float>(kLanes < 16 ? hn::Or(of_numbers, hn::VecFromMask(FloatTag{}, has_nan))
+                                  : hn::IfThenElse(has_nan, hn::NaN(FloatTag{}), of_numbers));
+}
+
+/// `result`, but 0 where it is NaN and neither operand is.
+template <std::same_as<Lanes<float>> V>
+LF_FN V lanewise_zero_new_nan(V result, V a, V b) {
+  return V(hn::IfThenZeroElse(hn::AndNot(hn::IsEitherNaN(a.raw, b.raw), hn::IsNaN(result.raw)), result.raw));
 }
 
 #if HWY_ARCH_X86
@@ -211,7 +220,7 @@ LF_FN Lanes<To> lanewise_bit_cast(std::type_identity<To> /*to*/, const Lanes<Fro
 }
 
 template <class T>
-concept HasHalfInstructions = std::same_as<T, fp16> && !kIsSse4;  // x86's for bf16 flush subnormals.
+concept HasHalfInstructions = std::same_as<T, fp16> && !kIsSse4;
 
 template <class From>
 LF_FN Lanes<Widened<From>> widen(const Lanes<From>& x) {
@@ -224,6 +233,8 @@ LF_FN Lanes<Widened<From>> widen(const Lanes<From>& x) {
     asm("" : "+v"(floats.raw));
 #endif
     return Lanes<float>(floats);
+  } else if constexpr (requires { lanewise_widen(x); }) {
+    return lanewise_widen(x);
   } else if constexpr (NarrowFloat<From>) {
     return From::Format::decode(Lanes<uint32_t>(hn::PromoteTo(Tag<uint32_t>{}, x.raw)));
   } else {
@@ -235,6 +246,8 @@ template <NarrowFloat To>
 LF_FN Lanes<To> round_to_narrow_float(Lanes<float> x) {
   if constexpr (HasHalfInstructions<To>) {
     return Lanes<To>(hn::BitCast(Tag<To>{}, hn::DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>{}, x.raw)));
+  } else if constexpr (requires { lanewise_round(std::type_identity<To>{}, x); }) {
+    return lanewise_round(std::type_identity<To>{}, x);
   } else {
     return Lanes<To>(hn::TruncateTo(Tag<To>{}, To::Format::encode(x).raw));
   }

@@ -5,6 +5,7 @@
 
 #include <lanefuse/backends/cpu/highway.h>
 #include <lanefuse/core/error.h>
+#include <lanefuse/core/execution_model/operation.h>
 #include <lanefuse/core/math/cast.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
@@ -162,6 +163,22 @@ LF_FN const auto& unpacked(const Lanes<T>& pack) {
     return pack.raw;
   } else {
     return pack;
+  }
+}
+
+template <class Op, class... T>
+LF_FN Lanes<ResultOf<Op, T...>> mapped(const Op& op, const Lanes<T>&... packs) {
+  return Lanes<ResultOf<Op, T...>>(lanefuse::apply(op, unpacked(packs)...));
+}
+
+/// Applies a function of single vectors to each channel of some packs.
+template <class T, class Function, class... Others>
+LF_FN Lanes<T> each_channel(const Function& function, const Lanes<T>& pack, const Others&... others) {
+  if constexpr (AnyPixel<T>) {
+    return Lanes<T>(
+        generate_pixel<kChannelsOf<T>>([&](int c) { return function(pack.raw[c], others.raw[c]...); }));
+  } else {
+    return function(pack, others...);
   }
 }
 

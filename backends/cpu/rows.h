@@ -42,23 +42,33 @@ void run_rows(CpuStream stream, const Workload& work, const Program& program, co
   const int64_t windows = ceil_div(work.extent.width, kWindow);
   if constexpr (kKind == RowKind::kReducing) {
     // Not inlined, so that the program is compiled once for all uses.
-    const auto run = [&](int64_t row, int64_t window, Replay& replay) __attribute__((noinline, flatten)) {
-      schedule.template run<kWindow, Replay&>({row, window}, replay, program, operands...);
+    const auto run = [&](int64_t begin, int64_t end, int64_t window,
+                         Replay& replay) __attribute__((noinline, flatten)) {
+      for (int64_t row = begin; row < end; ++row)
+        schedule.template run<kWindow, Replay&>({row, window}, 1, replay, program, operands...);
     };
     if (rows < std::min<int64_t>(schedule.threads(), windows)) {
       for (int64_t row = 0; row < rows; ++row)
-        replay_together(schedule, windows, [&](int64_t window, Replay& replay) { run(row, window, replay); });
+        replay_together(schedule, windows,
+                        [&](int64_t window, Replay& replay) { run(row, row + 1, window, replay); });
       return;
     }
-    schedule.for_each(rows, [&](int64_t row) {
-      Replay::Memory memory;
-      Replay replay(memory, windows);
-      replay.run([&](int64_t window) { run(row, window, replay); });
+    schedule.for_each_range(rows, [&](int64_t begin, int64_t end) {
+      // Rows that fit in a window leave nothing in their Replay, so they can share one.
+      const int64_t step = windows == 1 ? end - begin : 1;
+      for (int64_t row = begin; row < end; row += step) {
+        Replay::Memory memory;
+        Replay replay(memory, windows);
+        replay.run([&](int64_t window) { run(row, row + step, window, replay); });
+      }
     });
   } else {
-    schedule.for_each(rows * windows, [&](int64_t unit) {
-      const int64_t row = windows == 1 ? unit : unit / windows;
-      schedule.template run<kWindow>({row, unit - row * windows}, Unlinked{}, program, operands...);
+    schedule.for_each_range(rows * windows, [&](int64_t begin, int64_t end) {
+      WindowIndex at{begin / windows, begin % windows};
+      for (int64_t unit = begin; unit < end; ++unit) {
+        schedule.template run<kWindow>(at, 1, Unlinked{}, program, operands...);
+        if (++at.window == windows) at = {at.row + 1, 0};
+      }
     });
   }
 }

@@ -34,7 +34,8 @@ class RunningPrefix {
 };
 
 /// Splits a row among the threads, in rounds of one chunk each. A thread finds its chunk's node; once all
-/// have, it knows the prefix and scans the chunk, which is still in its cache.
+/// have, it knows the prefix and scans the chunk, which is still in its cache. Meanwhile it prefetches its
+/// next one.
 template <class Op, class Schedule, class ScanWindows>
 void scan_together(const Op& op, const Schedule& schedule, int64_t windows, const ScanWindows& scan_windows) {
   using T = CombinedBy<Op>;
@@ -47,7 +48,8 @@ void scan_together(const Op& op, const Schedule& schedule, int64_t windows, cons
       for (const int64_t chunk : {first - seats + seat, first + seat}) {
         if (chunk < 0 || chunk >= chunks) continue;
         RunningPrefix<T> link(chunk < first ? handed_over[seat] : op.identity(), chunk < first);
-        scan_windows(chunk * kWindowsPerChunk, std::min(windows, (chunk + 1) * kWindowsPerChunk), link);
+        scan_windows(chunk * kWindowsPerChunk, std::min(windows, (chunk + 1) * kWindowsPerChunk),
+                     link.stores() ? seats * kWindowsPerChunk : 1, link);
         handed_over[seat] = link.root(op);
       }
     });
@@ -63,22 +65,24 @@ void run_scan(CpuStream stream, const Workload& work, const Scan<Op>& scan, cons
   const Schedule<kFusion> schedule(stream, work, kTrafficOf<Steps...>);
   const int64_t windows = ceil_div(work.extent.width, kScanWindow);
   // Not inlined, so that the chain is compiled once for both uses.
-  const auto scan_windows = [&](int64_t row, int64_t begin, int64_t end,
-                                Link& link) __attribute__((noinline, flatten)) {
-    for (int64_t window = begin; window < end; ++window) {
-      schedule.template run<kScanWindow, Link&>({row, window, scan.reverse}, link, TransformDPP{}, steps...);
-    }
-  };
+  const auto scan_windows = [&](int64_t row, int64_t begin, int64_t end, int64_t ahead, Link& link)
+                                __attribute__((noinline, flatten)) {
+                                  for (int64_t window = begin; window < end; ++window) {
+                                    schedule.template run<kScanWindow, Link&>(
+                                        {row, window, scan.reverse}, ahead, link, TransformDPP{}, steps...);
+                                  }
+                                };
   if (work.extent.rows() >= std::min<int64_t>(schedule.threads(), windows / kWindowsPerChunk)) {
     schedule.for_each(work.extent.rows(), [&](int64_t row) {
       Link link(op.identity(), true);
-      scan_windows(row, 0, windows, link);
+      scan_windows(row, 0, windows, 1, link);
     });
     return;
   }
   for (int64_t row = 0; row < work.extent.rows(); ++row) {
-    scan_together(op, schedule, windows,
-                  [&](int64_t begin, int64_t end, Link& link) { scan_windows(row, begin, end, link); });
+    scan_together(op, schedule, windows, [&](int64_t begin, int64_t end, int64_t ahead, Link& link) {
+      scan_windows(row, begin, end, ahead, link);
+    });
   }
 }
 

@@ -26,18 +26,27 @@ class Schedule {
 
   [[nodiscard]] int threads() const { return threads_; }
 
-  /// Calls `body(unit)` for each of `units`, over the threads.
+  /// Calls `body(begin, end)` on each thread that gets some of `units`.
   template <class Body>
-  void for_each(int64_t units, const Body& body) const {
+  void for_each_range(int64_t units, const Body& body) const {
     parallel_for(threads_, units, [&](int64_t begin, int64_t end) __attribute__((flatten)) {
-      for (int64_t unit = begin; unit < end; ++unit) body(unit);
+      body(begin, end);
       if (simd_.streaming) hwy::FlushStream();
     });
   }
 
-  /// Runs a program on one of a row's windows of kWindow elements.
+  /// Calls `body(unit)` for each of `units`, over the threads.
+  template <class Body>
+  void for_each(int64_t units, const Body& body) const {
+    for_each_range(units, [&](int64_t begin, int64_t end) LANEFUSE_DETAIL_INLINE {
+      for (int64_t unit = begin; unit < end; ++unit) body(unit);
+    });
+  }
+
+  /// Runs a program on one of a row's windows of kWindow elements. It prefetches the one `ahead` windows on.
   template <int kWindow, class Link, class Program, class... Operands>
-  LF_FN void run(WindowIndex at, Link link, const Program& program, const Operands&... operands) const {
+  LF_FN void run(WindowIndex at, int64_t ahead, Link link, const Program& program,
+                 const Operands&... operands) const {
     const auto length_of = [&](int64_t window) {
       return static_cast<int>(std::min<int64_t>(kWindow, extent_.width - window * kWindow));
     };
@@ -45,8 +54,8 @@ class Schedule {
       return window_start(extent_.width, window * kWindow, length_of(window), at.from_end);
     };
     const Place place = place_of(extent_, at.row, start_of(at.window));
-    const bool ends_row = (at.window + 1) * kWindow >= extent_.width;
-    const Position next{start_of(ends_row ? 0 : at.window + 1), place.start.y + (ends_row ? 1 : 0),
+    const bool ends_row = (at.window + ahead) * kWindow >= extent_.width;
+    const Position next{start_of(ends_row ? 0 : at.window + ahead), place.start.y + (ends_row ? 1 : 0),
                         place.start.z};
     run_window<kFusion, Link>(tile<kWindow>(length_of(at.window), next, at.from_end, operands...), link,
                               place, program, operands...);
@@ -62,15 +71,14 @@ class Schedule {
  private:
   /// In the first plain input. It may be just past the view, which is harmless to a prefetch.
   template <class Operand, class... Rest>
-  [[nodiscard]] LF_FN Upcoming upcoming(Position next, const Operand& operand, const Rest&... rest) const {
+  [[nodiscard]] LF_FN Prefetcher upcoming(Position next, const Operand& operand, const Rest&... rest) const {
     if constexpr (Direct<Operand> && ReadOperation<Operand>) {
       const auto& view = operand.contiguous_data();
-      return {reinterpret_cast<const std::byte*>(advanced(view.data(), layout_of(view).offset(next))),
-              sizeof(ValueOf<Operand>)};
+      return {advanced(view.data(), layout_of(view).offset(next)), sizeof(ValueOf<Operand>)};
     } else if constexpr (sizeof...(Rest) > 0) {
       return upcoming(next, rest...);
     } else {
-      return {reinterpret_cast<const std::byte*>(this), 0};
+      return {this, 0};
     }
   }
 

@@ -3,19 +3,14 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include <lanefuse/backends/cpu/prefetcher.h>
 #include <lanefuse/backends/cpu/select.h>
+#include <lanefuse/backends/cpu/simd.h>
 #include <lanefuse/backends/cpu/tree.h>
 #include <lanefuse/core/execution_model/row.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
-
-/// The input that the next window will probably load. It is prefetched during passes that load nothing, which
-/// would otherwise leave memory idle.
-struct Upcoming {
-  const std::byte* first;
-  ptrdiff_t element_size;
-};
 
 /// Up to kCapacity elements of a row, walked pack by pack by one thread.
 template <class Primitives, int kCapacity>
@@ -26,13 +21,13 @@ class Tile {
   static constexpr int kWidth = Simd::kWidth;
   static constexpr int kPacks = kCapacity / kWidth;
 
-  LF_FN Tile(Simd simd, int length, Upcoming upcoming, bool from_end = false)
-      : simd_(simd), length_(length), upcoming_(upcoming), from_end_(from_end) {}
+  LF_FN Tile(Simd simd, int length, Prefetcher prefetcher, bool from_end = false)
+      : simd_(simd), length_(length), prefetcher_(prefetcher), from_end_(from_end) {}
 
   [[nodiscard]] LF_FN int length() const { return length_; }
   [[nodiscard]] LF_FN bool from_end() const { return from_end_; }
-  [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, upcoming_}; }
-  [[nodiscard]] LF_FN Tile cut_to(int length) const { return {simd_, length, upcoming_}; }
+  [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, prefetcher_}; }
+  [[nodiscard]] LF_FN Tile cut_to(int length) const { return {simd_, length, prefetcher_}; }
   static LF_FN bool is_leader() { return true; }
   [[noreturn]] static void fail(const char* message) { throw std::invalid_argument(message); }
 
@@ -40,19 +35,31 @@ class Tile {
   template <class Node, class Sink, class... Targets>
   LF_FN void evaluate(const Node& node, const Sink& sink, const Targets&... targets) const {
     const int whole_packs = length_ / kWidth;
+    const auto all_wide = [&]<class For>(For /*simd*/, const auto&... parts) LANEFUSE_DETAIL_INLINE {
+      return (parts.template is_wide<For>(x_of(0, whole_packs * kWidth), whole_packs * kWidth) && ...);
+    };
+    const Simd simd{simd_.streaming && all_wide(VectorSimd::Streamed{}, targets...)};
     int index = 0;
-    const int x = x_of(0, whole_packs * kWidth);
-    if (node.template is_wide<Simd>(x, whole_packs * kWidth) &&
-        (targets.template is_wide<Simd>(x, whole_packs * kWidth) && ...)) {
-      for (; index < whole_packs; ++index) {
-        if constexpr (!Node::kReadsMemory) prefetch(index);
-        sink(whole(index), node.at(whole(index)));
+    if (all_wide(simd, node, targets...)) {
+      // A pixel's channels are independent work already.
+      constexpr int kGroup =
+          kWidth == 1 || AnyPixel<typename Node::Value> ? 1 : std::min(kPacksAtOnce, kPacks);
+      auto ahead = share<(sizeof...(Targets) > 0), Node>();
+      for (; index + kGroup <= whole_packs; index += kGroup) {
+        decltype(node.at(whole(0))) group[kGroup];
+#pragma GCC unroll kPacksAtOnce
+        for (int i = 0; i < kGroup; ++i) group[i] = node.at(whole(index + i));
+#pragma GCC unroll kPacksAtOnce
+        for (int i = 0; i < kGroup; ++i) {
+          ahead.at(index + i);
+          sink(whole(index + i, simd), group[i]);
+        }
       }
     }
     if constexpr (kWidth > 1) {
       for (; index < packs(); ++index) {
         const int count = std::min(kWidth, length_ - index * kWidth);
-        const Slot<Simd, false> slot{simd_, index, x_of(index, count), count};
+        const Slot<Simd, false> slot{simd, index, x_of(index, count), count};
         sink(slot, node.at(slot));
       }
     }
@@ -63,18 +70,24 @@ class Tile {
   [[nodiscard]] LF_FN CombinedBy<Op> root(const Op& op, const Node& node) const {
     if constexpr (Node::kReadsMemory) {
       const auto kept = keep(node);
-      return pack_nodes<true>(op, as_node(kept)).root();
+      return root(op, as_node(kept));
     } else {
-      return pack_nodes<true>(op, node).root();
+      using Tree = std::conditional_t<
+          kWidth == 1, ScalarLevel<Op, kPacks>,
+          std::conditional_t<kTakesAnyOrder<Op>, LanewiseTotal<Op>, VectorLevel<Op, kPacks>>>;
+      return combined<Tree>(op, node).root();
     }
   }
 
-  /// The exclusive prefix at the start of each pack of a kept value.
+  /// What Simd::prefixes() needs for each pack of a kept value.
   template <class Op, class Node, class Link>
   [[nodiscard]] LF_FN auto pack_prefixes(const Op& op, const Node& node, Link& link) const {
-    auto level = pack_nodes<false>(op, node);
-    level.turn_into_prefixes(link);
-    return level;
+    using Tree = std::conditional_t<
+        kWidth == 1, ScalarLevel<Op, kPacks>,
+        std::conditional_t<WordChannels<CombinedBy<Op>>, LanePrefixes<Op, kPacks>, VectorLevel<Op, kPacks>>>;
+    auto tree = combined<Tree>(op, node);
+    tree.turn_into_prefixes(link);
+    return tree;
   }
 
   /// Finds the k best of a value, and returns the first.
@@ -102,20 +115,30 @@ class Tile {
   }
 
  private:
-  template <class Op>
-  using Level = std::conditional_t<kWidth == 1, ScalarLevel<Op, kPacks>, VectorLevel<Op, kPacks>>;
-
   [[nodiscard]] LF_FN int packs() const { return ceil_div(length_, kWidth); }
-  [[nodiscard]] LF_FN Slot<Simd, true> whole(int index) const {
-    return {simd_, index, x_of(index, kWidth), kWidth};
+  [[nodiscard]] LF_FN Slot<Simd, true> whole(int index, Simd simd = {}) const {
+    return {simd, index, x_of(index, kWidth), kWidth};
   }
   [[nodiscard]] LF_FN int x_of(int index, int count) const {
-    return from_end_ ? length_ - index * kWidth - count : index * kWidth;
+    // In this form, a loop over packs has no branch on the direction.
+    const int sign = 1 - 2 * int{from_end_};
+    return int{from_end_} * (length_ - count) + sign * index * kWidth;
   }
 
-  /// Into L2: asking for L1 measured slower.
-  LF_FN void prefetch(int index) const {
-    __builtin_prefetch(upcoming_.first + upcoming_.element_size * index * kWidth, 0, 2);
+  struct NoShare {
+    static LF_FN void at(int /*pack*/) {}
+  };
+
+  /// A pass that only loads keeps memory busy by itself.
+  template <bool kStores, class Node>
+  [[nodiscard]] LF_FN auto share() const {
+    if constexpr (kWidth == 1 || (Node::kReadsMemory && !kStores)) {
+      return NoShare{};
+    } else if constexpr (kStores) {
+      return prefetcher_.rest(packs());
+    } else {
+      return prefetcher_.quarter(packs());
+    }
   }
 
   template <class Node>
@@ -125,20 +148,20 @@ class Tile {
     });
   }
 
-  template <bool kPrefetches, class Op, class Node>
-  [[nodiscard]] LF_FN Level<Op> pack_nodes(const Op& op, const Node& node) const {
+  template <class Tree, class Op, class Node>
+  [[nodiscard]] LF_FN Tree combined(const Op& op, const Node& node) const {
     // Only winners can be an empty row, and their first pack is set even then.
     const int count = std::max(1, packs());
+    auto ahead = share<false, Node>();
     return {op, count, length_ - (count - 1) * kWidth, [&](int index) LANEFUSE_DETAIL_INLINE {
-              if (kPrefetches && index * kWidth % 16 == 0)
-                prefetch(index);  // Once for each cache line of floats.
+              ahead.at(index);
               return node.at(whole(index));
             }};
   }
 
   Simd simd_;
   int length_;
-  Upcoming upcoming_;
+  mutable Prefetcher prefetcher_;
   bool from_end_;
 };
 

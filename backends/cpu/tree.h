@@ -1,11 +1,19 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/simd.h>
+#include <lanefuse/backends/cpu/lane_tree.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 
 // The order of core/execution_model/tree_order.h within one window.
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
+
+/// The first `count` lanes of a pack, and then identities.
+template <class Op, class T>
+LF_FN Lanes<T> padded(const Op& op, const Lanes<T>& pack, int count) {
+  return each_channel(
+      [&](auto own, auto none) { return lanefuse::select(lane_numbers() < count, own, none); }, pack,
+      Lanes<T>(op.identity()));
+}
 
 /// One value for each of up to kCapacity packs: first the pack's node, later the prefix at its start.
 /// Taken as packs themselves, these values are the next level's input.
@@ -15,28 +23,37 @@ class VectorLevel {
   using Above = VectorLevel<Op, ceil_div(kCapacity, kLanes)>;
 
  public:
-  /// Of the last pack, only `last_lanes` count.
-  template <class PackAt>
-  LF_FN VectorLevel(const Op& op, int packs, int last_lanes, const PackAt& pack_at) : op_(op), count_(packs) {
-    const Lanes<T> identity = op.identity();
-    const Lanes<T> last = each_channel(
-        [&](auto own, auto none) { return lanefuse::select(lane_numbers() < last_lanes, own, none); },
-        pack_at(packs - 1), identity);
+  /// Of the last pack, only `last_lanes` count. `lefts` gets a pack for each one, as LaneTree::nodes()
+  /// gives them, or else the only pack.
+  template <class PackAt, class Lefts = Unsaved>
+  LF_FN VectorLevel(const Op& op, int packs, int last_lanes, const PackAt& pack_at, Lefts lefts = {})
+      : op_(op), count_(packs) {
     if (kCapacity == 1 || packs == 1) {
-      values_[0] = VectorSimd::node(op, last);
+      const Lanes<T> only = padded(op, pack_at(0), last_lanes);
+      lefts[0] = only;
+      values_[0] = LaneTree::node(op, only);
       return;
     }
-    for (int first = 0; first < packs; first += kLanes) {
-      Lanes<T> batch[kLanes];
-      if (kCapacity > kLanes && first + kLanes < packs) {
+    const int whole_packs = last_lanes == kLanes ? packs : packs - 1;
+    int first = 0;
+    if constexpr (kCapacity > kLanes) {
+      for (; first + kLanes <= whole_packs; first += kLanes) {
+        Lanes<T> batch[kLanes];
         for (int i = 0; i < kLanes; ++i) batch[i] = pack_at(first + i);
-      } else {
-        for (int i = 0; i < kLanes; ++i)
-          batch[i] = i < kCapacity && first + i + 1 < packs ? pack_at(first + i)
-                     : first + i + 1 == packs               ? last
-                                                            : identity;
+        LaneTree::nodes(op, batch, kLanes, lefts + first).store(&values_[first]);
       }
-      VectorSimd::nodes(op, batch).store(&values_[first]);
+    }
+    if (first < packs) {
+      Lanes<T> batch[kLanes];
+      for (int i = 0; i < kLanes; ++i) lefts[first + i] = Lanes<T>(op.identity());
+      const int count = std::min({packs - first, kLanes, kCapacity});
+#pragma GCC unroll 1
+      for (int i = 0; i < count; ++i) {
+        batch[i] = pack_at(first + i);
+        asm("");  // Or a plain copy becomes a memcpy, which is slow to start.
+      }
+      if (last_lanes < kLanes) batch[count - 1] = padded(op, batch[count - 1], last_lanes);
+      LaneTree::nodes(op, batch, count, lefts + first).store(&values_[first]);
     }
   }
 
@@ -53,14 +70,14 @@ class VectorLevel {
       // A whole vector would pad a full window with identities, which could change the sign of a zero.
       if (count_ > 1) {
         const T node = node_of<kCapacity>(op_, [&](int index) { return values_[index]; });
-        return VectorSimd::prefixes(op_, link.carry(op_, node), pack(0)).store(values_.data());
+        return LaneTree::prefixes(op_, link.carry(op_, node), pack(0)).store(values_.data());
       }
     } else if constexpr (kCapacity > 1) {
       if (count_ > 1) {
         Above firsts = above();
         firsts.turn_into_prefixes(link);
         for (int i = 0; i * kLanes < std::min(count_, kCapacity); ++i)
-          VectorSimd::prefixes(op_, firsts[i], pack(i)).store(&values_[i * kLanes]);
+          LaneTree::prefixes(op_, firsts[i], pack(i)).store(&values_[i * kLanes]);
         return;
       }
     }
@@ -68,9 +85,10 @@ class VectorLevel {
   }
 
   LF_FN const T& operator[](int index) const { return values_[index]; }
+  [[nodiscard]] LF_FN Lanes<T> pack(int index) const { return Lanes<T>::load(&values_[index * kLanes]); }
+  [[nodiscard]] LF_FN int count() const { return count_; }
 
  private:
-  [[nodiscard]] LF_FN Lanes<T> pack(int index) const { return Lanes<T>::load(&values_[index * kLanes]); }
   [[nodiscard]] LF_FN Above above() const {
     return {op_, ceil_div(count_, kLanes), kLanes, [&](int index) { return pack(index); }};
   }
@@ -80,7 +98,65 @@ class VectorLevel {
   alignas(64) std::array<T, size_t{ceil_div(kCapacity, kLanes)} * kLanes> values_;
 };
 
-/// The same for packs of one element.
+/// The prefix of each element. Going back down the tree that was built, kLanes packs at a time, takes a
+/// quarter of the instructions that each pack would by itself.
+template <class Op, int kCapacity>
+class LanePrefixes {
+  using T = CombinedBy<Op>;
+
+ public:
+  template <class PackAt>
+  LF_FN LanePrefixes(const Op& op, int packs, int last_lanes, const PackAt& pack_at)
+      : op_(op), firsts_(op, packs, last_lanes, pack_at, packs_.data()) {}
+
+  template <class Link>
+  LF_FN void turn_into_prefixes(Link& link) {
+    firsts_.turn_into_prefixes(link);
+    if (firsts_.count() == 1) {
+      packs_[0] = LaneTree::prefixes(op_, firsts_[0], packs_[0]);
+      return;
+    }
+    for (int i = 0; i * kLanes < firsts_.count(); ++i)
+      LaneTree::descend(op_, firsts_.pack(i), &packs_[i * kLanes]);
+  }
+
+  LF_FN const Lanes<T>& operator[](int index) const { return packs_[index]; }
+
+ private:
+  Op op_;
+  std::array<Lanes<T>, size_t{ceil_div(kCapacity, kLanes)} * kLanes> packs_;  // First lefts, then prefixes.
+  VectorLevel<Op, kCapacity> firsts_;
+};
+
+template <class Op>
+inline constexpr bool kTakesAnyOrder = false;
+template <class Op>
+inline constexpr bool kTakesAnyOrder<EitherZero<Op>> = true;
+
+/// For a reduction whose bits don't depend on the order: each lane keeps to itself, and nothing is shuffled.
+template <class Op>
+class LanewiseTotal {
+  using T = CombinedBy<Op>;
+
+ public:
+  template <class PackAt>
+  LF_FN LanewiseTotal(const Op& op, int packs, int last_lanes, const PackAt& pack_at) {
+    Lanes<T> total = op.identity();
+    int first = 0;
+    for (; first + 8 < packs; first += 8)
+      total =
+          op.exec(total, node_of<8>(op, [&](int i) LANEFUSE_DETAIL_INLINE { return pack_at(first + i); }));
+    for (; first + 1 < packs; ++first) total = op.exec(total, pack_at(first));
+    root_ = LaneTree::node(op, op.exec(total, padded(op, pack_at(first), last_lanes)));
+  }
+
+  [[nodiscard]] LF_FN T root() const { return root_; }
+
+ private:
+  T root_;
+};
+
+/// VectorLevel for packs of one element.
 template <class Op, int kCapacity>
 class ScalarLevel {
   using T = CombinedBy<Op>;

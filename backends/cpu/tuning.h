@@ -13,6 +13,10 @@ inline constexpr int64_t kMinThreadedBytes = int64_t{192} * 1024;
 /// Past this much, the output would leave the caches before anyone reads it.
 inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 
+/// Packs that are computed before any is stored. Their chains of instructions overlap, and a streamed line of
+/// halves is filled at once: one that is flushed half full is written twice.
+inline constexpr int kPacksAtOnce = 4;
+
 inline constexpr int kReducingWindow = 32768;    // A kept float takes 128 KiB of stack.
 inline constexpr int kColumnwiseWindow = 2048;   // What it keeps stays in L1.
 inline constexpr int kScanWindow = 2048;         // So does its tree.

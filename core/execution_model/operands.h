@@ -108,9 +108,15 @@ class MaybeRow : public AdapterTypes<Op> {
 
   template <class Slot>
   [[nodiscard]] LF_FN auto load(Slot slot) const {
-    if (!adapter_) return Slot::Simd::broadcast(ValueOf<Op>{});
-    if (!present_) slot.count = 0;
-    return adapter_->load(slot);
+    using Simd = typename Slot::Simd;
+    if constexpr (Slot::kWhole && !kChecked &&
+                  requires { present_ ? adapter_->first() : Simd::template zeros<ValueOf<Op>>(); }) {
+      return Simd::load((present_ ? adapter_->first() : Simd::template zeros<ValueOf<Op>>()) + slot.x, true);
+    } else {
+      if (!adapter_) return Simd::broadcast(ValueOf<Op>{});
+      if (!present_) slot.count = 0;
+      return adapter_->load(slot);
+    }
   }
 
   LF_FN void store(const auto& slot, const auto& pack) const {

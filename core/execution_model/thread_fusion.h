@@ -19,7 +19,7 @@ namespace lanefuse::detail {
 ///   sample(x, columns)              widened elements at a column or a vector of them; or zeros, given a Hint
 ///   prefetch(x)                     starts fetching what a sampled column is made from
 /// A backend supplies Simd: kWidth, is_aligned, load, store, generate and for_each_lane; prefetch_sample for
-/// its kind of Hint; and lanewise_gather if it has vectors.
+/// its kind of Hint; and lanewise_gather if it has vectors. It may add zeros(), for absent operands to load.
 template <class Op, TF kFusion,
           Route kRoute =
               kFusion == TF::ENABLED && ThreadFusionCapable<Op> ? named_route<Op>() : Route::kScalar>
@@ -99,6 +99,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
     takes_whole(slot) ? slot.simd.store(first_ + slot.x, pack) : store_each(*this, slot, pack);
   }
 
+  [[nodiscard]] LF_FN const ValueOf<Op>* first() const { return first_; }
   [[nodiscard]] LF_FN ValueOf<Op> get(int64_t x) const { return element(x); }
   LF_FN void put(int64_t x, const ValueOf<Op>& value) const { element(x) = value; }
 

@@ -4,6 +4,7 @@
 
 #include <lanefuse/backends/cpu/gemm/amx.h>
 #include <lanefuse/backends/cpu/gemm/dot_products.h>
+#include <lanefuse/backends/cpu/simd.h>
 #include <lanefuse/backends/cpu/threads.h>
 
 namespace lanefuse::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/simd.h>
+#include <lanefuse/backends/cpu/lane_tree.h>
 #include <lanefuse/core/execution_model/grouped_gemm.h>
 #include <lanefuse/core/math/associative.h>
 
@@ -22,7 +22,10 @@ template <int kHeld, int kPassing>
 LF_FN void outer_product(const auto& held, const auto& passing, const auto& visit) {
   with_indices<kHeld>([&](auto... i) {
     const std::array vectors{held(i)...};
-    const auto pass = [&](int j, Lanes<float> vector) { (visit(i, j, vectors[i], vector), ...); };
+    const auto pass = [&](int j, Lanes<float> vector) {
+      (visit(i, j, vectors[i], vector), ...);
+      asm volatile("");  // Or GCC moves later vectors up, for which there are no registers.
+    };
     with_indices<kPassing>([&](auto... j) { (pass(j, passing(j)), ...); });
   });
 }
@@ -181,7 +184,7 @@ class DotProducts {
     }
     std::array<float, size_t{kBatches} * kLanes> reduced;
     with_indices<kBatches>(
-        [&](auto... i) { (VectorSimd::nodes(Sum<float>{}, totals[i]).store(&reduced[i * kLanes]), ...); });
+        [&](auto... i) { (LaneTree::nodes(Sum<float>{}, totals[i]).store(&reduced[i * kLanes]), ...); });
     for (int token = 0; token < kTokens; ++token) {
       for (int i = 0; i < kQuad; ++i) sums[token * kMostSums + i] += reduced[token * kQuad + i];
     }
