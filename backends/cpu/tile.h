@@ -15,6 +15,8 @@ namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 /// Up to kCapacity elements of a row, walked pack by pack by one thread.
 template <class Primitives, int kCapacity>
 class Tile {
+  static_assert(kCapacity <= kReducingWindow, "An absent operand would load past VectorSimd::zeros()");
+
  public:
   using Simd = Primitives;
   using Short = Tile<Simd, kMaxSelected>;
