@@ -26,7 +26,7 @@ struct FromPython {
       return "True or False";
     } else if constexpr (std::integral<T>) {
       return lanefuse::detail::join("an integer of ", 8 * sizeof(T), " bits");
-    } else if constexpr (requires { std::tuple_size<T>::value; }) {
+    } else if constexpr (requires { typename std::tuple_size<T>::type; }) {
       return lanefuse::detail::join(std::tuple_size_v<T>, " numbers");
     } else {
       return std::floating_point<T> ? "a number" : "of another type";

@@ -27,7 +27,6 @@ class RecordedBits : public testing::EmptyTestEventListener {
     }
   }
 
- private:
   void OnTestStart(const testing::TestInfo& /*test*/) override {
     ours_ = {};
     lanefuse::detail::fingerprint = &ours_;
@@ -52,6 +51,7 @@ class RecordedBits : public testing::EmptyTestEventListener {
     EXPECT_EQ(ours_.outputs, recorded_[name].outputs) << "The outputs differ from those recorded on a GPU.";
   }
 
+ private:
   const char* record_to_ = std::getenv("LANEFUSE_RECORD_TO");
   std::map<std::string, Fingerprint> recorded_;
   Fingerprint ours_;

@@ -36,12 +36,10 @@ class VectorLevel {
     }
     const int whole_packs = last_lanes == kLanes ? packs : packs - 1;
     int first = 0;
-    if constexpr (kCapacity > kLanes) {
-      for (; first + kLanes <= whole_packs; first += kLanes) {
-        Lanes<T> batch[kLanes];
-        for (int i = 0; i < kLanes; ++i) batch[i] = pack_at(first + i);
-        LaneTree::nodes(op, batch, kLanes, lefts + first).store(&values_[first]);
-      }
+    for (; kCapacity > kLanes && first + kLanes <= whole_packs; first += kLanes) {
+      Lanes<T> batch[kLanes];
+      for (int i = 0; i < kLanes; ++i) batch[i] = pack_at(first + i);
+      LaneTree::nodes(op, batch, kLanes, lefts + first).store(&values_[first]);
     }
     if (first < packs) {
       Lanes<T> batch[kLanes];

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <ostream>
+#include <utility>
 
 #include <lanefuse/core/data/checks.h>
 
@@ -65,7 +66,7 @@ void check_pointers_and_overlap(const char* op, Device device, std::span<const A
 void check_scratch(const char* op, const Scratch& scratch, size_t bytes) {
   if (bytes == 0) return;
   const int64_t given = scratch.data() == nullptr ? 0 : scratch.extent().elements();
-  if (static_cast<size_t>(given) < bytes) {
+  if (std::cmp_less(given, bytes)) {
     refuse(op, "scratch must have at least ", bytes, " bytes, but has ", given);
   }
   if (!layout_of(scratch).is_dense() || !is_aligned(scratch.data(), 16)) {

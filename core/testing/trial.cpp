@@ -1,6 +1,7 @@
 #include <bit>
 #include <cstdlib>
 #include <iomanip>
+#include <utility>
 
 #include <lanefuse/core/testing/trial.h>
 
@@ -139,7 +140,7 @@ void Trial::gather(const void* data, const Layout& layout, size_t element_size, 
 }
 
 void Trial::check_count(const Layout& layout, size_t count) const {
-  if (count != static_cast<size_t>(layout.extent().elements())) {
+  if (std::cmp_not_equal(count, layout.extent().elements())) {
     throw Mismatch(join(name(), ": ", count, " values were given for shape ", layout.shape()));
   }
 }

@@ -5,6 +5,7 @@
 namespace {
 
 class Testing : public testing::Test {
+ protected:
   void SetUp() override {
     if (const auto reason = lf::testing::reason_to_skip(Backend::kCpu)) GTEST_SKIP() << *reason;
   }
