@@ -39,9 +39,9 @@ function(_lanefuse_add_cpu_kernel target source arch)
   set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
     -march=${arch} -ffp-contract=off -fno-math-errno -DLANEFUSE_DETAIL_KERNEL_FILE)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    # Interleaves the instructions of several packs.
     set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
-      -fschedule-insns)
+      -fschedule-insns  # Interleaves the instructions of several packs.
+      -Wno-psabi)  # On Arm, each kernel would get a long note on how GCC 9 passed our inlined values.
   endif()
 endfunction()
 
