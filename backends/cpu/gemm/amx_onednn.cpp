@@ -1,4 +1,5 @@
 #include <map>
+#include <utility>
 
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.hpp>
@@ -95,7 +96,7 @@ bool AmxProducts::suits(const Factors<bf16>& factors, int64_t mean_rows) {
   const Pitches pitches = factors.weights.pitches;
   return has_amx && mean_rows >= kMinMeanRows && factors.depth > 0 && blocking(factors.depth).most > 0 &&
          factors.rows.pitches.x == 1 && pitches.x == 1 && pitches.y >= factors.depth &&
-         pitches.y <= kMostElements;
+         std::cmp_less_equal(pitches.y, kMostElements);
 }
 
 void AmxProducts::multiply(const Factors<bf16>& factors, const GemmTile& tile, int columns, int halves) {
