@@ -188,16 +188,21 @@ LF_FN Lanes<float> lanewise_extreme(EitherZero<Op> /*op*/, Lanes<float> a, Lanes
                                   : hn::IfThenElse(has_nan, hn::NaN(FloatTag{}), of_numbers));
 }
 
-/// `result`, but 0 where it is NaN and neither operand is.
+/// a * b, but 0 where that is NaN and neither of them is.
 template <std::same_as<Lanes<float>> V>
-LF_FN V lanewise_zero_new_nan(V result, V a, V b) {
-  return V(hn::IfThenZeroElse(hn::AndNot(hn::IsEitherNaN(a.raw, b.raw), hn::IsNaN(result.raw)), result.raw));
+LF_FN V lanewise_product(Times /*op*/, V a, V b) {
+  const auto product = hn::Mul(a.raw, b.raw);
+  return V(hn::IfThenZeroElse(hn::AndNot(hn::IsEitherNaN(a.raw, b.raw), hn::IsNaN(product)), product));
 }
 
 #if HWY_ARCH_X86
 /// x86's instructions give their second operand if either is NaN.
-LF_FN Lanes<float> lanewise_clamp(Lanes<float> x, Lanes<float> lowest, Lanes<float> highest) {
-  return Lanes<float>(hn::Min(highest.raw, hn::Max(lowest.raw, x.raw)));
+LF_FN Lanes<float> lanewise_at_least(Lanes<float> x, Lanes<float> lowest) {
+  return Lanes<float>(hn::Max(lowest.raw, x.raw));
+}
+
+LF_FN Lanes<float> lanewise_at_most(Lanes<float> x, Lanes<float> highest) {
+  return Lanes<float>(hn::Min(highest.raw, x.raw));
 }
 #endif
 

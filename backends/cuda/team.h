@@ -2,26 +2,11 @@
 
 #include <cstring>
 
-#include <lanefuse/backends/cuda/launch.h>
+#include <lanefuse/backends/cuda/lane_math.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 #include <lanefuse/core/execution_model/tree_order.h>
-#include <lanefuse/core/math/associative.h>
 
 // Warp and block collectives, in the order of core/execution_model/tree_order.h.
-
-namespace lanefuse::detail {
-
-template <class Op>
-LF_DEVICE float lanewise_extreme(EitherZero<Op> /*op*/, float a, float b) {
-  if constexpr (std::same_as<Op, Max<float>>) {
-    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  } else {
-    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  }
-  return a;
-}
-
-}  // namespace lanefuse::detail
 
 namespace lanefuse::detail::cuda {
 

@@ -45,14 +45,14 @@ struct Product {
 
   template <class V>
   [[nodiscard]] LF_FN V exec(V a, V b) const {
-    const V product = detail::wrapping<T>(detail::Times{}, a, b);
-    if constexpr (requires { lanewise_zero_new_nan(product, a, b); }) {
-      return lanewise_zero_new_nan(product, a, b);
+    if constexpr (requires { lanewise_product(detail::Times{}, a, b); }) {
+      return lanewise_product(detail::Times{}, a, b);
     } else if constexpr (std::same_as<detail::ChannelOf<T>, float>) {
+      const V product = a * b;
       const auto from_numbers = !(lanefuse::is_nan(a) || lanefuse::is_nan(b));
       return lanefuse::select(lanefuse::is_nan(product) && from_numbers, 0.0F, product);
     } else {
-      return product;
+      return detail::wrapping<T>(detail::Times{}, a, b);
     }
   }
 };

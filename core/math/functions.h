@@ -56,7 +56,9 @@ struct Lesser {
 struct Abs {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
-    if constexpr (std::same_as<Lane<V>, float>) {
+    if constexpr (std::same_as<V, float>) {
+      return ::fabsf(x);  // In this form, a GPU gets it for free.
+    } else if constexpr (std::same_as<Lane<V>, float>) {
       return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(x) & 0x7fffffffU);
     } else {
       return lanefuse::select(x < 0, -x, x);
@@ -77,43 +79,85 @@ struct Rsqrt {
   }
 };
 
-/// NaN passes through. In this form, each bound takes a GPU one instruction.
+/// 1 / x, for x from 2^-100 to 2^100. A GPU's own division holds a branch for the other numbers, which keeps
+/// a thread's elements from overlapping.
+struct ModerateReciprocal {
+  template <NoPixel V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    if constexpr (requires { lanewise_reciprocal(*this, x); }) {
+      return lanewise_reciprocal(*this, x);
+    } else {
+      return 1.0F / x;
+    }
+  }
+};
+
+/// NaN passes through these two. In this form, each takes a GPU one instruction.
 template <class V>
-LF_FN V clamped(V x, float lowest, float highest) {
-  if constexpr (requires { lanewise_clamp(x, lowest, highest); }) {
-    return lanewise_clamp(x, lowest, highest);
+LF_FN V at_least(V x, float lowest) {
+  if constexpr (requires { lanewise_at_least(x, lowest); }) {
+    return lanewise_at_least(x, lowest);
   } else {
-    x = lanefuse::select(x < lowest, lowest, x);
+    return lanefuse::select(x < lowest, lowest, x);
+  }
+}
+
+template <class V>
+LF_FN V at_most(V x, float highest) {
+  if constexpr (requires { lanewise_at_most(x, highest); }) {
+    return lanewise_at_most(x, highest);
+  } else {
     return lanefuse::select(x > highest, highest, x);
+  }
+}
+
+/// e^x, where x is at most 89, or at most 0 without kMayGrow.
+template <bool kMayGrow, class V>
+LF_FN V bounded_exp(V x) {
+  constexpr bool kHasScale = requires { lanewise_scale(x, x); };
+  // 2^n may be subnormal or too large itself, so it comes in two factors. If n can't be positive, one is a
+  // constant that the polynomial takes in.
+  constexpr bool kOneFactor = !kMayGrow && !kHasScale;
+  constexpr float kUnit = kOneFactor ? 0x1p-63F : 1.0F;
+  // x = n ln 2 + r. Adding kShift rounds n to an integer, and leaves the factors' exponents in the low bits.
+  constexpr float kShift = 0x1.8p23F + 127 + (kOneFactor ? 63 : 127);
+  x = at_least(x, -105.0F);  // Below that the result is 0 anyway.
+  const V shifted = lanefuse::fma(x, std::numbers::log2e_v<float>, float{kShift});
+  const V n = shifted - float{kShift};
+  // The second constant is what ln 2 lost in becoming a float.
+  const V r = lanefuse::fma(n, 1.90465421e-9F, lanefuse::fma(n, -std::numbers::ln2_v<float>, x));
+  const V y = polynomial(r, 0.00138145592F * kUnit, 0.0083687352F * kUnit, 0.041668389F * kUnit,
+                         0.166665211F * kUnit, 0.49999994F * kUnit, kUnit, kUnit);
+  const auto exponents = lanefuse::bit_cast<uint32_t>(shifted);
+  if constexpr (kHasScale) {
+    return lanewise_scale(y, n);
+  } else if constexpr (kOneFactor) {
+    return y * lanefuse::bit_cast<float>(exponents << 23);
+  } else {
+    const auto first = (exponents << 22) & 0x7f800000U;
+    return y * lanefuse::bit_cast<float>(first) * lanefuse::bit_cast<float>((exponents << 23) - first);
   }
 }
 
 struct Exp {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
-    // Past these the result is 0 or infinite anyway.
-    x = clamped(x, -105.0F, 89.0F);
-    // x = n ln 2 + r. Adding kShift rounds n to an integer, and leaves n + 254 in the low bits.
-    constexpr float kShift = 0x1.8p23F + 254;
-    const V shifted = lanefuse::fma(x, std::numbers::log2e_v<float>, float{kShift});
-    const V n = shifted - float{kShift};
-    // The second constant is what ln 2 lost in becoming a float.
-    const V r = lanefuse::fma(n, 1.90465421e-9F, lanefuse::fma(n, -std::numbers::ln2_v<float>, x));
-    const V y =
-        polynomial(r, 0.00138145592F, 0.0083687352F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F);
-    if constexpr (requires { lanewise_scale(y, n); }) {
-      return lanewise_scale(y, n);
+    return bounded_exp<true>(at_most(x, 89.0F));  // Past that the result is infinite anyway.
+  }
+};
+
+struct ExpNegAbs {
+  template <NoPixel V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    if constexpr (Vector<V>) {
+      return bounded_exp<false>(with_sign_of(V(-0.0F), x));
     } else {
-      // 2^n comes in two factors, as it may be subnormal or too large itself.
-      const auto exponents = lanefuse::bit_cast<uint32_t>(shifted);
-      const auto first = (exponents << 22) & 0x7f800000U;
-      return y * lanefuse::bit_cast<float>(first) * lanefuse::bit_cast<float>((exponents << 23) - first);
+      return bounded_exp<false>(-Abs{}.exec(x));
     }
   }
 };
 
-/// n / d for d from 1 to 2. A GPU's own division holds a branch, which keeps a thread's elements from
-/// overlapping.
+/// n / d for d from 1 to 2, without a division.
 template <class V>
 LF_FN V divide_by_1_to_2(V n, V d) {
   const V guess = polynomial(d, -128.0F / 577, 768.0F / 577, -1696.0F / 577, 1632.0F / 577);
@@ -125,7 +169,7 @@ LF_FN V divide_by_1_to_2(V n, V d) {
 struct Sigmoid {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
-    const V decay = Exp{}.exec(-Abs{}.exec(x));
+    const V decay = ExpNegAbs{}.exec(x);
     return divide_by_1_to_2<V>(lanefuse::select(x < 0.0F, decay, 1.0F), 1.0F + decay);
   }
 };
@@ -169,5 +213,8 @@ LF_DETAIL_UNARY(exp, detail::Exp)
 LF_DETAIL_UNARY(sigmoid, detail::Sigmoid)
 LF_DETAIL_UNARY(tanh, detail::Tanh)
 LF_DETAIL_UNARY(erf, detail::Erf)
+
+/// The bits of exp(-abs(x)), in fewer instructions.
+LF_DETAIL_UNARY(exp_neg_abs, detail::ExpNegAbs)
 
 }  // namespace lanefuse

@@ -36,11 +36,11 @@ struct Gelu {
     // relu(x) - |x| P(Z > |x|), with that tail as exp(-x^2 / 2) times a fit. 1 + erf would cancel where x is
     // negative.
     const auto size = lanefuse::min(lanefuse::abs(lanefuse::cast<float>(x)), 16.0F);
-    const auto t = 1.0F / lanefuse::fma(size, 0.25F, 1.0F);
+    const auto t = lanefuse::apply(detail::ModerateReciprocal{}, lanefuse::fma(size, 0.25F, 1.0F));
     const auto fit =
         detail::polynomial(t, 0.0251737554F, -0.150107846F, 0.290469021F, -0.199219286F, 0.197142527F,
                            0.0349362604F, 0.103219725F, 0.0985929444F, 0.099792853F);
-    return lanefuse::select(x < 0.0F, 0.0F, x) - lanefuse::exp(size * -0.5F * size) * (fit * t * size);
+    return lanefuse::select(x < 0.0F, 0.0F, x) - lanefuse::exp_neg_abs(size * 0.5F * size) * (fit * t * size);
   }
 };
 

@@ -8,7 +8,7 @@ namespace lanefuse::detail {
 struct Softmax {
   static LF_FN void exec(auto& row, auto x, auto out) {
     const auto logits = row.keep(row.load(x));
-    const auto scores = row.keep(lanefuse::exp(logits - row.max(logits)));
+    const auto scores = row.keep(lanefuse::exp_neg_abs(logits - row.max(logits)));
     row.store(out, scores * (1.0F / row.sum(scores)));
   }
 };

@@ -6,7 +6,17 @@
 
 #include "../kernel_support.h"
 
-enum class Function : uint8_t { kExp, kSigmoid, kTanh, kErf, kRsqrt, kSqrt, kMinWithZero, kMaxWithZero };
+enum class Function : uint8_t {
+  kExp,
+  kExpNegAbs,
+  kSigmoid,
+  kTanh,
+  kErf,
+  kRsqrt,
+  kSqrt,
+  kMinWithZero,
+  kMaxWithZero
+};
 enum class Remap : uint8_t { kRollRows, kMirror, kSwapColumns2And3 };
 
 template <class Stream>

@@ -15,6 +15,8 @@ struct Evaluate {
     switch (function) {
       case Function::kExp:
         return row.store(out, lf::exp(row.load(x)));
+      case Function::kExpNegAbs:
+        return row.store(out, lf::exp_neg_abs(row.load(x)));
       case Function::kSigmoid:
         return row.store(out, lf::sigmoid(row.load(x)));
       case Function::kTanh:

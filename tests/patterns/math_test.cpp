@@ -40,6 +40,22 @@ void expect_within_ulps(Backend backend, Function function, double (*exact)(doub
 LANEFUSE_TEST(Math, Exp) {
   expect_within_ulps(backend, Function::kExp, [](double x) { return std::exp(x); }, 1.5);
 }
+LANEFUSE_TEST(Math, ExpNegAbsHasTheBitsOfExp) {
+  const auto inputs = floats_of_every_kind();
+  auto negatives = inputs;
+  for (float& value : negatives) value = -std::abs(value);
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input({std::ssize(inputs)}, inputs);
+    const auto negative_x = trial.input(x.shape(), negatives);
+    const auto out = trial.output<float>(x.shape());
+    const auto of_exp = trial.output<float>(x.shape());
+    trial.run([&]<class S>(S stream, TF fusion) {
+      Math<S>::function(stream, fusion, Function::kExpNegAbs, x, out);
+      Math<S>::function(stream, fusion, Function::kExp, negative_x, of_exp);
+    });
+    trial.expect_equal(out, to_doubles(trial.values(of_exp)));
+  });
+}
 LANEFUSE_TEST(Math, Sigmoid) {
   expect_within_ulps(backend, Function::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3);
 }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/launch.h>
+#include <lanefuse/core/math/associative.h>
+
+// The instructions that give the results of some of core's functions sooner.
+
+#ifdef __CUDA_ARCH__
+
+namespace lanefuse::detail {
+
+template <class Op>
+LF_DEVICE float lanewise_extreme(EitherZero<Op> /*op*/, float a, float b) {
+  if constexpr (std::same_as<Op, Max<float>>) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  } else {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  }
+  return a;
+}
+
+/// Where a product is NaN, the lesser size of its factors is either NaN or the 0 that met an infinity.
+template <std::same_as<float> T>
+LF_DEVICE T lanewise_product(Times /*op*/, T a, T b) {
+  T product = a * b;
+  asm("{ .reg .pred p; .reg .f32 a, b; setp.nan.f32 p, %0, %0; abs.f32 a, %1; abs.f32 b, %2;"
+      "  @p min.NaN.f32 %0, a, b; }"
+      : "+f"(product)
+      : "f"(a), "f"(b));
+  return product;
+}
+
+/// One step of Newton's method makes the approximation the nearest float.
+template <std::same_as<float> T>
+LF_DEVICE T lanewise_reciprocal(ModerateReciprocal /*op*/, T x) {
+  T guess = 0;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(x));
+  return ::fmaf(guess, ::fmaf(-x, guess, 1.0F), guess);
+}
+
+}  // namespace lanefuse::detail
+
+#endif
