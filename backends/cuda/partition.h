@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/global_access.h>
 #include <lanefuse/backends/cuda/team.h>
 #include <lanefuse/core/execution_model/execute_partition.h>
 #include <lanefuse/core/math/associative.h>
@@ -15,14 +16,23 @@ inline constexpr unsigned kTilesAtOnce = 64;
 
 using WarpCounts = int32_t[kPartitionWarps][kMaxGroups];
 
+/// This lane's items in its warp's run, which are 32 apart. Some may lie past the last item.
+struct LaneItems {
+  int64_t first;
+  int64_t end;
+
+  LF_DEVICE explicit LaneItems(int items) {
+    const int64_t steps = ceil_div(static_cast<unsigned>(items), gridDim.x * kPartitionThreads);
+    first = (blockIdx.x * kPartitionWarps + threadIdx.x / kWarpSize) * steps * kWarpSize + Warp{}.lane();
+    end = first + steps * kWarpSize;
+  }
+};
+
 /// Calls `visit(item, group)` for this warp's run, 32 items at a time; lanes past the end get -1 for both.
 template <class Partition, class Visit>
 LF_DEVICE void for_each_in_run(const Partition& partition, const Visit& visit) {
-  const int64_t steps = ceil_div(static_cast<unsigned>(partition.items), gridDim.x * kPartitionThreads);
-  const int64_t first =
-      (blockIdx.x * kPartitionWarps + threadIdx.x / kWarpSize) * steps * kWarpSize + Warp{}.lane();
-  const int64_t end = first + steps * kWarpSize;
-  const auto group_of = [&](int64_t item) {
+  const auto [first, end] = LaneItems(partition.items);
+  const auto group_of = [&, end = end](int64_t item) {
     return item < end && item < partition.items ? partition.group_of(static_cast<int>(item)) : -1;
   };
   // One step ahead, so that two loads are in flight.
@@ -39,6 +49,10 @@ LF_DEVICE void count_runs(const Partition& partition, WarpCounts& counts) {
   for (int group = Warp{}.lane(); group < partition.group_count; group += kWarpSize) own[group] = 0;
   __syncwarp();
   warm_up(partition);
+  if (const int64_t item = LaneItems(partition.items).first; item < partition.items) {
+    const void* const key = partition.address_of(static_cast<int>(item));
+    prefetch_to_l2(key, key != nullptr);
+  }
   wait_for_earlier_kernels();
   for_each_in_run(partition, [&](int /*item*/, int group) {
     if (group >= 0) atomicAdd(&own[group], 1);

@@ -29,6 +29,16 @@ struct Partition {
     const auto key = static_cast<int64_t>(blamed_exec(keys, position_of(item)));
     return key >= 0 && key < group_count ? static_cast<int>(key) : -1;
   }
+  /// For prefetching. Null unless the keys are a plain view, or name the address that they read first.
+  [[nodiscard]] LF_FN const void* address_of(int item) const {
+    if constexpr (Direct<Keys>) {
+      return &keys.contiguous_data()[position_of(item)];
+    } else if constexpr (requires { keys.first_address(Position{}); }) {
+      return keys.first_address(position_of(item));
+    } else {
+      return nullptr;
+    }
+  }
   LF_FN void send(int item, int32_t destination) const {
     blamed_exec(destinations, position_of(item), destination);
   }

@@ -44,6 +44,10 @@ class WideningRead {
     return is_wide_ ? static_cast<const Wide*>(data_)[offset]
                     : static_cast<Wide>(static_cast<const Narrow*>(data_)[offset]);
   }
+  [[nodiscard]] LF_FN const void* first_address(Position at) const {
+    return static_cast<const std::byte*>(data_) +
+           layout_.offset(at) * (is_wide_ ? sizeof(Wide) : sizeof(Narrow));
+  }
 
  private:
   const void* data_;

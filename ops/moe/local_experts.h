@@ -33,6 +33,7 @@ class LocalExpertRead {
     if (!is_below(id, experts_)) return -1;
     return expert_map_.data() == nullptr ? static_cast<int32_t>(id) : expert_map_[{id}];
   }
+  [[nodiscard]] LF_FN const void* first_address(Position pair) const { return ids_.first_address(pair); }
 
  private:
   WideningRead<int32_t, int64_t> ids_;
