@@ -13,7 +13,7 @@ from typing import NamedTuple
 import torch
 from inputs import Call
 from torch import Tensor
-from torch_ops import torch_call
+from torch_ops import route, torch_call
 from workloads import Workload
 
 
@@ -25,11 +25,17 @@ def compiled(workload: Workload) -> Call | None:
 
 def liger(workload: Workload) -> Call | None:
     ops = importlib.import_module("liger_kernel.ops")
+
+    def layer(hidden: Tensor, logits: Tensor, gate_up: Tensor, down: Tensor) -> object:
+        weights, ids = route(workload.sizes["K"], logits)  # It has no routing of its own.
+        return ops.LigerFusedMoEFunction.apply(hidden, gate_up, down, ids.int(), weights)
+
     calls: dict[str, Call] = {
         "rms_norm": lambda *given: ops.LigerRMSNormFunction.apply(*given, 1e-6),
         "layer_norm": lambda *given: ops.LigerLayerNormFunction.apply(*given, 1e-5),
         "fused_add_rms_norm": lambda *given: ops.LigerFusedAddRMSNormFunction.apply(*given, 1e-6),
         "softmax": ops.LigerSoftmaxFunction.apply,
+        "fused_moe": layer,
     }
     return calls.get(workload.op)
 
