@@ -28,7 +28,7 @@ double times_the_copy(int64_t rows, int64_t width, int64_t prefetch_distance) {
     auto job =
         make_job<TF::ENABLED, Tile>(grid_for<Tile>(x->extent(), kMaxTeam), detail::Softmax{},
                                     lowered(PerThreadRead<bf16>{*x}), lowered(PerThreadWrite<bf16>{*y}));
-    job.rows_ahead = job.rows_in(prefetch_distance);
+    job.look_ahead(prefetch_distance);
     return bench::Call{[stream, job, x, y] { launch_windows(stream, job); }, {}};
   };
   bench::Race race({make_call, {}}, 2 * rows * width * sizeof(bf16), stream);
@@ -54,16 +54,17 @@ void compare_tiles(int64_t rows, int64_t width) {
 
 int main() try {
   constexpr int64_t kElements = 1 << 25;
+  constexpr int kPastTheEnd = kElements * sizeof(bf16);
   std::printf("Time / copy on %s. * marks the choice.\n\n", hardware_name(CudaStream{}).c_str());
   std::printf("%16s%10s%11s%11s\n", "rows x width", "2 packs", "4 packs", "any team");
   for (const int64_t width : {64, 160, 256, 320, 512, 576, 1152, 2304, 4096, 8192})
     compare_tiles<Warps<2>, Warps<4>, Small>(kElements / width, width);
   for (const int64_t rows : {1, 256, 1024}) compare_tiles<Warps<2>, Warps<4>, Small>(rows, 4096);
 
-  std::printf("\n%16s%10s%11s%11s%11s%11s\n", "prefetching", "0 MiB", "1 MiB", "2 MiB", "4 MiB", "8 MiB");
+  std::printf("\n%16s%10s%11s%11s%11s%11s\n", "prefetching", "2 MiB", "4 MiB", "6 MiB", "10 MiB", "none");
   for (const int64_t width : {4096, 20480, 32768}) {
     std::printf("%8ld x %5ld", kElements / width, width);
-    for (const int64_t distance : {0, 1 << 20, 2 << 20, 4 << 20, 8 << 20})
+    for (const int64_t distance : {2 << 20, 4 << 20, 6 << 20, 10 << 20, kPastTheEnd})
       std::printf("%10.2f%c", times_the_copy<Warps<4>>(kElements / width, width, distance),
                   distance == kPrefetchDistance ? '*' : ' ');
     std::printf("\n");

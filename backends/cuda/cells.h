@@ -19,21 +19,37 @@ LF_DEVICE void publish(Cell* cell, const T& value) {
     asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(cell++), "l"(Cell{1} << 32 | word) : "memory");
 }
 
+/// A value that another block publishes. The first look is taken at once, so that several can be under way.
 template <class T>
-LF_DEVICE T await(const Cell* cell) {
-  Words<T> words;
-  for (bool complete = false; !complete;) {
-    complete = true;
+class Awaited {
+ public:
+  LF_DEVICE explicit Awaited(const Cell* cell) : cell_(cell) { look(); }
+
+  LF_DEVICE T get() {
+    while (!is_complete()) look();
+    Words<T> words;
 #pragma unroll
-    for (size_t i = 0; i < words.size(); ++i) {
-      Cell seen = 0;
-      asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(seen) : "l"(cell + i) : "memory");
-      words[i] = static_cast<uint32_t>(seen);
-      complete &= seen != 0;
-    }
+    for (int i = 0; i < kCellsOf<T>; ++i) words[i] = static_cast<uint32_t>(seen_[i]);
+    return from_words<T>(words);
   }
-  return from_words<T>(words);
-}
+
+ private:
+  LF_DEVICE void look() {
+#pragma unroll
+    for (int i = 0; i < kCellsOf<T>; ++i)
+      asm volatile("ld.relaxed.gpu.global.b64 %0, [%1];" : "=l"(seen_[i]) : "l"(cell_ + i) : "memory");
+  }
+
+  [[nodiscard]] LF_DEVICE bool is_complete() const {
+    bool complete = true;
+#pragma unroll
+    for (const Cell seen : seen_) complete &= seen != 0;
+    return complete;
+  }
+
+  const Cell* cell_;
+  Cell seen_[kCellsOf<T>];
+};
 
 /// A kernel, not a memset, so that it overlaps with its neighbours as the others do.
 template <class T>

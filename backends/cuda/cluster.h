@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include <lanefuse/backends/cuda/team.h>
 
 namespace lanefuse::detail::cuda {
@@ -37,24 +39,19 @@ LF_DEVICE unsigned rank_in_cluster() {
 #endif
 }
 
-/// Blocks that hold neighbouring windows of a row, and write to each other's shared memory. From sm_90 on.
-/// As a link, it makes them look like one window to `Inner`.
+/// Blocks that hold neighbouring windows of a row, and read each other's shared memory. From sm_90 on.
+/// As a link, it makes them look like one window to `Inner`. All threads of all the blocks have one.
 template <class Inner>
 class Cluster {
  public:
-  /// All threads of all the blocks call this.
-  LF_DEVICE Cluster(Inner inner, unsigned blocks) : inner_(inner), blocks_(blocks) {
+  LF_DEVICE Cluster(Inner inner, unsigned blocks) : inner_(inner), blocks_(blocks) {}
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
+  /// A block may not end while another still reads from it.
+  LF_DEVICE ~Cluster() {
 #if __CUDA_ARCH__ >= 900
-    if (blocks == 1) return;
-    if (threadIdx.x == 0) {
-      for (const unsigned turn : {0, 1})
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&inbox(turn).barrier))
-                     : "memory");
-      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
-    // Relaxed, which spares a fence for the whole GPU. The wait comes with the first reduction, after the
-    // loads.
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    if (has_readers_) wait();
 #endif
   }
 
@@ -67,73 +64,52 @@ class Cluster {
   }
 
  private:
-  /// Each block's node, and a barrier that counts their bytes. One for the whole cluster would also wait for
-  /// the program's stores.
-  struct Inbox {
-    uint64_t barrier;
-    uint32_t words[4][kMaxCluster];
-  };
-
-  /// Two take turns, since a block can be one reduction ahead of another.
-  static LF_DEVICE Inbox& inbox(unsigned turn) {
-    __shared__ Inbox both[2];
-    return both[turn % 2];
+  static LF_DEVICE uint32_t* outbox() {
+    __shared__ uint32_t words[4];
+    return words;
   }
 
-  static LF_DEVICE unsigned shared_address(const void* local) {
-    return static_cast<unsigned>(__cvta_generic_to_shared(local));
-  }
+#if __CUDA_ARCH__ >= 900
+  static LF_DEVICE void arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+  static LF_DEVICE void wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-  /// A block hears from all others before it goes on, so none ends while a write to it is under way.
+  /// The older fence also waits for the thread's stores to global memory.
+  static LF_DEVICE void release_shared_memory() {
+#if CUDART_VERSION >= 12080
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+#else
+    asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
+  }
+#endif
+
   template <class Op, class T>
   LF_DEVICE T root(const Op& op, const T& node) {
 #if __CUDA_ARCH__ >= 900
     if (blocks_ > 1) {
-      if (turn_ == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
-      Inbox& box = inbox(turn_);
+      if (std::exchange(has_readers_, true)) wait();
       Words<T> words = to_words(node);
-#pragma unroll
-      for (size_t i = 0; i < words.size(); ++i) {
-        if (threadIdx.x < blocks_) send(words[i], threadIdx.x, box.words[i][rank_in_cluster()], box.barrier);
-      }
-      await_bytes(box.barrier, blocks_ * sizeof(words), turn_++ / 2 % 2);
+      if (threadIdx.x == 0) memcpy(outbox(), words.data(), sizeof(words));
+      release_shared_memory();
+      arrive();
+      wait();
       const unsigned sender = threadIdx.x % kMaxCluster;
+      if (sender < blocks_) {
+        const auto* const theirs = static_cast<const uint32_t*>(__cluster_map_shared_rank(outbox(), sender));
 #pragma unroll
-      for (size_t i = 0; i < words.size(); ++i) {
-        if (sender < blocks_) words[i] = box.words[i][sender];
+        for (size_t i = 0; i < words.size(); ++i) words[i] = theirs[i];
       }
-      return Warp{kMaxCluster}.root(op, sender < blocks_ ? from_words<T>(words) : op.identity());
+      const T all = Warp{kMaxCluster}.root(op, sender < blocks_ ? from_words<T>(words) : op.identity());
+      arrive();  // Done with the others' outboxes.
+      return all;
     }
 #endif
     return node;
   }
 
-  /// To another block's copies of `cell` and `barrier`.
-  static LF_DEVICE void send(uint32_t word, unsigned block, const uint32_t& cell, const uint64_t& barrier) {
-    asm volatile(
-        "{ .reg .b32 to, count; mapa.shared::cluster.u32 to, %2, %1; mapa.shared::cluster.u32 count, %3, %1;"
-        "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [to], %0, [count]; }" ::"r"(word),
-        "r"(block), "r"(shared_address(&cell)), "r"(shared_address(&barrier))
-        : "memory");
-  }
-
-  static LF_DEVICE void await_bytes(const uint64_t& barrier, unsigned bytes, unsigned parity) {
-    const unsigned address = shared_address(&barrier);
-    if (threadIdx.x == 0)
-      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
-                   : "memory");
-    for (unsigned done = 0; done == 0;) {
-      asm volatile(
-          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
-          : "=r"(done)
-          : "r"(address), "r"(parity)
-          : "memory");
-    }
-  }
-
   Inner inner_;
   unsigned blocks_;
-  unsigned turn_ = 0;
+  bool has_readers_ = false;
 };
 
 }  // namespace lanefuse::detail::cuda

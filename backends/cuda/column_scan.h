@@ -61,12 +61,21 @@ struct ColumnGrid {
 template <class Op, class T>
 LF_DEVICE T look_up_column(const Op& op, Cell* cells, int64_t tile_pitch, unsigned tile, T node) {
   const auto node_at = [&](unsigned at) { return cells + at * tile_pitch; };
-  for (unsigned size = 1; (tile & size) != 0; size *= 2) node = op.exec(await<T>(node_at(tile - size)), node);
-  publish(node_at(tile), node);
-  if (tile == 0) return op.identity();
+  if (tile == 0) {
+    publish(cells, node);
+    return op.identity();
+  }
+  if (tile % 2 == 0) publish(node_at(tile), node);
   const unsigned parent = tile & (tile - 1);
-  const T before = parent == 0 ? op.identity() : await<T>(node_at(parent) + kCellsOf<T>);
-  const T prefix = op.exec(before, await<T>(node_at(tile - 1)));
+  Awaited<T> last(node_at(tile - 1));
+  Awaited<T> before(node_at(parent) + kCellsOf<T>);
+  if (tile % 2 != 0) {
+    node = op.exec(last.get(), node);
+    for (unsigned size = 2; (tile & size) != 0; size *= 2)
+      node = op.exec(Awaited<T>(node_at(tile - size)).get(), node);
+    publish(node_at(tile), node);
+  }
+  const T prefix = op.exec(parent == 0 ? op.identity() : before.get(), last.get());
   publish(node_at(tile) + kCellsOf<T>, prefix);
   return prefix;
 }

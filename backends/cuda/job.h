@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include <lanefuse/backends/cuda/look_ahead.h>
 #include <lanefuse/backends/cuda/tiling.h>
 
 namespace lanefuse::detail::cuda {
@@ -33,23 +34,16 @@ struct Task {
         operands);
   }
 
-  /// Calls `visit(pitched)` for each lowered input that is read along the row.
-  template <class Visit>
-  LF_FN void for_each_input(const Visit& visit) const {
-    const auto visit_if_input = [&]<class Operand>(const Operand& operand) {
-      using Op = Unmarked<Operand>;
-      if constexpr (kIsPitched<Op> && MemoryTraits<Op>::kReads && !kIsPerRow<Operand> && !kIsTable<Operand>) {
-        if (is_present(operand)) visit(unmarked(operand));
-      }
-    };
-    std::apply([&](const auto&... operand) { (visit_if_input(operand), ...); }, operands);
-  }
-
-  /// Starts a thread's packs of the inputs on their way to L2. That is safe before earlier kernels have
-  /// finished, since their writes go through L2 too.
+  /// Starts a thread's packs of the lowered inputs on their way to L2. That is safe before earlier kernels
+  /// have finished, since their writes go through L2 too.
   template <class Tile>
   LF_DEVICE void prefetch(const Tile& tile, Position start) const {
-    for_each_input([&](const auto& input) { prefetch(tile, start, input); });
+    const auto prefetch_if_input = [&]<class Operand>(const Operand& operand) {
+      if constexpr (kIsPitched<Unmarked<Operand>> && kIsReadAlongRows<Operand>) {
+        if (is_present(operand)) prefetch(tile, start, unmarked(operand));
+      }
+    };
+    std::apply([&](const auto&... operand) { (prefetch_if_input(operand), ...); }, operands);
   }
 
  private:
@@ -73,7 +67,16 @@ struct Job {
   static constexpr RowKind kKind = kind_of<Program>();
   Grid grid;
   Task<kFusion, Program, Operands...> task;
-  unsigned rows_ahead = rows_in(kPrefetchDistance);
+  LookAhead ahead{};
+
+  /// For a grid that has a team for each window, and takes them in order.
+  void look_ahead(int64_t distance = kPrefetchDistance) {
+    ahead = std::apply(
+        [&](const auto&... operand) {
+          return LookAhead(grid.extent, grid.blocks_for_all_windows(), distance, operand...);
+        },
+        task.operands);
+  }
 
   /// A selection takes most of the shared memory itself.
   [[nodiscard]] Block block() const {
@@ -96,17 +99,16 @@ struct Job {
                             task.program);
   }
 
-  /// Waits for earlier kernels and runs a window that stands alone. The operands are bound first, if that
-  /// reads no memory.
-  LF_DEVICE void wait_and_run(WindowIndex at) const {
+  /// Waits for earlier kernels and runs a window. The operands are bound first, if that reads no memory.
+  template <class Link>
+  LF_DEVICE void wait_and_run(WindowIndex at, Link link) const {
     const Tile tile(grid.length(at));
     if (blockIdx.x < kFirstWave) prefetch(at);
-    if constexpr (kKind == RowKind::kReducing) prefetch_ahead(at);
     if constexpr (decltype(task)::kFixedGeometry) {
-      task.run(tile, Unlinked{}, place(at), AfterWaiting<Program>{task.program});
+      task.run(tile, link, place(at), AfterWaiting<Program>{task.program});
     } else {
       wait_for_earlier_kernels();
-      task.run(tile, Unlinked{}, place(at), task.program);
+      task.run(tile, link, place(at), task.program);
     }
   }
 
@@ -114,31 +116,6 @@ struct Job {
   LF_DEVICE void prefetch(WindowIndex at) const {
     warm_up(*this);
     task.prefetch(Tile(grid.length(at), at.from_end), place(at).start);
-  }
-
-  /// Asks for the same window of a later row, which keeps memory busy while teams reduce.
-  LF_DEVICE void prefetch_ahead(WindowIndex at) const {
-    at.row += rows_ahead;
-    if (rows_ahead == 0 || threadIdx.x != 0 || at.row >= grid.rows) return;
-    task.for_each_input([&](const auto& input) {
-      if (input.row_bytes != 0)
-        prefetch_run_to_l2(input.address(place(at).start), grid.length(at) * sizeof(*input.data));
-    });
-  }
-
-  /// For rows_ahead; 0 if prefetching would not help.
-  [[nodiscard]] unsigned rows_in(int64_t distance) const {
-    int64_t row_bytes = 0;
-    int inputs = 0;
-    task.for_each_input([&](const auto& input) {
-      if (input.row_bytes == 0) return;
-      row_bytes += grid.extent.width * static_cast<int64_t>(sizeof(*input.data));
-      ++inputs;
-    });
-    // With more inputs or packs, what is fetched is evicted before it is needed.
-    if (inputs == 0 || inputs > 2 || Tile::kPacks > kPacksInFlight || grid.team < kWarpSize) return 0;
-    const int64_t rows = distance / row_bytes;
-    return rows < grid.rows ? static_cast<unsigned>(rows) : 0;
   }
 
  private:

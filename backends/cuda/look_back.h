@@ -36,7 +36,7 @@ class LookBack {
       const unsigned siblings = position(level) % kWarpSize;
       const bool closes_group = (tile_ + 1) % (uint64_t{kWarpSize} << (5 * level)) == 0;
       const T awaited = lane < siblings || closes_group
-                            ? await<T>(cells_of(level, position(level) - siblings + lane))
+                            ? Awaited<T>(cells_of(level, position(level) - siblings + lane)).get()
                             : op.identity();
       const T largest = Warp{}.sweep_up(op, awaited);
       if (closes_group && lane == kWarpSize - 1) publish(cells_of(level + 1, position(level + 1)), largest);

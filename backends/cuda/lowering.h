@@ -75,7 +75,7 @@ concept LowersFully = Direct<Unmarked<Operand>> || !(Accesses<Unmarked<Operand>>
 template <class Operand>
 concept AlwaysWide = LowersFully<Operand> || !(HasSteps<Operand> || ThreadFusionCapable<Unmarked<Operand>>);
 
-/// Whether lowered() may be used, given that rows are whole packs long.
+/// Whether lowered() may be used with these primitives.
 template <class Simd, class Operand>
 bool can_lower(const Operand& operand) {
   if constexpr (!Direct<Unmarked<Operand>>) {
@@ -87,6 +87,10 @@ bool can_lower(const Operand& operand) {
            (has_small_pitches(unmarked(operand)) && has_aligned_rows<Simd>(unmarked(operand)));
   }
 }
+
+template <class Operand>
+inline constexpr bool kIsReadAlongRows =
+    MemoryTraits<Unmarked<Operand>>::kReads && !kIsPerRow<Operand> && !kIsTable<Operand>;
 
 /// Whether a lowered operand moves other memory for each row, as a weight does not.
 template <class Operand>

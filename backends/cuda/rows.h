@@ -13,13 +13,24 @@ inline constexpr int kLargestTeam = kKind == RowKind::kReducing ? kMaxTeam : kSm
 template <class Job>
 __global__ void __launch_bounds__(kLargestTeam<Job::kKind>, kMaxTeam / kLargestTeam<Job::kKind>)
     window_kernel(const __grid_constant__ Job job) {
-  WindowIndex at = job.grid.window_of_team(blockIdx.x);
-  // Knowing that a row is one window saves each thread the arithmetic for others.
-  if constexpr (Job::kKind != RowKind::kColumnwise) {
+  if constexpr (Job::kKind == RowKind::kColumnwise) {
+    const WindowIndex at = job.grid.window_of_team(blockIdx.x);
+    if (at.row < job.grid.rows) job.wait_and_run(at, Unlinked{});
+  } else {
+    // Knowing that a row is one window saves each thread the arithmetic for others.
     __builtin_assume(job.grid.windows == 1);
-    at = {Grid::row_of_team(blockIdx.x), 0};
+    const int64_t row = Grid::row_of_team(blockIdx.x);
+    if (row < job.grid.rows) job.wait_and_run({row, 0}, LookingAhead(job.ahead, Unlinked{}));
   }
-  if (at.row < job.grid.rows) job.wait_and_run(at);
+}
+
+/// Each team or cluster holds one row.
+template <class Job>
+__global__ void __launch_bounds__(kMaxTeam) cluster_kernel(const __grid_constant__ Job job) {
+  const int64_t row = Grid::row_of_team(cluster_index());
+  if (row >= job.grid.rows) return;
+  Cluster cluster(Unlinked{}, job.grid.cluster);
+  job.wait_and_run({row, rank_in_cluster()}, LookingAhead<Cluster<Unlinked>&>(job.ahead, cluster));
 }
 
 /// Each team or cluster runs the program on one row, however many windows that has.
@@ -31,7 +42,6 @@ __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant_
   const int64_t row = Grid::row_of_team(cluster_index());
   if (row >= job.grid.rows) return;
   if (blockIdx.x < kFirstWave) job.prefetch({row, rank});
-  job.prefetch_ahead({row, rank});
   Replay replay(memory, rounds);
   Cluster<Replay&> cluster(replay, blocks);
   wait_for_earlier_kernels();
@@ -50,21 +60,42 @@ template <TF kFusion, class Tile, class Program, class... Operands>
 void launch_windows(CudaStream stream, const Extent& extent, const Program& program,
                     const Operands&... operands) {
   const Grid grid = grid_for<Tile>(extent, kLargestTeam<kind_of<Program>()>);
-  launch_windows(stream, make_job<kFusion, Tile>(grid, program, operands...));
+  auto job = make_job<kFusion, Tile>(grid, program, operands...);
+  if (kind_of<Program>() == RowKind::kReducing) job.look_ahead();
+  launch_windows(stream, job);
+}
+
+/// Spreads a row that one block can't hold over a cluster, if the kernel has those. It may still not fit.
+template <auto kKernel, class Tile>
+Grid clustered_grid(CudaStream stream, const Extent& extent) {
+  const Grid alone = grid_for<Tile>(extent, kMaxTeam);
+  if (alone.windows == 1 || !has_sm90_code<kKernel>(stream)) return alone;
+  const int most = largest_cluster<kKernel>(stream);
+  const auto team = static_cast<uint64_t>(ceil_div(extent.width, most * Tile::kElementsPerThread));
+  Grid grid = grid_for<Tile>(
+      extent, static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(team), kSmallTeam, kMaxTeam)));
+  grid.cluster = std::min<unsigned>(grid.windows, most);
+  return grid;
+}
+
+/// Does nothing, and returns false, if a cluster can't hold a row.
+template <class Tile, class Program, class... Operands>
+bool launch_clusters(CudaStream stream, const Extent& extent, const Program& program,
+                     const Operands&... operands) {
+  constexpr auto kKernel = cluster_kernel<Job<TF::ENABLED, Tile, Program, Operands...>>;
+  const Grid grid = clustered_grid<kKernel, Tile>(stream, extent);
+  if (grid.cluster < grid.windows) return false;
+  auto job = make_job<TF::ENABLED, Tile>(grid, program, operands...);
+  job.look_ahead();
+  launch<kKernel>(stream, grid.blocks_for_all_windows(), job.block(), job);
+  return true;
 }
 
 template <TF kFusion, class Tile, class Program, class... Operands>
 void launch_replay(CudaStream stream, const Extent& extent, const Program& program,
                    const Operands&... operands) {
   constexpr auto kKernel = replay_kernel<Job<kFusion, Tile, Program, Operands...>>;
-  Grid grid = grid_for<Tile>(extent, kMaxTeam);
-  if (grid.windows > 1 && has_sm90_code<kKernel>(stream)) {
-    const int most = largest_cluster<kKernel>(stream);
-    const auto team = static_cast<uint64_t>(ceil_div(extent.width, most * Tile::kElementsPerThread));
-    grid = grid_for<Tile>(extent,
-                          static_cast<int>(std::clamp<uint64_t>(std::bit_ceil(team), kSmallTeam, kMaxTeam)));
-    grid.cluster = std::min<unsigned>(grid.windows, most);
-  }
+  const Grid grid = clustered_grid<kKernel, Tile>(stream, extent);
   const auto job = make_job<kFusion, Tile>(grid, program, operands...);
   launch<kKernel>(stream, ceil_div(grid.rows, grid.teams_per_block()) * grid.cluster, job.block(), job,
                   ceil_div(grid.windows, grid.cluster));
@@ -84,9 +115,11 @@ void run_wide_rows(CudaStream stream, const Extent& extent, const Program& progr
       // More packs are slower, but not by as much as blocks that have an SM to themselves.
       using Usual = Tile<Packing, std::min(kPacksInFlight, kMaxPacks), TeamSize::kWholeWarps, kProved>;
       using Largest = Tile<Packing, kMaxPacks, TeamSize::kWholeWarps, kProved>;
-      if (extent.width <= kMaxCluster * kMaxTeam / 2 * Usual::kElementsPerThread)
-        return launch_replay<TF::ENABLED, Usual>(stream, extent, program, lowered(operands)...);
-      return launch_replay<TF::ENABLED, Largest>(stream, extent, program, lowered(operands)...);
+      const bool is_usual = extent.width <= kMaxCluster * kMaxTeam / 2 * Usual::kElementsPerThread;
+      const bool fitted = is_usual ? launch_clusters<Usual>(stream, extent, program, lowered(operands)...)
+                                   : launch_clusters<Largest>(stream, extent, program, lowered(operands)...);
+      if (!fitted) launch_replay<TF::ENABLED, Largest>(stream, extent, program, lowered(operands)...);
+      return;
     }
     with_best_packs<Packing, kProved, TeamSize::kWholeWarps, 2, kMaxPacks,
                     SmallTeamTile<Packing, kProved, kMaxPacks>>(demand_of(extent, lowered(operands)...),
@@ -115,7 +148,13 @@ void run_rows(CudaStream stream, const Extent& extent, const Program& program, c
       return run_wide_rows<Packing>(stream, extent, program, operands...);
   }
   if constexpr (kKind == RowKind::kReducing) {
-    launch_replay<kFusion, GeneralTileFor<kFusion, Operands...>>(stream, extent, program, operands...);
+    if constexpr (kFusion == TF::ENABLED && (LowersFully<Operands> && ...)) {
+      if ((can_lower<Unaligned<Packing>>(operands) && ...) &&
+          launch_clusters<GeneralTileFor<kFusion, Operands...>>(stream, extent, program,
+                                                                lowered(operands)...))
+        return;
+    }
+    launch_replay<kFusion, GeneralTile<Packing>>(stream, extent, program, operands...);
   } else if constexpr (kKind == RowKind::kSelecting) {
     using WarpTile = GeneralTile<Packing, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
     launch_windows<kFusion, WarpTile>(stream, extent, program, operands...);

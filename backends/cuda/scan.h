@@ -23,12 +23,11 @@ __global__ void __launch_bounds__(kMaxTeam)
   if (at.row >= grid.rows) return;
   at.from_end = reverse;
   if (tiled || blockIdx.x < kFirstWave) job.prefetch(at);
-  if (!tiled) job.prefetch_ahead(at);
   wait_for_earlier_kernels();
   if (tiled) at = tile_in_turn(grid, by_rows, take_ticket(cells));
   const Link link(cells + at.row * Link::cells_per_row(grid.windows), static_cast<unsigned>(at.window),
                   grid.windows);
-  job.run({at.row, at.window, reverse}, link);
+  job.run({at.row, at.window, reverse}, LookingAhead(job.ahead, link));
 }
 
 template <TF kFusion, class Tile, bool kMayReverse, class T, class... Steps>
@@ -45,6 +44,7 @@ void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch
   Cell* const cells =
       tiled ? cleared_cells(stream, scratch, extent.rows() * Link::cells_per_row(grid.windows)) : nullptr;
   auto job = make_job<kFusion, Tile>(grid, TransformDPP{}, steps...);
+  if (!tiled || (grid.rows == 1 && !reverse)) job.look_ahead();
   launch<scan_kernel<Link, kMayReverse, decltype(job)>>(stream, grid.blocks_for_all_windows(), job.block(),
                                                         job, cells, Divisor(grid.rows), reverse);
 }
@@ -66,9 +66,9 @@ void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, c
       // speed.
       if constexpr (sizeof(T) <= 8) {
         const auto forward = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
-          constexpr bool kShared =
-              sizeof(T) > 4 && std::same_as<Tile, AnyTeam>;  // It is compiled below anyway.
-          launch_scan<kFusion, Tile, kShared, T>(stream, extent, scratch, false, lowered(steps)...);
+          // A wider value shares this tile's kernel with the reverse scans.
+          constexpr bool kMayReverse = sizeof(T) > 4 && std::same_as<Tile, AnyTeam>;
+          launch_scan<kFusion, Tile, kMayReverse, T>(stream, extent, scratch, false, lowered(steps)...);
         };
         if (!scan.reverse)
           return with_best_packs<Packing, kProved, TeamSize::kWholeWarps, sizeof(T) <= 4 ? 2 : kMaxPacks,

@@ -135,11 +135,22 @@ class Tile {
                           : static_cast<int>(std::bit_floor(std::clamp<size_t>(
                                kRoom / std::max<size_t>(1, kLanes* kLoadedBytes<Node>), 1, kPacks)));
 
+  /// Teams of any size get the widths that leave whole packs empty. A branch would hold up the first loads.
+  template <class Node>
+  static constexpr bool kSkipsEmptyPacks =
+      kTeamSize == TeamSize::kAny && kProved != Proved::kNothing && (kUsesKept<Node> || !Node::kReadsMemory);
+
   /// A batch's loads come before its stores: the compiler may not reorder them, as an output can be an input.
   template <bool kWhole, class Node, class Sink>
   LF_DEVICE void evaluate_as(const Node& node, const Sink& sink) const {
 #pragma unroll
     for (int first = 0; first < kPacks; first += kBatch<Node>) {
+      if (kSkipsEmptyPacks<Node> && first > 0 && slot<kWhole>(first).count == 0) {
+#pragma unroll
+        for (int i = 0; i < kBatch<Node>; ++i)
+          sink(Slot<Simd, kWhole>{{}, first + i, 0, 0}, Simd::broadcast(typename Node::Value{}));
+        continue;
+      }
       typename Simd::template Pack<typename Node::Value> packs[kBatch<Node>];
 #pragma unroll
       for (int i = 0; i < kBatch<Node>; ++i) packs[i] = node.at(slot<kWhole>(first + i));

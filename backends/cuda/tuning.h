@@ -12,8 +12,11 @@ inline constexpr int kMultiprocessors = 132;
 /// About as many blocks as run at once. Later ones have no earlier kernel to wait for.
 inline constexpr unsigned kFirstWave = 8 * kMultiprocessors;
 
-/// The bytes of input between a row and the one that it prefetches. Much more is evicted before it is used.
-inline constexpr int64_t kPrefetchDistance = 2 << 20;
+/// The bytes of input between a block's and those that it prefetches. Much more is evicted before it is used.
+inline constexpr int64_t kPrefetchDistance = 6 << 20;
+
+/// An op with more inputs than this keeps memory busy without prefetching.
+inline constexpr int kMostPrefetchedInputs = 4;
 
 /// What a thread spends on addresses and shuffles, in elements' worth of work. It is more if its team may be
 /// part of a warp. Memory hides it if more than kLightOperands have rows of their own.

@@ -9,7 +9,7 @@ foreach(file IN LISTS files)
   string(REGEX MATCHALL "\\.entry [A-Za-z0-9_]+|(ld|st)\\.global[a-z0-9.]*" words "${lines}")
   list(JOIN words " " text)
   string(REPLACE ".entry " ";" entries "${text}")
-  list(FILTER entries INCLUDE REGEX "^[^ ]*(window|replay|scan)_kernel")
+  list(FILTER entries INCLUDE REGEX "^[^ ]*(window|cluster|replay|scan)_kernel")
   # These go element by element by design: mixed dtypes of parameters, segment flags, the scales of empty rows,
   # and misaligned columns.
   list(FILTER entries EXCLUDE REGEX "^[^ ]*(WideningRead|BoundaryRead|4Ones|PackTileI[A-Za-z0-9_]*SimdILi1E)")
@@ -18,7 +18,8 @@ foreach(file IN LISTS files)
     string(REGEX REPLACE "(ld|st)\\.global${wide}" "" narrow "${entry}")
     if(NOT entry MATCHES "ld\\.global${wide}" OR (STORES AND NOT entry MATCHES "st\\.global${wide}"))
       message(FATAL_ERROR "A kernel lacks 128-bit accesses: ${entry}")
-    elseif(ONLY_WIDE AND entry MATCHES "Pitched" AND NOT entry MATCHES "RowFlagRead" AND narrow MATCHES "\\.global")
+    elseif(ONLY_WIDE AND entry MATCHES "Pitched" AND NOT entry MATCHES "RowFlagRead|Unaligned"
+           AND narrow MATCHES "\\.global")
       message(FATAL_ERROR "A kernel for aligned rows has narrow accesses: ${narrow}")
     endif()
   endforeach()
