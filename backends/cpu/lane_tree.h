@@ -28,18 +28,10 @@ LF_FN Lanes<bool> has_nan(const std::array<Lanes<T>, kLanes>& packs) {
   return with_indices<kLanes>([&](auto... i) { return (has_nan(packs[i]) || ...); });
 }
 
-/// `combine(op)` gives packs. A product mends its NaNs, and one test at the end shows whether any arose.
 template <class Op, class Combine>
 LF_FN auto with_quickest(const Op& op, const Combine& combine) {
-  if constexpr (std::same_as<Op, Product<float>>) {
-    struct Plain : Op, Times {
-      using Times::exec;
-    };
-    const auto plain = combine(Plain{});
-    if (!lanewise_any(has_nan(plain))) [[likely]]
-      return plain;
-  }
-  return combine(op);
+  return quickest_of(op, combine,
+                     [](const auto& packs) LANEFUSE_DETAIL_INLINE { return lanewise_any(has_nan(packs)); });
 }
 
 struct LaneTree {

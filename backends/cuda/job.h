@@ -65,17 +65,24 @@ template <TF kFusion, class WindowTile, class Program, class... Operands>
 struct Job {
   using Tile = WindowTile;
   static constexpr RowKind kKind = kind_of<Program>();
+  /// Few packs in whole warps are for few rows, where the mere code for looking ahead would cost 3%.
+  static constexpr bool kLooksAhead = Tile::kPacks >= kPacksInFlight || Tile::kSize == TeamSize::kAny;
+  using Ahead =
+      LookAhead<kLooksAhead ? std::min(kMostPrefetchedInputs, (int{kIsReadAlongRows<Operands>} + ...)) : 0>;
+
   Grid grid;
   Task<kFusion, Program, Operands...> task;
-  LookAhead ahead{};
+  Ahead ahead{};
 
   /// For a grid that has a team for each window, and takes them in order.
   void look_ahead(int64_t distance = kPrefetchDistance) {
-    ahead = std::apply(
-        [&](const auto&... operand) {
-          return LookAhead(grid.extent, grid.blocks_for_all_windows(), distance, operand...);
-        },
-        task.operands);
+    const auto plan = [&](const Operands&... operand) {
+      const size_t loaded =
+          ((kIsReadAlongRows<Operands> && is_present(operand) ? kTrafficOf<Operands>.widest : 0) + ...);
+      if (loaded * Tile::kElementsPerThread <= kMostLoadedBytesToPrefetch)
+        ahead = Ahead(grid.extent, grid.blocks_for_all_windows(), distance, operand...);
+    };
+    std::apply(plan, task.operands);
   }
 
   /// A selection takes most of the shared memory itself.

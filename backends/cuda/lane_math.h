@@ -19,17 +19,6 @@ LF_DEVICE float lanewise_extreme(EitherZero<Op> /*op*/, float a, float b) {
   return a;
 }
 
-/// Where a product is NaN, the lesser size of its factors is either NaN or the 0 that met an infinity.
-template <std::same_as<float> T>
-LF_DEVICE T lanewise_product(Times /*op*/, T a, T b) {
-  T product = a * b;
-  asm("{ .reg .pred p; .reg .f32 a, b; setp.nan.f32 p, %0, %0; abs.f32 a, %1; abs.f32 b, %2;"
-      "  @p min.NaN.f32 %0, a, b; }"
-      : "+f"(product)
-      : "f"(a), "f"(b));
-  return product;
-}
-
 /// One step of Newton's method makes the approximation the nearest float.
 template <std::same_as<float> T>
 LF_DEVICE T lanewise_reciprocal(ModerateReciprocal /*op*/, T x) {

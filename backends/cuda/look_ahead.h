@@ -11,6 +11,7 @@ namespace lanefuse::detail::cuda {
 /// Has each block fetch the inputs of a later one into L2, which keeps memory busy while teams reduce. It is
 /// for blocks that take the rows in order, and inputs whose rows follow each other: a block's share is then
 /// just a run of bytes.
+template <int kMostInputs>
 class LookAhead {
  public:
   LookAhead() = default;
@@ -25,7 +26,7 @@ class LookAhead {
       count += input.empty() ? 0 : 1;
       total += std::ssize(input);
     }
-    if (count == 0 || count > kMostPrefetchedInputs) return;
+    if (count == 0 || count > kMostInputs) return;
     const int64_t ahead = ceil_div(distance, ceil_div(total, blocks));
     if (ahead >= blocks) return;
     blocks_ = static_cast<unsigned>(blocks - ahead - 1);  // Shares are rounded up, so the last is left out.
@@ -40,7 +41,7 @@ class LookAhead {
 
   LF_DEVICE void fetch() const {
     if (blockIdx.x >= blocks_ || (threadIdx.x | threadIdx.y) != 0) return;
-#pragma unroll
+#pragma unroll 1
     for (const Run& run : runs_) {
       if (run.bytes == 0) break;
       const uintptr_t first = run.first + (blockIdx.x * run.step >> kFractionBits);
@@ -80,15 +81,22 @@ class LookAhead {
     }
   }
 
-  std::array<Run, kMostPrefetchedInputs> runs_{};
   unsigned blocks_ = 0;  // Those that have a later one.
+  std::array<Run, kMostInputs> runs_{};
+};
+
+template <>
+class LookAhead<0> {
+ public:
+  explicit LookAhead(const auto&... /*unused*/) {}
+  LF_DEVICE void fetch() const {}
 };
 
 /// A link that looks ahead once its own window has arrived. Any sooner, much is evicted before it is used.
-template <class Inner>
+template <class Ahead, class Inner>
 class LookingAhead {
  public:
-  LF_DEVICE LookingAhead(const LookAhead& ahead, Inner inner) : ahead_(&ahead), inner_(inner) {}
+  LF_DEVICE LookingAhead(const Ahead& ahead, Inner inner) : ahead_(&ahead), inner_(inner) {}
 
   [[nodiscard]] LF_DEVICE bool computes() const { return inner_.computes(); }
   [[nodiscard]] LF_DEVICE bool stores() const { return inner_.stores(); }
@@ -109,7 +117,7 @@ class LookingAhead {
   }
 
  private:
-  const LookAhead* ahead_;
+  const Ahead* ahead_;
   Inner inner_;
   bool has_fetched_ = false;
 };

@@ -29,8 +29,8 @@ template <class Job>
 __global__ void __launch_bounds__(kMaxTeam) cluster_kernel(const __grid_constant__ Job job) {
   const int64_t row = Grid::row_of_team(cluster_index());
   if (row >= job.grid.rows) return;
-  Cluster cluster(Unlinked{}, job.grid.cluster);
-  job.wait_and_run({row, rank_in_cluster()}, LookingAhead<Cluster<Unlinked>&>(job.ahead, cluster));
+  const Cluster cluster(Unlinked{}, job.grid.cluster);
+  job.wait_and_run({row, rank_in_cluster()}, LookingAhead(job.ahead, cluster));
 }
 
 /// Each team or cluster runs the program on one row, however many windows that has.
@@ -154,7 +154,7 @@ void run_rows(CudaStream stream, const Extent& extent, const Program& program, c
                                                                 lowered(operands)...))
         return;
     }
-    launch_replay<kFusion, GeneralTile<Packing>>(stream, extent, program, operands...);
+    launch_replay<kFusion, GeneralTileFor<kFusion, Operands...>>(stream, extent, program, operands...);
   } else if constexpr (kKind == RowKind::kSelecting) {
     using WarpTile = GeneralTile<Packing, TeamSize::kOneWarp, kMaxSelectionLength / kWarpSize>;
     launch_windows<kFusion, WarpTile>(stream, extent, program, operands...);

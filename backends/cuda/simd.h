@@ -4,9 +4,21 @@
 
 #include <lanefuse/backends/cuda/global_access.h>
 #include <lanefuse/core/execution_model/tree_order.h>
+#include <lanefuse/core/math/associative.h>
 #include <lanefuse/core/math/cast.h>
 
 namespace lanefuse::detail::cuda {
+
+/// `combine(op)` gives an array.
+template <class Op, class Combine>
+LF_DEVICE auto with_quickest(const Op& op, const Combine& combine) {
+  return quickest_of(op, combine, [](const auto& values) {
+    bool has_nan = false;
+#pragma unroll
+    for (const auto value : values) has_nan |= lanefuse::is_nan(value);
+    return has_nan;
+  });
+}
 
 /// One thread's neighbouring elements. Those narrower than a register share one.
 template <class T, int kCount>
@@ -209,10 +221,13 @@ struct Simd {
   /// The exclusive prefixes of a pack, given the first.
   template <class Op, class T>
   static LF_DEVICE Pack<T> prefixes(const Op& op, const T& first, const Pack<T>& pack) {
-    T values[kWidth];
-    prefixes_of<kWidth>(
-        op, first, [&](int lane) { return pack[lane]; },
-        [&](int lane, const T& prefix) { values[lane] = prefix; });
+    const auto values = with_quickest(op, [&](const auto& with) {
+      std::array<T, kWidth> all;
+      prefixes_of<kWidth>(
+          with, first, [&](int lane) { return pack[lane]; },
+          [&](int lane, const T& prefix) { all[lane] = prefix; });
+      return all;
+    });
     return generate<T>([&](int lane) { return values[lane]; });
   }
 

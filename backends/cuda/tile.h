@@ -85,9 +85,12 @@ class Tile {
   /// The exclusive prefix at the start of each pack of a kept value. What lies past the end reaches none.
   template <class Op, class Node, class Link>
   [[nodiscard]] LF_DEVICE auto pack_prefixes(const Op& op, const Node& node, Link& link) {
-    std::array<CombinedBy<Op>, kPacks> nodes;
-    evaluate_as<true>(node, [&](const auto& at, const auto& pack) {
-      nodes[at.index] = node_of<kLanes>(op, [&](int lane) { return pack[lane]; });
+    auto nodes = with_quickest(op, [&](const auto& with) {
+      std::array<CombinedBy<Op>, kPacks> all;
+      evaluate_as<true>(node, [&](const auto& at, const auto& pack) {
+        all[at.index] = node_of<kLanes>(with, [&](int lane) { return pack[lane]; });
+      });
+      return all;
     });
     team_.prefixes(op, nodes, link);
     return nodes;

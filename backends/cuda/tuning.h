@@ -15,8 +15,9 @@ inline constexpr unsigned kFirstWave = 8 * kMultiprocessors;
 /// The bytes of input between a block's and those that it prefetches. Much more is evicted before it is used.
 inline constexpr int64_t kPrefetchDistance = 6 << 20;
 
-/// An op with more inputs than this keeps memory busy without prefetching.
+/// An op with more inputs than this, or whose threads each load more bytes, keeps memory busy by itself.
 inline constexpr int kMostPrefetchedInputs = 4;
+inline constexpr int kMostLoadedBytesToPrefetch = 256;
 
 /// What a thread spends on addresses and shuffles, in elements' worth of work. It is more if its team may be
 /// part of a warp. Memory hides it if more than kLightOperands have rows of their own.

@@ -98,5 +98,20 @@ struct EitherZero : Op {
   }
 };
 
+struct PlainProduct : Product<float>, Times {
+  using Times::exec;
+};
+
+/// Gives `combine(op)`. A product mends its NaNs, and one test at the end shows whether any arose.
+template <class Op, class Combine, class HasNan>
+LF_FN auto quickest_of(const Op& op, const Combine& combine, [[maybe_unused]] const HasNan& has_nan) {
+  if constexpr (std::same_as<Op, Product<float>>) {
+    const auto plain = combine(PlainProduct{});
+    if (!has_nan(plain)) [[likely]]
+      return plain;
+  }
+  return combine(op);
+}
+
 }  // namespace detail
 }  // namespace lanefuse
