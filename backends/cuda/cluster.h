@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include <lanefuse/backends/cuda/team.h>
 
 namespace lanefuse::detail::cuda {
@@ -37,26 +39,19 @@ LF_DEVICE unsigned rank_in_cluster() {
 #endif
 }
 
-/// Blocks that hold neighbouring windows of a row, and write to each other's shared memory. From sm_90 on.
-/// As a link, it makes them look like one window to `Inner`.
+/// Blocks that hold neighbouring windows of a row, and read each other's shared memory. From sm_90 on.
+/// As a link, it makes them look like one window to `Inner`. All threads of all the blocks have one.
 template <class Inner>
 class Cluster {
  public:
-  /// All threads of all the blocks call this.
-  LF_DEVICE Cluster(Inner inner, unsigned blocks) : inner_(inner), blocks_(blocks) {
+  LF_DEVICE Cluster(Inner inner, unsigned blocks) : inner_(inner), blocks_(blocks) {}
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
+  /// A block may not end while another still reads from it.
+  LF_DEVICE ~Cluster() {
 #if __CUDA_ARCH__ >= 900
-    if (blocks == 1) return;
-    if (threadIdx.x == 0) {
-      for (const unsigned turn : {0, 1}) {
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(&inbox(turn).barrier))
-                     : "memory");
-        expect_nodes(inbox(turn));
-      }
-      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    }
-    // Relaxed, which spares a fence for the whole GPU. The wait comes with the first reduction, after the
-    // loads.
-    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+    if (has_readers_) wait();
 #endif
   }
 
@@ -69,80 +64,59 @@ class Cluster {
   }
 
  private:
-  /// Each block's node, and a barrier that counts their bytes. One for the whole cluster would also wait for
-  /// the program's stores.
-  struct Inbox {
-    uint4 nodes[kMaxCluster];
-    uint64_t barrier;
-  };
-
-  /// Two take turns, since a block can be one reduction ahead of another.
-  static LF_DEVICE Inbox& inbox(unsigned turn) {
-    __shared__ Inbox both[2];
-    return both[turn % 2];
+  static LF_DEVICE uint32_t* outbox() {
+    __shared__ uint32_t words[4];
+    return words;
   }
 
-  static LF_DEVICE unsigned shared_address(const void* local) {
-    return static_cast<unsigned>(__cvta_generic_to_shared(local));
-  }
+#if __CUDA_ARCH__ >= 900
+  static LF_DEVICE void arrive() { asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory"); }
+  static LF_DEVICE void wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-  /// A block hears from all others before it goes on, so none ends while a write to it is under way.
+  /// The older fence also waits for the thread's stores to global memory.
+  static LF_DEVICE void release_shared_memory() {
+#if CUDART_VERSION >= 12080
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+#else
+    asm volatile("fence.acq_rel.cluster;" ::: "memory");
+#endif
+  }
+#endif
+
   template <class Op, class T>
   LF_DEVICE T root(const Op& op, const T& node) {
 #if __CUDA_ARCH__ >= 900
     if (blocks_ > 1) {
-      if (turn_ == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
-      Inbox& box = inbox(turn_);
-      uint4 words{};
-      memcpy(&words, &node, sizeof(T));
-      if (threadIdx.x < blocks_) send(words, threadIdx.x, box);
-      await_nodes(box, turn_++ / 2 % 2);
-      if (threadIdx.x == 0) expect_nodes(box);
-      const unsigned sender = threadIdx.x % kMaxCluster;
-      T theirs = op.identity();
-      if (sender < blocks_) {
-        words = box.nodes[sender];
-        memcpy(&theirs, &words, sizeof(T));
+      if (std::exchange(has_readers_, true)) wait();
+      Words<T> words = to_words(node);
+      if (threadIdx.x == 0) memcpy(outbox(), words.data(), sizeof(words));
+      release_shared_memory();
+      arrive();
+      wait();
+      __shared__ Words<T> result;
+      // One warp reads for all, since the way between blocks is narrow.
+      if (threadIdx.x < kWarpSize) {
+        const bool has_sender = threadIdx.x < blocks_;
+        if (has_sender) {
+          const auto* const theirs =
+              static_cast<const uint32_t*>(__cluster_map_shared_rank(outbox(), threadIdx.x));
+#pragma unroll
+          for (size_t i = 0; i < words.size(); ++i) words[i] = theirs[i];
+        }
+        const T all = Warp{kMaxCluster}.root(op, has_sender ? from_words<T>(words) : op.identity());
+        if (threadIdx.x == 0) result = to_words(all);
       }
-      return Warp{kMaxCluster}.root(op, theirs);
+      __syncthreads();
+      arrive();  // Done with the others' outboxes.
+      return from_words<T>(result);
     }
 #endif
     return node;
   }
 
-  /// To another block's copy of `box`.
-  static LF_DEVICE void send(uint4 words, unsigned block, const Inbox& box) {
-    asm volatile(
-        "{ .reg .b32 to, count; mapa.shared::cluster.u32 to, %1, %0; mapa.shared::cluster.u32 count, %2, %0;"
-        "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [count];"
-        "}"
-        :
-        : "r"(block), "r"(shared_address(&box.nodes[rank_in_cluster()])), "r"(shared_address(&box.barrier)),
-          "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
-        : "memory");
-  }
-
-  /// It comes before any block can send. The hardware allows either order, but compute-sanitizer does not.
-  LF_DEVICE void expect_nodes(const Inbox& box) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                 :
-                 : "r"(shared_address(&box.barrier)), "r"(blocks_ * unsigned{sizeof(uint4)})
-                 : "memory");
-  }
-
-  static LF_DEVICE void await_nodes(const Inbox& box, unsigned parity) {
-    for (unsigned done = 0; done == 0;) {
-      asm volatile(
-          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
-          : "=r"(done)
-          : "r"(shared_address(&box.barrier)), "r"(parity)
-          : "memory");
-    }
-  }
-
   Inner inner_;
   unsigned blocks_;
-  unsigned turn_ = 0;
+  bool has_readers_ = false;
 };
 
 }  // namespace lanefuse::detail::cuda

@@ -29,8 +29,9 @@ template <class Job>
 __global__ void __launch_bounds__(kMaxTeam) cluster_kernel(const __grid_constant__ Job job) {
   const int64_t row = Grid::row_of_team(cluster_index());
   if (row >= job.grid.rows) return;
-  const Cluster cluster(Unlinked{}, job.grid.cluster);
-  job.wait_and_run({row, rank_in_cluster()}, LookingAhead(job.ahead, cluster));
+  Cluster cluster(Unlinked{}, job.grid.cluster);
+  job.wait_and_run({row, rank_in_cluster()},
+                   LookingAhead<typename Job::Ahead, Cluster<Unlinked>&>(job.ahead, cluster));
 }
 
 /// Each team or cluster runs the program on one row, however many windows that has.
