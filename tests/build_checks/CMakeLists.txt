@@ -1,5 +1,8 @@
 # Tests of what the compilers make of the library. None needs a GPU.
 
+set(example_cuda_flags "${CMAKE_CUDA_FLAGS}")
+set(CMAKE_CUDA_FLAGS "${optimised_cuda_flags}")
+
 function(add_script_test name script)
   add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" ${ARGN} -P "${CMAKE_CURRENT_SOURCE_DIR}/${script}.cmake")
 endfunction()
@@ -60,6 +63,10 @@ endif()
 function(add_example_test name project install_from)
   list(APPEND ARGN "-G${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
        "-DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS}")
+  if(LANEFUSE_DRAFT_TEST_KERNELS AND lanefuse_HAS_CUDA)
+    list(GET CMAKE_CUDA_ARCHITECTURES -1 newest)
+    list(APPEND ARGN "-DCMAKE_CUDA_FLAGS=${example_cuda_flags}" -DCMAKE_CUDA_ARCHITECTURES=${newest})
+  endif()
   list(JOIN ARGN "$<SEMICOLON>" options)
   add_script_test(Example.${name} use_example "-DPROJECT=${project}" "-DINSTALL_FROM=${install_from}"
                   "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${name}" "-DOPTIONS=${options}")
