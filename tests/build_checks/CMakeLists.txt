@@ -1,5 +1,6 @@
 # Tests of what the compilers make of the library. None needs a GPU.
 
+# Only the examples may be drafts. The other tests here look at optimised code.
 set(example_cuda_flags "${CMAKE_CUDA_FLAGS}")
 set(CMAKE_CUDA_FLAGS "${optimised_cuda_flags}")
 
