@@ -142,11 +142,23 @@ struct LaneTree {
   /// The first lane of each run of kHalf holds that run's node. In the end the run is the whole pack.
   template <int kHalf, class Op, class T>
   static LF_FN Lanes<T> folded(const Op& op, Lanes<T> nodes) {
-    if constexpr (kHalf < kLanes) {
-      const auto partners = hn::IndicesFromVec(Tag<T>{}, (lane_numbers() ^ kHalf).raw);
-      return folded<2 * kHalf>(op, mapped(op, nodes, Lanes<T>(hn::TableLookupLanes(nodes.raw, partners))));
-    }
+    if constexpr (kHalf < kLanes) return folded<2 * kHalf>(op, mapped(op, nodes, right_nodes<kHalf>(nodes)));
     return nodes;
+  }
+
+  /// Brings lane kHalf of each run of twice that to its front. A short row waits for these shuffles, and a
+  /// table look-up has several times their latency.
+  template <int kHalf, class T>
+  static LF_FN Lanes<T> right_nodes(Lanes<T> nodes) {
+    if constexpr (kHalf == 1) {
+      return Lanes<T>(hn::DupOdd(nodes.raw));
+    } else if constexpr (kHalf == 2) {
+      return Lanes<T>(hn::Shuffle1032(nodes.raw));
+    } else if constexpr (kHalf == 4) {
+      return Lanes<T>(hn::SwapAdjacentBlocks(nodes.raw));
+    } else {
+      return Lanes<T>(hn::ConcatUpperUpper(Tag<T>{}, nodes.raw, nodes.raw));
+    }
   }
 
   /// The left or the right lane of each pair in two packs.

@@ -56,6 +56,11 @@ class VectorLevel {
   }
 
   [[nodiscard]] LF_FN T root() const {
+    if constexpr (kCapacity > 2 * kLanes) {
+      // Two packs fold side by side, sooner than a level above would take them.
+      if (ceil_div(count_, kLanes) == 2)
+        return op_.exec(LaneTree::node(op_, pack(0)), LaneTree::node(op_, pack(1)));
+    }
     if constexpr (kCapacity > 1) {
       if (count_ > 1) return above().root();
     }
