@@ -59,6 +59,9 @@ function(_lanefuse_add_cuda_kernel target source)
     --Werror=cross-execution-space-call  # As a warning, it leaves a kernel that does nothing.
     --diag-suppress=177  # nvcc takes a flag such as kLaneByLane for unused when only a concept reads it.
     --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_DETAIL_KERNEL_FILE)
+  if(CMAKE_CUDA_FLAGS MATCHES "-Of(ast-compile|c)[= ]m")  # nvcc has no macro for it.
+    set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS -DLANEFUSE_DETAIL_DRAFT_KERNELS)
+  endif()
   get_target_property(architectures ${target} CUDA_ARCHITECTURES)
   if(NOT architectures)  # The target is older than the language.
     set_property(TARGET ${target} PROPERTY CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})

@@ -15,7 +15,7 @@ int largest_cluster(CudaStream stream) {
     const auto* const kernel = reinterpret_cast<const void*>(kKernel);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
           "allowing clusters");
-    const cudaLaunchConfig_t config{dim3(kMaxCluster), dim3(kMaxTeam)};
+    const cudaLaunchConfig_t config{dim3(kMaxCluster), dim3(attributes_of<kKernel>().maxThreadsPerBlock)};
     int blocks = 0;
     check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config), "sizing clusters");
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(blocks, 1, kMaxCluster))));

@@ -49,7 +49,7 @@ inline size_t staging_bytes(size_t pack_bytes, dim3 block) {
 /// first trade chunks in shared memory. kRoom is the number of chunks that each has there.
 template <size_t kRoom, size_t kCount>
 LF_DEVICE void store_chunks(uint4* to, const std::array<uint4, kCount>& chunks) {
-  if constexpr (kCount > 1) {
+  if constexpr (kCount > 1 && kRoom > 1) {
     extern __shared__ uint4 staging[];
     unsigned staging_size = 0;
     asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(staging_size));

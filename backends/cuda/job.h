@@ -60,13 +60,20 @@ struct Task {
   }
 };
 
+template <class Operand>
+inline constexpr int kRegistersPerElement = 1;
+template <class Op>
+inline constexpr int kRegistersPerElement<Scan<Op>> = ceil_div(sizeof(CombinedBy<Op>), 4);
+
 /// A task on a grid of windows.
 template <TF kFusion, class WindowTile, class Program, class... Operands>
 struct Job {
   using Tile = WindowTile;
   static constexpr RowKind kKind = kind_of<Program>();
-  /// Few packs in whole warps are for few rows, where the mere code for looking ahead would cost 3%.
-  static constexpr bool kLooksAhead = Tile::kPacks >= kPacksInFlight || Tile::kSize == TeamSize::kAny;
+  /// A tile that could be larger is for few rows, where the mere code for looking ahead would cost 3%.
+  static constexpr bool kLooksAhead =
+      Tile::kPacks >= kPacksInFlight || Tile::kSize == TeamSize::kAny ||
+      Tile::kElementsPerThread * std::max({kRegistersPerElement<Operands>...}) >= kMaxElementsPerThread;
   using Ahead =
       LookAhead<kLooksAhead ? std::min(kMostPrefetchedInputs, (int{kIsReadAlongRows<Operands>} + ...)) : 0>;
 
@@ -77,9 +84,8 @@ struct Job {
   /// For a grid that has a team for each window, and takes them in order.
   void look_ahead(int64_t distance = kPrefetchDistance) {
     const auto plan = [&](const Operands&... operand) {
-      const size_t loaded =
-          ((kIsReadAlongRows<Operands> && is_present(operand) ? kTrafficOf<Operands>.widest : 0) + ...);
-      if (loaded * Tile::kElementsPerThread <= kMostLoadedBytesToPrefetch)
+      // Large teams with many operands keep memory busy by themselves.
+      if (grid.team <= kWarpSize || demand_of(grid.extent, operand...).is_light)
         ahead = Ahead(grid.extent, grid.blocks_for_all_windows(), distance, operand...);
     };
     std::apply(plan, task.operands);

@@ -59,7 +59,7 @@ void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, c
       constexpr Proved kProved = kProvedByLowering<Steps...>;
       // Larger values leave registers for fewer elements.
       constexpr int kElements =
-          std::max<int>(kGeneralElements, kMaxElementsPerThread / ceil_div(sizeof(T), 4));
+          std::max<int>(kGeneralElements, kMaxElementsPerThread / kRegistersPerElement<Scan<Op>>);
       constexpr int kMaxPacks = std::max(1, kElements / Packing::kWidth);
       using AnyTeam = SmallTeamTile<Packing, kProved, kMaxPacks>;
       // The common scans get a tile for each length. A choice of direction would cost them a sixth of their

@@ -34,10 +34,13 @@ class Tile {
  public:
   using Simd = Primitives;
   using Short = Tile<cuda::Simd<1>, 1, TeamSize::kOneWarp, Proved::kWholePacks>;
+  template <int kOtherPacks, class OtherSimd = Simd>
+  using WithPacks = Tile<OtherSimd, kOtherPacks, kTeamSize, kProved>;
   using RowIndex = std::conditional_t<kProved == Proved::kNothing, int64_t, int32_t>;
   static constexpr int kPacks = kPackCount;
   static constexpr int kElementsPerThread = kLanes * kPacks;
   static constexpr TeamSize kSize = kTeamSize;
+  static constexpr bool kAllWide = kProved == Proved::kAllWide;
 
   LF_DEVICE explicit Tile(int length, bool from_end = false)
       : length_(length), left_(length - team_.place(0) * kLanes), from_end_(from_end) {
@@ -54,7 +57,7 @@ class Tile {
   /// Calls `sink(slot, pack)` for each pack of a value. `targets` are the adapters that the sink stores to.
   template <class Node, class Sink, class... Targets>
   LF_DEVICE void evaluate(const Node& node, const Sink& sink, const Targets&... targets) const {
-    if constexpr (kProved == Proved::kAllWide) {
+    if constexpr (kAllWide) {
       evaluate_as<true>(node, sink);
     } else {
       bool wide = true;
@@ -123,7 +126,7 @@ class Tile {
     // A sampler reads even for a pack that doesn't exist.
     return {{},
             pack,
-            kProved == Proved::kAllWide || !from_end_ ? x : ::max(0, x),
+            kAllWide || !from_end_ ? x : ::max(0, x),
             (team_.place(pack) - team_.place(0)) * kLanes >= left_ ? 0 : width};
   }
 

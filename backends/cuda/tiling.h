@@ -13,7 +13,6 @@
 namespace lanefuse::detail::cuda {
 
 inline constexpr int kMaxElementsPerThread = 32;  // More would spill at kMaxTeam threads.
-inline constexpr int kMaxWindow = kMaxTeam * kMaxElementsPerThread;
 
 /// The fewest elements that make whole 128-bit accesses in every operand.
 template <class... Operands>
@@ -65,7 +64,8 @@ auto cost_of(const Demand& demand) {
                                                        : kCostOfWholeWarps;
   const int64_t threads = std::max<int64_t>(ceil_div(demand.rows, kMultiprocessors) * team, kMaxTeam);
   return std::tuple(ceil_div(demand.width, team * Tile::kElementsPerThread), Tile::kPacks > kPacksInFlight,
-                    std::max(team, kSmallTeam), threads * (Tile::kElementsPerThread + overhead));
+                    std::max(team, demand.is_light ? kSmallTeam : kLargestLoneTeam),
+                    threads * (Tile::kElementsPerThread + overhead));
 }
 
 /// Calls `launch(std::type_identity<Tile>)` for the best of some tiles.

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-// The GPU's tunings, for an H100. None changes any result. `./dev tune` times the tiles and the prefetch
-// distances that they choose between.
+// The GPU's tunings, for an H100. None changes any result. `./dev tune` times the tiles, teams and
+// prefetch distances that they choose between.
 
 namespace lanefuse::detail::cuda {
 
@@ -14,21 +14,28 @@ inline constexpr unsigned kFirstWave = 8 * kMultiprocessors;
 
 /// The bytes of input between a block's and those that it prefetches. Much more is evicted before it is used.
 inline constexpr int64_t kPrefetchDistance = 6 << 20;
-
-/// An op with more inputs than this, or whose threads each load more bytes, keeps memory busy by itself.
 inline constexpr int kMostPrefetchedInputs = 4;
-inline constexpr int kMostLoadedBytesToPrefetch = 256;
 
-/// What a thread spends on addresses and shuffles, in elements' worth of work. It is more if its team may be
-/// part of a warp. Memory hides it if more than kLightOperands have rows of their own.
-inline constexpr int kCostOfWholeWarps = 16;
-inline constexpr int kCostOfAnyTeam = 34;
+/// A call is light if at most this many operands have rows of their own. With more, memory hides its
+/// instructions.
 inline constexpr int kLightOperands = 2;
 
-/// More packs than this load in turns, so a thread gets them only if a row would not fit otherwise.
+/// What a thread spends on addresses and shuffles, in elements' worth of work. It is more if its team may be
+/// part of a warp.
+inline constexpr int kCostOfWholeWarps = 24;
+inline constexpr int kCostOfAnyTeam = 34;
+
+/// More packs than this load in turns, so a thread gets them only for a long row.
 inline constexpr int kPacksInFlight = 4;
 
 /// Teams up to this size share an SM, so that one loads while another reduces.
 inline constexpr int kSmallTeam = 256;
+
+/// A row that needs a larger team is spread over a cluster, in teams of at least the second size.
+inline constexpr int kLargestLoneTeam = 512;
+inline constexpr int kSmallestClusterTeam = 128;
+
+/// A program that spills more than this from an oversized tile gets a smaller one.
+inline constexpr int kMostSpilledBytes = 96;
 
 }  // namespace lanefuse::detail::cuda

@@ -119,6 +119,24 @@ LANEFUSE_TEST(Norms, RowsPastACluster) {
   }
 }
 
+// The GPU gives such rows a block or a cluster, by how many there are.
+LANEFUSE_TEST(Norms, RowsOfAboutOneBlock) {
+  for (const int64_t rows : {2, 45}) {
+    check<bf16>(backend, norms::kAddLayer, {rows, 20'480});
+    check<float>(backend, norms::kSoftmax, {rows, 12'288});
+    check<fp16>(backend, norms::kLayer, {rows, 9001});
+  }
+}
+
+LANEFUSE_TEST(Norms, RowsOfALargeVocabulary) {
+  check<bf16>(backend, norms::kSoftmax, {2, 152'064}, {.in_place = true});
+  check<fp16>(backend, norms::kLayer, {1, 131'080});
+}
+
+LANEFUSE_TEST(Norms, EnoughReplayedRowsToShareMultiprocessors) {
+  check<bf16>(backend, norms::kSoftmax, {9, 524'296});
+}
+
 LANEFUSE_TEST(Norms, LongRows) {
   for (const TestedNorm& norm : kAllNorms) {
     // Clusters of each size of block, and one on misaligned rows.
