@@ -89,13 +89,14 @@ class Peer(NamedTuple):
     call_for: Callable[[Workload], Call | None]
     version: Callable[[], str]  # It raises one of MISSING if the peer is not installed.
     devices: tuple[str, ...] = ("cuda",)
+    uncapturable: tuple[str, ...] = ()  # Ops that wait for the host, so no graph can hold them.
 
 
 MISSING = (importlib.metadata.PackageNotFoundError, FileNotFoundError)
 PEERS = {
     "torch": Peer(torch_call, package("torch"), ("cpu", "cuda")),
     "compile": Peer(compiled, package("torch"), ("cpu", "cuda")),
-    "Liger": Peer(liger, package("liger-kernel")),
+    "Liger": Peer(liger, package("liger-kernel"), uncapturable=("fused_moe",)),
     "FlashInfer": Peer(flashinfer, package("flashinfer-python")),
     "CUB": Peer(cub, toolkit_version),
 }

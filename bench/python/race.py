@@ -48,7 +48,7 @@ def race(workload: Workload, device: str, peers: list[str]) -> dict[str, object]
             if call := PEERS[name].call_for(workload):
                 expected = ours(*first)
                 if distance(call(*first), expected) <= 0.05:
-                    stopwatches[name] = stopwatch(call, sets)
+                    stopwatches[name] = stopwatch(call, sets, capture=workload.op not in PEERS[name].uncapturable)
                 else:
                     row[name] = "differs"
         except Exception as error:  # Peers have limits of their own, and many ways to say so.

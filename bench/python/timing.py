@@ -29,7 +29,7 @@ def rotation(first: list[Tensor], moved_bytes: int) -> list[list[Tensor]]:
     return [first, *([twin(tensor) for tensor in first] for _ in range(count - 1))]
 
 
-def stopwatch(call: Call, sets: list[list[Tensor]]) -> Stopwatch:
+def stopwatch(call: Call, sets: list[list[Tensor]], capture: bool = True) -> Stopwatch:
     on_gpu = sets[0][0].is_cuda
     calls = sets * max(1, 16 // len(sets)) if on_gpu else sets
 
@@ -48,17 +48,19 @@ def stopwatch(call: Call, sets: list[list[Tensor]]) -> Stopwatch:
     if not on_gpu:
         return on_the_host
     graph, (start, end) = torch.cuda.CUDAGraph(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    with torch.cuda.graph(graph):
-        lap()
+    if capture:
+        with torch.cuda.graph(graph):
+            lap()
+    run: Callable[[], None] = graph.replay if capture else lap
 
-    def in_a_graph() -> float:
+    def on_the_gpu() -> float:
         start.record()
-        graph.replay()
+        run()
         end.record()
         end.synchronize()
         return float(start.elapsed_time(end)) * 1e3 / len(calls)
 
-    return in_a_graph
+    return on_the_gpu
 
 
 def medians(stopwatches: dict[str, Stopwatch]) -> dict[str, float]:
