@@ -84,8 +84,8 @@ struct Job {
   /// For a grid that has a team for each window, and takes them in order.
   void look_ahead(int64_t distance = kPrefetchDistance) {
     const auto plan = [&](const Operands&... operand) {
-      // Large teams with many operands keep memory busy by themselves.
-      if (grid.team <= kWarpSize || demand_of(grid.extent, operand...).is_light)
+      // Whole warps that load many aligned operands keep memory busy by themselves.
+      if (Tile::kSize == TeamSize::kAny || demand_of(grid.extent, operand...).is_light)
         ahead = Ahead(grid.extent, grid.blocks_for_all_windows(), distance, operand...);
     };
     std::apply(plan, task.operands);

@@ -8,19 +8,28 @@
 
 namespace lanefuse::detail::cuda {
 
-/// Such a tile gets 80 registers instead of 64, with which an SM holds 1.5 times as many elements.
 template <class Tile>
 inline constexpr bool kIsOversized = Tile::kElementsPerThread > kMaxElementsPerThread;
 
+struct ClusterBounds {
+  int team;
+  int blocks_per_sm;
+  bool spills;  ///< To shared memory, of which too little is left for many small teams, or for one of
+                ///< kMaxTeam.
+};
+
+/// An oversized tile gets 80 registers instead of 64, with which an SM holds 1.5 times as many elements.
 template <class Tile>
-inline constexpr int kLargestClusterTeam = kIsOversized<Tile> ? kSmallTeam : kMaxTeam;
+inline constexpr ClusterBounds kBoundsOf =
+    kIsOversized<Tile>              ? ClusterBounds{kSmallTeam, 3, true}
+    : Tile::kPacks > kPacksInFlight ? ClusterBounds{kMaxTeam / 2, 2, true}
+                                    : ClusterBounds{kMaxTeam, 0, false};
 
 /// Each team or cluster holds one row.
 template <class Job, class Tile = typename Job::Tile>
-__global__ void __launch_bounds__(kLargestClusterTeam<Tile>, kIsOversized<Tile> ? 3 : 0)
+__global__ void __launch_bounds__(kBoundsOf<Tile>.team, kBoundsOf<Tile>.blocks_per_sm)
     cluster_kernel(const __grid_constant__ Job job) {
-  // Tiles of fewer packs come in small teams, of which too few would then fit on an SM.
-  if constexpr (Tile::kPacks > kPacksInFlight && kMaySpillToShared<Tile>) spill_to_shared_memory();
+  if constexpr (kBoundsOf<Tile>.spills && kMaySpillToShared<Tile>) spill_to_shared_memory();
   const int64_t row = Grid::row_of_team(cluster_index());
   if (row >= job.grid.rows) return;
   Cluster cluster(Unlinked{}, job.grid.cluster);
@@ -31,7 +40,7 @@ __global__ void __launch_bounds__(kLargestClusterTeam<Tile>, kIsOversized<Tile> 
 /// Each team or cluster runs the program on one row, however many windows that has.
 template <class Job>
 __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant__ Job job, unsigned rounds) {
-  // Likewise, since a general tile also takes short rows.
+  // Not for a general tile, which also takes short rows in small teams.
   if constexpr (Job::Tile::kSize == TeamSize::kWholeWarps && kMaySpillToShared<typename Job::Tile>)
     spill_to_shared_memory();
   __shared__ Replay::Memory memory;
@@ -51,8 +60,8 @@ __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant_
 
 /// Spreads a long row over a cluster of small teams, if the kernel has those. It may still not fit.
 template <auto kKernel, class Tile>
-Grid clustered_grid(CudaStream stream, const Extent& extent, bool is_light) {
-  const Grid alone = grid_for<Tile>(extent, kLargestClusterTeam<Tile>);
+Grid clustered_grid(CudaStream stream, const Extent& extent, int max_team, bool is_light) {
+  const Grid alone = grid_for<Tile>(extent, max_team);
   const bool about_one_row_per_sm = alone.rows > kMultiprocessors / 3 && alone.rows <= kMultiprocessors;
   if (alone.windows == 1 && (alone.team <= kLargestLoneTeam || about_one_row_per_sm)) return alone;
   if (!has_sm90_code<kKernel>(stream)) return alone;
@@ -61,7 +70,7 @@ Grid clustered_grid(CudaStream stream, const Extent& extent, bool is_light) {
   auto team = std::max<uint64_t>(std::bit_ceil(needed), is_light ? kSmallestClusterTeam : kSmallTeam);
   // A row that no cluster holds is replayed. If there are many, two teams then share an SM.
   if (team > kMaxTeam && is_light && alone.rows * most > kMultiprocessors) team = kLargestLoneTeam;
-  Grid grid = grid_for<Tile>(extent, static_cast<int>(std::min<uint64_t>(team, kLargestClusterTeam<Tile>)));
+  Grid grid = grid_for<Tile>(extent, static_cast<int>(std::min<uint64_t>(team, max_team)));
   grid.cluster = std::min<unsigned>(grid.windows, most);
   return grid;
 }
@@ -77,7 +86,8 @@ bool launch_clusters(CudaStream stream, const Extent& extent, const Program& pro
                      const Operands&... operands) {
   constexpr auto kKernel = cluster_kernel<Job<TF::ENABLED, Tile, Program, Operands...>>;
   if (kIsOversized<Tile> && spilled_bytes<kKernel>(stream) > kMostSpilledBytes) return false;
-  const Grid grid = clustered_grid<kKernel, Tile>(stream, extent, demand_of(extent, operands...).is_light);
+  const Grid grid = clustered_grid<kKernel, Tile>(stream, extent, kBoundsOf<Tile>.team,
+                                                  demand_of(extent, operands...).is_light);
   if (grid.cluster < grid.windows) return false;
   auto job = make_job<TF::ENABLED, Tile>(grid, program, operands...);
   job.look_ahead();
@@ -89,7 +99,8 @@ template <TF kFusion, class Tile, class Program, class... Operands>
 void launch_replay(CudaStream stream, const Extent& extent, const Program& program,
                    const Operands&... operands) {
   constexpr auto kKernel = replay_kernel<Job<kFusion, Tile, Program, Operands...>>;
-  const Grid grid = clustered_grid<kKernel, Tile>(stream, extent, demand_of(extent, operands...).is_light);
+  const Grid grid =
+      clustered_grid<kKernel, Tile>(stream, extent, kMaxTeam, demand_of(extent, operands...).is_light);
   const auto job = make_job<kFusion, Tile>(grid, program, operands...);
   launch<kKernel>(stream, ceil_div(grid.rows, grid.teams_per_block()) * grid.cluster, job.block(), job,
                   ceil_div(grid.windows, grid.cluster));
