@@ -22,8 +22,7 @@ class Schedule {
   Schedule(CpuStream stream, const Workload& work, const Traffic& traffic)
       : threads_(team_size(stream, work.bytes_read + work.bytes_written)),
         simd_{should_stream(work, traffic)},
-        extent_(work.extent),
-        rows_ahead_(std::max<int64_t>(1, kPrefetchDistance / std::max<int64_t>(1, extent_.width))) {}
+        extent_(work.extent) {}
 
   [[nodiscard]] int threads() const { return threads_; }
 
@@ -44,8 +43,7 @@ class Schedule {
     });
   }
 
-  /// Runs a program on one of a row's windows of kWindow elements. It prefetches the one `ahead` windows on,
-  /// or a later row.
+  /// Runs a program on one of a row's windows of kWindow elements. It prefetches the one `ahead` windows on.
   template <int kWindow, class Link, class Program, class... Operands>
   LF_FN void run(WindowIndex at, int64_t ahead, Link link, const Program& program,
                  const Operands&... operands) const {
@@ -57,8 +55,8 @@ class Schedule {
     };
     const Place place = place_of(extent_, at.row, start_of(at.window));
     const bool ends_row = (at.window + ahead) * kWindow >= extent_.width;
-    const Position next{start_of(ends_row ? 0 : at.window + ahead),
-                        place.start.y + (ends_row ? rows_ahead_ : 0), place.start.z};
+    const Position next{start_of(ends_row ? 0 : at.window + ahead), place.start.y + (ends_row ? 1 : 0),
+                        place.start.z};
     run_window<kFusion, Link>(tile<kWindow>(length_of(at.window), next, at.from_end, operands...), link,
                               place, program, operands...);
   }
@@ -71,7 +69,7 @@ class Schedule {
   }
 
  private:
-  /// In the first plain input. It may be past the view, which is harmless to a prefetch.
+  /// In the first plain input. It may be just past the view, which is harmless to a prefetch.
   template <class Operand, class... Rest>
   [[nodiscard]] LF_FN Prefetcher upcoming(Position next, const Operand& operand, const Rest&... rest) const {
     if constexpr (Direct<Operand> && ReadOperation<Operand>) {
@@ -88,7 +86,6 @@ class Schedule {
   int threads_;
   SimdFor<kFusion> simd_;
   Extent extent_;
-  int64_t rows_ahead_;
 };
 
 }  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE
