@@ -14,8 +14,7 @@ inline constexpr bool kIsOversized = Tile::kElementsPerThread > kMaxElementsPerT
 struct ClusterBounds {
   int team;
   int blocks_per_sm;
-  bool spills;  ///< To shared memory, of which too little is left for many small teams, or for one of
-                ///< kMaxTeam.
+  bool spills;  ///< To shared memory. That needs a bound near the size of the teams.
 };
 
 /// An oversized tile gets 80 registers instead of 64, with which an SM holds 1.5 times as many elements.
