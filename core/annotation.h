@@ -18,7 +18,9 @@
 #endif
 
 // For the library's rare paths, which would bloat every kernel if they were inlined.
-#if defined(__CUDACC__)
+#ifdef __CUDACC_RDC__  // A function that is compiled apart may take more registers than its kernel has.
+#define LANEFUSE_DETAIL_RARE_FN LF_FN
+#elif defined(__CUDACC__)
 #define LANEFUSE_DETAIL_RARE_FN __host__ __device__ __noinline__
 #else
 #define LANEFUSE_DETAIL_RARE_FN __attribute__((noinline))

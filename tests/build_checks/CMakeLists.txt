@@ -42,6 +42,11 @@ if(lanefuse_HAS_CUDA)
     add_script_test(WideAccesses.${name} expect_wide_accesses "-DDIRECTORY=${directory}" -DSTORES=${stores} -DONLY_WIDE=${only_wide})
   endfunction()
 
+  add_test(NAME SeparableCompilation.AnOpCompiles
+    COMMAND "${CMAKE_CUDA_COMPILER}" -rdc=true -arch=sm_90 -std=c++20 --fmad=false --expt-relaxed-constexpr -w -DNDEBUG
+            -DLANEFUSE_HAS_CUDA=1 -DLANEFUSE_DETAIL_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include"
+            -x cu -cubin "${PROJECT_SOURCE_DIR}/examples/custom_op/my_ops.cpp" -o separable.cubin)
+
   add_library(lanefuse_wide_kernels OBJECT)
   _lanefuse_add_cuda_kernel(lanefuse_wide_kernels "${CMAKE_CURRENT_SOURCE_DIR}/wide_kernels.cpp")
   target_link_libraries(lanefuse_wide_kernels PRIVATE lanefuse_base)
