@@ -68,7 +68,7 @@ void merge_dims(int first, int last, Views&... views) {
   for (int dim = last - 2; dim >= first; --dim) {
     const std::array merged{(views.is_given() ? layout_of(views).merged(dim) : layout_of(views))...};
     auto next = merged.begin();
-    if (std::ranges::all_of(merged, &std::optional<Layout>::has_value))
+    if (std::ranges::all_of(merged, [](const auto& layout) { return layout.has_value(); }))
       ((layout_of(views) = (next++)->value_or(Layout())), ...);
   }
 }
