@@ -243,9 +243,9 @@ LANEFUSE_TEST(OpObjects, ABrokenCommitmentShowsBothValues) {
 
 LANEFUSE_TEST(OpObjects, ThreadsShareOne) {
   const lf::RMSNormFwdOp op;
-  std::vector<std::jthread> threads(4);
+  std::vector<std::thread> threads(4);
   for (int64_t number = 0; number < std::ssize(threads); ++number) {
-    threads[number] = std::jthread([&, number] {
+    threads[number] = std::thread([&, number] {
       // More shapes than the cache holds, so that plans are dropped while others use them.
       for (int64_t call = 0; call < 200; ++call) {
         EXPECT_NO_THROW(run_alone(
@@ -253,7 +253,7 @@ LANEFUSE_TEST(OpObjects, ThreadsShareOne) {
       }
     });
   }
-  threads.clear();
+  for (std::thread& thread : threads) thread.join();
   EXPECT_EQ(op.plan_count(), 64);
 }
 
