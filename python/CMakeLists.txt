@@ -13,7 +13,7 @@ target_link_libraries(lanefuse_python PRIVATE lanefuse)
 target_compile_definitions(lanefuse_python PRIVATE "LANEFUSE_VERSION=\"${PROJECT_VERSION}\"")
 set(package "${CMAKE_CURRENT_BINARY_DIR}/lanefuse")
 set_target_properties(lanefuse_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}"
-                      INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+                      INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${CMAKE_INSTALL_LIBDIR}")
 if(SKBUILD)
   install(TARGETS lanefuse_python LIBRARY DESTINATION .)
 endif()
