@@ -87,7 +87,9 @@ Problem layer_problem(const Router& router, int64_t ffn, Span span) {
   const auto norm_weight = random<T>(router.width, 3);
   const auto logits = std::make_shared<RotatedLogits>(router);
 
-  const auto prepare = [=](auto& arena) -> std::function<void()> {
+  // With this as the lambda's return type, clang 19 and libc++ leave std::function's members undefined.
+  using Run = std::function<void()>;
+  const auto prepare = [=](auto& arena) {
     const auto stream = arena.stream;
     const Shared<float> scores = logits->next(stream.device());
     const lf::View<T> x = arena.input(shape, hidden);
@@ -98,20 +100,20 @@ Problem layer_problem(const Router& router, int64_t ffn, Span span) {
       const auto args = arena.with_scratch(lf::FusedExpertsArgs{x, arena.input(choices, weights),
                                                                 arena.input(choices, as_indices(routing.ids)),
                                                                 gate_up.on(arena), down.on(arena), out});
-      return [=] { lf::fused_experts(stream, args); };
+      return Run([=] { lf::fused_experts(stream, args); });
     }
     auto args = arena.with_scratch(
         router.with_options(arena, lf::FusedMoeArgs{x, arena.input({router.tokens, router.experts}, scores),
                                                     gate_up.on(arena), down.on(arena), out}));
-    if (span == Span::kRouted) return [=] { lf::fused_moe(stream, args); };
+    if (span == Span::kRouted) return Run([=] { lf::fused_moe(stream, args); });
     const lf::FusedAddRmsNormArgs norm{x, arena.input(shape, residual),
                                        arena.input({router.width}, norm_weight), out,
                                        arena.template output<T>(shape)};
     args.hidden = out;
-    return [=] {
+    return Run([=] {
       lf::fused_add_rms_norm(stream, norm);
       lf::fused_moe(stream, args);
-    };
+    });
   };
   return gemm_problem<T>(router.width, prepare, [=](int64_t token) {
     const auto row_of = [&]<class Value>(const std::vector<Value>& all, int64_t length) {
