@@ -43,6 +43,7 @@ add_library(lanefuse_base STATIC
   core/execution_model/plan_cache.cpp
   core/execution_model/sampled_read.cpp
   core/execution_model/workload.cpp
+  core/fork_safe_mutex.cpp
   core/testing/trial.cpp)
 target_compile_features(lanefuse_base PUBLIC cxx_std_20)
 target_include_directories(lanefuse_base PUBLIC
@@ -67,7 +68,7 @@ endmacro()
 if(lanefuse_HAS_CPU)
   _lanefuse_find_openmp()
   _lanefuse_find_highway(highway_include_dir)
-  target_sources(lanefuse_base PRIVATE backends/cpu/threads.cpp)
+  target_sources(lanefuse_base PRIVATE backends/cpu/arena.cpp backends/cpu/threads.cpp)
   target_link_libraries(lanefuse_base PRIVATE OpenMP::OpenMP_CXX)
   _lanefuse_add_third_party("${highway_include_dir}/hwy")
   _lanefuse_find_onednn()
@@ -83,7 +84,7 @@ if(lanefuse_HAS_CPU)
 endif()
 if(lanefuse_HAS_CUDA)
   find_package(CUDAToolkit 12.1 REQUIRED)  # The first with 32 KB of kernel parameters.
-  target_sources(lanefuse_base PRIVATE backends/cuda/runtime.cpp)
+  target_sources(lanefuse_base PRIVATE backends/cuda/device_scope.cpp backends/cuda/runtime.cpp)
   target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
   _lanefuse_find_cutlass(cutlass_include_dir)
   _lanefuse_add_third_party("${cutlass_include_dir}/cute")

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <string_view>
@@ -36,8 +37,10 @@ std::string_view choose_isa() {
 #endif
 
 std::string_view chosen_isa() {
-  static const std::string_view isa = choose_isa();
-  return isa;
+  // Not a static's initialiser, whose guard a forked child could find held.
+  static constinit std::atomic<const char*> isa = nullptr;
+  if (isa == nullptr) isa = choose_isa().data();
+  return isa.load();
 }
 
 // Resolved on load, since the path may be relative to a working directory that later changes.
@@ -56,7 +59,7 @@ void* loaded(void* result) {
 }  // namespace
 
 void* module_function(const char* name) {
-  static void* const module = loaded(
+  void* const module = loaded(
       dlopen((library_directory / join("liblanefuse_", chosen_isa(), ".so")).c_str(), RTLD_NOW | RTLD_LOCAL));
   return loaded(dlsym(module, name));
 }

@@ -11,10 +11,9 @@ inline constexpr int kMaxCluster = 16;
 /// CUDA promises 8 blocks. A whole H100 has room for kMaxCluster.
 template <auto kKernel>
 int largest_cluster(CudaStream stream) {
-  return once_per_device(stream, [] {
+  return once_per_device(stream, [&] {
     const auto* const kernel = reinterpret_cast<const void*>(kKernel);
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
-          "allowing clusters");
+    ask_for_room<kKernel>(stream, {.per_cluster = kMaxCluster});
     const cudaLaunchConfig_t config{dim3(kMaxCluster), dim3(attributes_of<kKernel>().maxThreadsPerBlock)};
     int blocks = 0;
     check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config), "sizing clusters");

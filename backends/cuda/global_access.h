@@ -37,7 +37,7 @@ LF_DEVICE void prefetch_run_to_l2([[maybe_unused]] const void* first, [[maybe_un
 }
 
 /// The dynamic shared memory for store_chunks(), in a block whose largest store is `pack_bytes` a thread. It
-/// is 0 if that would not fit beside the kernel's own.
+/// is 0 if that would leave room for too few blocks.
 inline size_t staging_bytes(size_t pack_bytes, dim3 block) {
   constexpr size_t kMost = 40 * 1024;
   const size_t bytes = pack_bytes * block.x * block.y;

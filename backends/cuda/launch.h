@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <limits>
@@ -69,6 +70,27 @@ struct Block {
   unsigned per_cluster = 1;
 };
 
+/// A kernel must ask for more shared memory than this, and for a larger cluster.
+inline constexpr size_t kPortableSharedBytes = 48 * 1024;
+inline constexpr unsigned kPortableCluster = 8;
+
+/// Asks at each launch, since cudaDeviceReset() forgets the answers.
+template <auto kKernel>
+void ask_for_room(CudaStream stream, const Block& block) {
+  const auto* const kernel = reinterpret_cast<const void*>(kKernel);
+  if (block.per_cluster > kPortableCluster)
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+          "allowing clusters");
+  if (block.shared_bytes == 0) return;
+  const int own =
+      once_per_device(stream, [] { return static_cast<int>(attributes_of<kKernel>().sharedSizeBytes); });
+  if (own + block.shared_bytes <= kPortableSharedBytes) return;
+  // The same for each of a kernel's launches, which other threads may be making.
+  const auto most = static_cast<int>(std::max(block.shared_bytes, kPortableSharedBytes));
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+        "asking for shared memory");
+}
+
 inline unsigned checked_blocks(int64_t blocks) {
   if (blocks > std::numeric_limits<int32_t>::max())
     refuse("lanefuse", "a call needs ", blocks, " blocks, more than a grid holds");
@@ -78,6 +100,7 @@ inline unsigned checked_blocks(int64_t blocks) {
 template <auto kKernel, class... Arguments>
 void launch(CudaStream stream, int64_t blocks, Block block, const Arguments&... arguments) {
   const DeviceScope scope(stream);
+  ask_for_room<kKernel>(stream, block);
   std::array<cudaLaunchAttribute, 2> attributes{};
   attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
   attributes[0].val.programmaticStreamSerializationAllowed = 1;

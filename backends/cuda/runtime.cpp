@@ -38,7 +38,11 @@ void* allocate(CudaStream stream, size_t bytes) {
 }
 
 // A destructor can't throw. What makes this fail is an earlier fault, which the next call reports.
-void release(CudaStream /*stream*/, void* memory) noexcept { cudaFree(memory); }
+void release(CudaStream stream, void* memory) noexcept try {
+  const DeviceScope scope(stream);
+  cudaFree(memory);
+} catch (const CudaError&) {  // NOLINT(bugprone-empty-catch)
+}
 
 void copy_bytes(CudaStream stream, void* to, const void* from, size_t bytes) {
   const DeviceScope scope(stream);
@@ -46,6 +50,7 @@ void copy_bytes(CudaStream stream, void* to, const void* from, size_t bytes) {
 }
 
 bool can_reach(CudaStream stream, const void* address) {
+  const DeviceScope scope(stream);
   cudaPointerAttributes memory{};
   check(cudaPointerGetAttributes(&memory, address), "looking up a pointer");
   if (memory.type == cudaMemoryTypeDevice) return memory.device == stream.device_index;

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <optional>
+
 #include <cuda_runtime_api.h>
 
 #include <lanefuse/core/data/stream.h>
 #include <lanefuse/core/error.h>
 
-// Inline, because kernels must be launched by the copy of the CUDA runtime that they were linked with.
-
 namespace lanefuse::detail::cuda {
 
+/// Inline, because each library has its own copy of the CUDA runtime, with its own last error.
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // It is reported here, so a later check shouldn't find it again.
@@ -16,22 +17,17 @@ inline void check(cudaError_t status, const char* action) {
                        cudaGetErrorName(status), ")"));
 }
 
-/// Makes a stream's device the current one for a while.
+/// Makes a stream's device the current one for a while. It pushes that device's context, since going back
+/// with cudaSetDevice() would make a context on device 0 for a thread that had none.
 class DeviceScope {
  public:
-  explicit DeviceScope(CudaStream stream) : wanted_(stream.device_index) {
-    check(cudaGetDevice(&previous_), "finding the current device");
-    if (previous_ != wanted_) check(cudaSetDevice(wanted_), "selecting the stream's device");
-  }
-  ~DeviceScope() {
-    if (previous_ != wanted_) cudaSetDevice(previous_);
-  }
+  explicit DeviceScope(CudaStream stream);
+  ~DeviceScope();
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
 
  private:
-  int wanted_;
-  int previous_ = 0;
+  std::optional<int> pushed_device_;
 };
 
 }  // namespace lanefuse::detail::cuda

@@ -2,12 +2,12 @@
 
 #include <deque>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include <lanefuse/core/data/checks.h>
+#include <lanefuse/core/fork_safe_mutex.h>
 
 namespace lanefuse::detail {
 
@@ -31,7 +31,7 @@ class PlanCache {
   [[nodiscard]] size_t size() const;
 
  private:
-  mutable std::mutex mutex_;
+  std::mutex& mutex_ = fork_safe_mutex();
   std::map<Key, Plan> plans_;
   std::deque<std::map<Key, Plan>::iterator> oldest_first_;
 };

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cfenv>
 #include <filesystem>
 #include <future>
@@ -7,6 +8,7 @@
 
 #include <lanefuse/ops/norm/fused_add_rms_norm.h>
 #include <lanefuse/ops/norm/layer_norm.h>
+#include <lanefuse/ops/norm/rms_norm.h>
 #include <lanefuse/ops/scan/cumsum.h>
 
 #include "../support.h"
@@ -36,16 +38,42 @@ TEST(CpuThreads, OnlyLargeCallsWakeThem) {
   EXPECT_GT(running_threads(), before);
 }
 
-TEST(CpuThreads, ForkedChildFinishes) {
-  ASSERT_TRUE(normalizes({.threads = 3}, 64));
+template <class Check>
+bool passes_in_a_child(const Check& check) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);  // Ends a hang.
-    _exit(normalizes({.threads = 3}, 64) ? 0 : 1);
+    _exit(check() ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+  return status == 0;
+}
+
+TEST(CpuThreads, ForkedChildFinishes) {
+  ASSERT_TRUE(normalizes({.threads = 3}, 64));
+  EXPECT_TRUE(passes_in_a_child([] { return normalizes({.threads = 3}, 64); }));
+}
+
+TEST(CpuThreads, AChildCallsAnObjectThatAnotherThreadWasUsing) {
+  const lf::RMSNormFwdOp norm({.eps = 0});
+  const auto gives_one = [&] {
+    float value = 2;
+    const lf::View row(&value, {1});
+    norm.forward(lf::CpuStream{}, row, {}, row);
+    return value == 1;
+  };
+  ASSERT_TRUE(gives_one());
+  std::atomic<bool> done = false;
+  // This call spends most of its time with the object's lock.
+  const auto other = std::async(std::launch::async, [&] {
+    while (!done && norm.plan_count() == 1) {
+    }
+  });
+  int children = 0;
+  while (children < 100 && passes_in_a_child(gives_one)) ++children;
+  done = true;
+  EXPECT_EQ(children, 100);
 }
 
 TEST(CpuThreads, TheirNumberChangesNoBitOfALongRow) {

@@ -1,6 +1,9 @@
 #include <atomic>
 #include <thread>
 
+#include <cuda.h>
+#include <dlfcn.h>
+
 #include <lanefuse/ops/moe/fused_moe.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
@@ -150,6 +153,38 @@ TEST_F(CudaStream, ScansFinishWhileOtherKernelsHoldTheGpu) {
   other.synchronize();
   EXPECT_EQ(sums[0].to_vector(stream).back(), kLength - 1);
   EXPECT_EQ(sums[1].to_vector(stream).back(), kLength / 8 - 1);
+}
+
+TEST_F(CudaStream, AThreadWithoutAContextIsLeftWithoutOne) {
+  auto* const current_context = reinterpret_cast<decltype(&cuCtxGetCurrent)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxGetCurrent"));
+  const Routing here(stream, 600, 1);
+  here.run();
+  std::thread([&] {
+    {
+      const Routing there(stream, 600, 1);
+      there.run();
+      EXPECT_TRUE(there.results() == here.results());
+    }
+    CUcontext context = nullptr;
+    EXPECT_EQ(current_context(&context), CUDA_SUCCESS);
+    EXPECT_EQ(context, nullptr);
+  }).join();
+}
+
+TEST_F(CudaStream, LargeGemmsAndClustersLaunchAfterADeviceReset) {
+  const auto results = [] {
+    const lf::CudaStream own;
+    const Routing routing(own, 600, 1);
+    routing.run();
+    const lf::Buffer<float> row(own, {65'536}, random_values<float>(65'536));
+    lf::rms_norm(own, {.x = row, .out = row});
+    return std::pair(routing.results(), row.to_vector(own));
+  };
+  const auto before = results();
+  ASSERT_EQ(cudaStreamDestroy(std::exchange(stream.handle, nullptr)), cudaSuccess);
+  ASSERT_EQ(cudaDeviceReset(), cudaSuccess);
+  EXPECT_TRUE(results() == before);
 }
 
 TEST_F(CudaStream, HostPointerIsRefused) {

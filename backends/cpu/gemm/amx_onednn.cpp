@@ -6,6 +6,7 @@
 
 #include <lanefuse/backends/cpu/gemm/amx.h>
 #include <lanefuse/core/data/buffer.h>
+#include <lanefuse/core/fork_safe_mutex.h>
 
 namespace lanefuse::detail::cpu {
 namespace {
@@ -25,6 +26,9 @@ class OneThread {
  private:
   int before_ = omp_get_max_threads();
 };
+
+/// oneDNN takes locks of its own while it starts and plans, which a forked child must not find held.
+std::mutex& planning = fork_safe_mutex();
 
 const dnnl::engine& engine() {
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
@@ -74,17 +78,22 @@ struct Workspace {
   static constexpr size_t kMostProducts = 256;
 
   Workspace(int64_t row_elements, int64_t sum_elements)
-      : rows(CpuStream{}, {row_elements}), sums(CpuStream{}, {sum_elements}) {}
+      : rows(CpuStream{}, {row_elements}), sums(CpuStream{}, {sum_elements}) {
+    const std::scoped_lock lock(planning);
+    stream = dnnl::stream(engine());
+  }
 
   Product& product(const Product::Shape& shape) {
-    if (products.size() == kMostProducts && !products.contains(shape)) products.clear();
+    if (const auto known = products.find(shape); known != products.end()) return known->second;
+    const std::scoped_lock lock(planning);
+    if (products.size() == kMostProducts) products.clear();
     return products.try_emplace(shape, shape).first->second;
   }
 
   Buffer<bf16> rows;
   Buffer<float> sums;
   std::vector<std::byte> scratch;
-  dnnl::stream stream{engine()};
+  dnnl::stream stream;
   std::map<Product::Shape, Product> products;
 };
 
@@ -92,6 +101,7 @@ struct Workspace {
 
 bool AmxProducts::suits(const Factors<bf16>& factors, int64_t mean_rows) {
   constexpr auto kAmx = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_amx);
+  const std::scoped_lock lock(planning);
   static const bool has_amx = (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kAmx) == kAmx;
   const Pitches pitches = factors.weights.pitches;
   return has_amx && mean_rows >= kMinMeanRows && factors.depth > 0 && blocking(factors.depth).most > 0 &&

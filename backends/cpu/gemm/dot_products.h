@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cpu/arena.h>
 #include <lanefuse/backends/cpu/lane_tree.h>
 #include <lanefuse/core/execution_model/grouped_gemm.h>
 #include <lanefuse/core/math/associative.h>
@@ -49,7 +50,7 @@ class DotProducts {
       return quad;
     };
     half_pitch_ = kMostSums / halves;
-    std::fill_n(sums_.begin(), tile.rows.size * kMostSums, 0.0F);
+    std::fill_n(sums_.data(), tile.rows.size * kMostSums, 0.0F);
     // Few tokens leave room for longer runs of each row, which memory serves faster.
     const int block =
         tile.rows.size * kLongestBlock <= kPackedFloats ? kLongestBlock : kPackedFloats / kMostRows;
@@ -190,9 +191,9 @@ class DotProducts {
     }
   }
 
-  alignas(64) std::array<float, kPackedFloats> tokens_;
-  alignas(64) std::array<float, size_t{kMostRows} * kMostSums> sums_;
-  std::array<Spare, kQuad> spare_;
+  ArenaArray<float, kPackedFloats> tokens_;
+  ArenaArray<float, size_t{kMostRows} * kMostSums> sums_;
+  ArenaArray<Spare, kQuad> spare_;
   int half_pitch_;
 };
 

@@ -258,9 +258,7 @@ CUtensorMap map_of_weights(const Factors<T>& factors, int sums) {
 
 template <class T, class Epilogue>
 void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue) {
-  const DeviceScope scope(stream);
-  // The driver's call needs a context, which a new thread doesn't have yet.
-  check(cudaSetDevice(stream.device_index), "selecting the stream's device");
+  const DeviceScope scope(stream);  // Describing the weights needs a context too.
   // Where groups need two blocks anyway, a pair that shares its weights takes a third less from L2.
   const uint32_t blocks = factors.groups.height > factors.groups.count * kBatches * kBatchTokens ? 2 : 1;
   launch_tiles<gemm_kernel<T, Epilogue>>(stream, tile_counts(factors, tile_shape<Epilogue>(blocks)),

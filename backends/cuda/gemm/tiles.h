@@ -62,15 +62,12 @@ TileCounts tile_counts(const Factors<T>& factors, TileShape shape) {
   return {static_cast<uint32_t>(across), static_cast<uint32_t>(most)};
 }
 
-/// How many blocks the device runs at once. Its `block` has one size, and the first call lets the kernel
-/// have that much shared memory.
+/// How many blocks the device runs at once. Its `block` has one size.
 template <auto kKernel>
 int resident_blocks(CudaStream stream, const Block& block) {
   return once_per_device(stream, [&] {
     const auto* const kernel = reinterpret_cast<const void*>(kKernel);
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(block.shared_bytes)),
-          "asking for shared memory");
+    ask_for_room<kKernel>(stream, block);
     int on_each = 0;
     int multiprocessors = 0;
     check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&on_each, kernel, static_cast<int>(block.threads.x),
