@@ -38,15 +38,18 @@ add_test_program(lanefuse_op_tests lanefuse_unfused_ops
   ops/moe_grouped_gemm_test.cpp
   ops/moe_permute_test.cpp
   ops/norm_cases_test.cpp
+  ops/norm_range_test.cpp
   ops/norm_refusal_test.cpp
   ops/norm_test.cpp
   ops/op_object_test.cpp
   ops/rounding_test.cpp
+  ops/scan_range_test.cpp
   ops/scan_test.cpp
   properties/calls.cpp
   properties/extents_test.cpp
   properties/property_test.cpp
   properties/scene.cpp
+  properties/small_stack_test.cpp
   properties/special_values_test.cpp)
 if(NOT LANEFUSE_TESTS_ONLY)
   add_test_program(lanefuse_workload_tests "lanefuse_bench_support;lanefuse" ops/workload_test.cpp)
@@ -56,11 +59,13 @@ add_library(lanefuse_pattern_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
   patterns/chain_kernels.cpp
   patterns/gemm_kernels.cpp
+  patterns/language_kernels.cpp
   patterns/math_kernels.cpp
   patterns/row_kernels.cpp)
 add_test_program(lanefuse_pattern_tests lanefuse_pattern_kernels
   patterns/chain_test.cpp
   patterns/gemm_test.cpp
+  patterns/language_test.cpp
   patterns/math_test.cpp
   patterns/row_test.cpp)
 

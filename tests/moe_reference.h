@@ -18,20 +18,18 @@ struct Steering {
   size_t top_groups = 1;
 };
 
-/// The places of `keys`, from that of the greatest down. A tie goes to the first.
+/// The places of `keys`, from that of the greatest down. NaN is greater than all, and a tie goes to the
+/// first.
 inline std::vector<size_t> ranking(const Values& keys) {
   std::vector<size_t> order(keys.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order,
-                    [&](size_t a, size_t b) { return keys[a] != keys[b] ? keys[a] > keys[b] : a < b; });
+  std::ranges::stable_sort(order,
+                           [&](size_t a, size_t b) { return !std::isnan(keys[b]) && !(keys[a] <= keys[b]); });
   return order;
 }
 
 /// The experts that one token may choose, best first.
-inline std::vector<size_t> candidates(Values keys, const Steering& steering) {
-  for (size_t id = 0; id < steering.bias.size(); ++id)
-    keys[id] = 1 / (1 + std::exp(-keys[id])) + steering.bias[id];
-  std::ranges::replace_if(keys, [](double key) { return std::isnan(key); }, -kInfinity);
+inline std::vector<size_t> candidates(const Values& keys, const Steering& steering) {
   std::vector<size_t> order = ranking(keys);
   const size_t length = keys.size() / steering.groups;
   Values scores(steering.groups);
@@ -48,18 +46,28 @@ inline Routing top_k(const Values& logits, size_t experts, size_t k, bool sigmoi
   Routing routing;
   for (size_t row = 0; row < logits.size(); row += experts) {
     Values logit(&logits[row], &logits[row] + experts);
-    const std::vector<size_t> order = candidates(logit, steering);
+    Values keys = logit;
     // In the limit, infinite logits share the weight.
-    for (double& value : logit) value = std::isnan(value) ? -1e300 : std::clamp(value, -1e300, 1e300);
-    const auto score = [&](size_t id) {
-      return sigmoid ? 1 / (1 + std::exp(-logit[id])) : std::exp(logit[id] - logit[order[0]]);
+    for (double& value : logit) value = std::clamp(value, -1e300, 1e300);
+    const auto scores = [&](Values logits_in_play) {
+      if (!sigmoid) return softmax(logits_in_play, logits_in_play.size());
+      for (double& value : logits_in_play) value = 1 / (1 + std::exp(-value));
+      return logits_in_play;
     };
-    double total = 0;
-    for (size_t i = 0; i < (renormalize ? k : experts); ++i) total += score(renormalize ? order[i] : i);
-    for (size_t place = 0; place < k; ++place) {
-      routing.ids.push_back(static_cast<double>(order[place]));
-      routing.weights.push_back(score(order[place]) / (sigmoid && !renormalize ? 1 : total));
+    const Values all = scores(logit);
+    for (size_t id = 0; id < steering.bias.size(); ++id) keys[id] = all[id] + steering.bias[id];
+    std::vector<size_t> order = candidates(keys, steering);
+    order.resize(k);
+    Values weights;
+    for (const size_t id : order) weights.push_back(renormalize ? logit[id] : all[id]);
+    if (renormalize) {
+      weights = scores(weights);
+      const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+      for (double& weight : weights) weight = total == 0 ? 1 / static_cast<double>(k) : weight / total;
     }
+    if (std::isnan(keys[order[0]])) std::ranges::fill(weights, kNan);
+    routing.ids.insert(routing.ids.end(), order.begin(), order.end());
+    routing.weights.insert(routing.weights.end(), weights.begin(), weights.end());
   }
   return routing;
 }

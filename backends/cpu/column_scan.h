@@ -78,7 +78,7 @@ class ColumnPrefixes {
   }
 
   // One level for each set bit of a row's number. The odd length keeps levels out of each other's cache sets.
-  Entry stack_[48][Tile::kPacks + 1];
+  LocalArray<std::array<Entry, Tile::kPacks + 1>, 48> stack_;
   Kept<T, Tile> results_;
   int64_t rows_ = 0;
   int depth_ = 0;

@@ -188,13 +188,6 @@ LF_FN Lanes<float> lanewise_extreme(EitherZero<Op> /*op*/, Lanes<float> a, Lanes
                                   : hn::IfThenElse(has_nan, hn::NaN(FloatTag{}), of_numbers));
 }
 
-/// a * b, but 0 where that is NaN and neither of them is.
-template <std::same_as<Lanes<float>> V>
-LF_FN V lanewise_product(Times /*op*/, V a, V b) {
-  const auto product = hn::Mul(a.raw, b.raw);
-  return V(hn::IfThenZeroElse(hn::AndNot(hn::IsEitherNaN(a.raw, b.raw), hn::IsNaN(product)), product));
-}
-
 #if HWY_ARCH_X86
 /// x86's instructions give their second operand if either is NaN.
 LF_FN Lanes<float> lanewise_at_least(Lanes<float> x, Lanes<float> lowest) {

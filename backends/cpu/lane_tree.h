@@ -19,21 +19,6 @@ struct Unsaved {
   LF_FN auto operator[](int /*pack*/) const { return std::ignore; }
 };
 
-template <class T>
-LF_FN Lanes<bool> has_nan(const Lanes<T>& pack) {
-  return lanefuse::is_nan(pack);
-}
-template <class T>
-LF_FN Lanes<bool> has_nan(const std::array<Lanes<T>, kLanes>& packs) {
-  return with_indices<kLanes>([&](auto... i) { return (has_nan(packs[i]) || ...); });
-}
-
-template <class Op, class Combine>
-LF_FN auto with_quickest(const Op& op, const Combine& combine) {
-  return quickest_of(op, combine,
-                     [](const auto& packs) LANEFUSE_DETAIL_INLINE { return lanewise_any(has_nan(packs)); });
-}
-
 struct LaneTree {
   /// The node of each of `count` packs, and then identities. The left halves of the nodes within them go to
   /// `lefts`, for descend().
@@ -41,9 +26,7 @@ struct LaneTree {
   static LF_FN Lanes<T> nodes(const Op& op, const Lanes<T> (&packs)[kLanes], int count = kLanes,
                               Lefts lefts = {}) {
     if constexpr (WordChannels<T>) {
-      return with_quickest(op, [&](const auto& with) LANEFUSE_DETAIL_INLINE {
-        return merged<kLanes>(with, packs, count, lefts);
-      });
+      return merged<kLanes>(op, packs, count, lefts);
     } else {
       return Lanes<T>::generate(
           [&](int pack) { return pack < count ? node(op, packs[pack]) : op.identity(); });
@@ -64,11 +47,8 @@ struct LaneTree {
   /// Turns the lefts from nodes() into the exclusive prefixes of its packs, given the first of each.
   template <class Op, class T>
   static LF_FN void descend(const Op& op, const Lanes<T>& firsts, Lanes<T>* packs) {
-    const auto all = with_quickest(op, [&](const auto& with) LANEFUSE_DETAIL_INLINE {
-      std::array<Lanes<T>, kLanes> results;
-      split<kLanes>(with, firsts, packs, results.data());
-      return results;
-    });
+    std::array<Lanes<T>, kLanes> all;
+    split<kLanes>(op, firsts, packs, all.data());
     with_indices<kLanes>([&](auto... i) { ((packs[i] = all[i]), ...); });
   }
 
@@ -76,9 +56,7 @@ struct LaneTree {
   template <class Op, class T>
   static LF_FN Lanes<T> prefixes(const Op& op, const T& first, const Lanes<T>& pack) {
     if constexpr (WordChannels<T>) {
-      return with_quickest(op, [&](const auto& with) LANEFUSE_DETAIL_INLINE {
-        return add_left_halves<1>(with, Lanes<T>(first), pack);
-      });
+      return add_left_halves<1>(op, Lanes<T>(first), pack);
     } else {
       const auto values = pack.to_array();
       std::array<T, kLanes> result;

@@ -111,6 +111,15 @@ struct Lanes {
     return false;
   }
 
+  /// Each std:: function has an overload for this type, and nothing else asks for it.
+  template <std::same_as<long double> Scalar>
+  operator Scalar() const {
+    static_assert(kNever<Scalar>,
+                  "lanefuse: a std:: function can't take an exec()'s values, which are whole vectors on the "
+                  "CPU; use lanefuse's functions, or add 'static constexpr bool kLaneByLane = true;'");
+    return 0;
+  }
+
   static LF_FN Lanes load(const T* from) {
     if constexpr (Native<T>) {
       return Lanes(hn::LoadU(Tag<T>{}, reinterpret_cast<const hn::TFromD<Tag<T>>*>(from)));

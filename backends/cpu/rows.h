@@ -1,33 +1,40 @@
 #pragma once
 
+#include <lanefuse/backends/cpu/replay_log.h>
 #include <lanefuse/backends/cpu/schedule.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
+using Replay = detail::Replay<ReplayLog>;
+
+/// One thread has each of a Replay's windows to itself.
+inline constexpr auto kNobodyToMeet = [] {};
+
 /// Splits each of Replay's passes over one row among the threads. `run_window(index, link)` runs the program.
 template <class Schedule, class RunWindow>
 void replay_together(const Schedule& schedule, int64_t windows, const RunWindow& run_window) {
-  std::array<Replay::Cell, 256> nodes;
+  std::array<ReplayCell, 256> nodes;
   // A power of two, so that each part is a node.
   const auto part_windows =
       static_cast<int64_t>(std::bit_ceil(ceil_div(static_cast<size_t>(windows), nodes.size())));
   const int64_t parts = ceil_div(windows, part_windows);
-  Replay::Memory row;
-  for (size_t known = 0;; ++known) {
+  ReplayLog row;
+  while (true) {
+    const size_t known = row.results.size();
     bool learned = false;
     schedule.for_each(parts, [&](int64_t part) {
       const int64_t first = part * part_windows;
-      Replay::Memory own;
-      std::copy_n(row.results.begin(), known, own.results.begin());
+      ReplayLog own;
+      own.results = row.results;
       Replay replay(own, std::min(part_windows, windows - first), known);
-      if (!replay.pass([&](int64_t window) { run_window(first + window, replay); })) return;
-      nodes[part] = own.results[known];
+      if (!replay.pass([&](int64_t window) { run_window(first + window, replay); }, kNobodyToMeet)) return;
+      std::ranges::copy(std::span(own.results).subspan(known), nodes[part].bytes.begin());
       if (part == 0) learned = true;
     });
     if (!learned) return;
     // Only the program knows how its nodes combine.
     Replay join(row, parts, known, nodes.data());
-    join.pass([&](int64_t /*part*/) { run_window(0, join); });
+    join.pass([&](int64_t /*part*/) { run_window(0, join); }, kNobodyToMeet);
   }
 }
 
@@ -56,10 +63,10 @@ void run_rows(CpuStream stream, const Workload& work, const Program& program, co
     schedule.for_each_range(rows, [&](int64_t begin, int64_t end) {
       // Rows that fit in a window leave nothing in their Replay, so they can share one.
       const int64_t step = windows == 1 ? end - begin : 1;
+      ReplayLog log;
       for (int64_t row = begin; row < end; row += step) {
-        Replay::Memory memory;
-        Replay replay(memory, windows);
-        replay.run([&](int64_t window) { run(row, row + step, window, replay); });
+        Replay replay(log, windows);
+        replay.run([&](int64_t window) { run(row, row + step, window, replay); }, kNobodyToMeet);
       }
     });
   } else {

@@ -39,9 +39,10 @@ class RunningPrefix {
 template <class Op, class Schedule, class ScanWindows>
 void scan_together(const Op& op, const Schedule& schedule, int64_t windows, const ScanWindows& scan_windows) {
   using T = CombinedBy<Op>;
-  std::array<T, 256> handed_over;  // A chunk's node on the way up, and its prefix on the way back.
+  constexpr int64_t kMostSeats = 256;
+  LocalArray<T, kMostSeats> handed_over;  // A chunk's node on the way up, and its prefix on the way back.
   const int64_t chunks = ceil_div(windows, kWindowsPerChunk);
-  const int64_t seats = std::min<int64_t>(schedule.threads(), handed_over.size());
+  const int64_t seats = std::min<int64_t>(schedule.threads(), kMostSeats);
   RunningPrefix<T> row(op.identity(), true);
   for (int64_t first = 0; first - seats < chunks; first += seats) {
     schedule.for_each(seats, [&](int64_t seat) {
@@ -60,8 +61,8 @@ void scan_together(const Op& op, const Schedule& schedule, int64_t windows, cons
 
 template <TF kFusion, class Op, class... Steps>
 void run_scan(CpuStream stream, const Workload& work, const Scan<Op>& scan, const Steps&... steps) {
-  const Op& op = scan.op;
-  using Link = RunningPrefix<CombinedBy<Op>>;
+  const auto op = joining(scan.op);
+  using Link = RunningPrefix<Joined<Op>>;
   const Schedule<kFusion> schedule(stream, work, kTrafficOf<Steps...>);
   const int64_t windows = ceil_div(work.extent.width, kScanWindow);
   // Not inlined, so that the chain is compiled once for both uses.

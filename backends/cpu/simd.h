@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cpu/arena.h>
 #include <lanefuse/backends/cpu/gather.h>
 #include <lanefuse/backends/cpu/lane_tree.h>
 #include <lanefuse/backends/cpu/tuning.h>
@@ -14,6 +15,8 @@ struct VectorSimd {
   static constexpr int kWidth = kLanes;
   template <class T>
   using Pack = Lanes<T>;
+  template <class T, size_t kCount>
+  using Packs = LocalArray<Lanes<T>, kCount>;
 
   /// Stores go past the caches, which saves reading the lines that they overwrite.
   bool streaming = false;
@@ -97,15 +100,16 @@ struct VectorSimd {
     return generate<T>([&](int lane) { return values[std::max(0, count - 1 - lane)]; });
   }
 
+  /// A scan's results in a pack, given the prefix at its start.
   template <class Op, class T>
-  static LF_FN Lanes<T> prefixes(const Op& op, const T& first, const Lanes<T>& pack) {
-    return LaneTree::prefixes(op, first, pack);
+  static LF_FN Lanes<T> scanned(const Op& op, const T& first, const Lanes<T>& pack, bool exclusive) {
+    return scanned(op, LaneTree::prefixes(op, first, pack), pack, exclusive);
   }
 
-  /// Prefixes that LanePrefixes has found already.
+  /// The same from all its prefixes, which LanePrefixes finds.
   template <class Op, class T>
-  static LF_FN Lanes<T> prefixes(const Op& /*op*/, const Lanes<T>& found, const Lanes<T>& /*pack*/) {
-    return found;
+  static LF_FN Lanes<T> scanned(const Op& op, const Lanes<T>& before, const Lanes<T>& pack, bool exclusive) {
+    return exclusive ? before : map(op, before, pack);
   }
 };
 
@@ -114,6 +118,8 @@ struct ScalarSimd {
   static constexpr int kWidth = 1;
   template <class T>
   using Pack = T;
+  template <class T, size_t kCount>
+  using Packs = LocalArray<T, kCount>;
 
   bool streaming = false;
 
@@ -142,8 +148,8 @@ struct ScalarSimd {
     return value;
   }
   template <class Op, class T>
-  static LF_FN T prefixes(const Op& /*op*/, const T& first, const T& /*value*/) {
-    return first;
+  static LF_FN T scanned(const Op& op, const T& before, const T& value, bool exclusive) {
+    return exclusive ? before : map(op, before, value);
   }
 };
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <stdexcept>
 
 #include <lanefuse/backends/cpu/prefetcher.h>
+#include <lanefuse/backends/cpu/running_products.h>
 #include <lanefuse/backends/cpu/select.h>
 #include <lanefuse/backends/cpu/simd.h>
 #include <lanefuse/backends/cpu/tree.h>
@@ -31,7 +31,6 @@ class Tile {
   [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, prefetcher_}; }
   [[nodiscard]] LF_FN Tile cut_to(int length) const { return {simd_, length, prefetcher_}; }
   static LF_FN bool is_leader() { return true; }
-  [[noreturn]] static void fail(const char* message) { throw std::invalid_argument(message); }
 
   /// Calls `sink(slot, pack)` for each pack of a value. `targets` are the adapters that the sink stores to.
   template <class Node, class Sink, class... Targets>
@@ -76,12 +75,22 @@ class Tile {
     } else {
       using Tree = std::conditional_t<
           kWidth == 1, ScalarLevel<Op, kPacks>,
-          std::conditional_t<kTakesAnyOrder<Op>, LanewiseTotal<Op>, VectorLevel<Op, kPacks>>>;
+          std::conditional_t<kTakesAnyOrder<Op>, LanewiseTotal<Op>, VectorTotal<Op, kPacks>>>;
       return combined<Tree>(op, node).root();
     }
   }
 
-  /// What Simd::prefixes() needs for each pack of a kept value.
+  /// One copy of the tree serves all that reduce with this Operation.
+  template <class Op, class Node>
+    requires(!Node::kReadsMemory)
+  [[nodiscard]] LF_FN CombinedBy<Op> root(const Seldom<Op>& op, const Node& node) const {
+    const Kept<CombinedBy<Op>, Tile> values([&](auto& kept) {
+      for (int index = 0; index < std::max(1, packs()); ++index) kept.packs[index] = node.at(whole(index));
+    });
+    return root_out_of_line<Op>(*this, op, as_node(values));
+  }
+
+  /// What Simd::scanned() needs for each pack of a kept value.
   template <class Op, class Node, class Link>
   [[nodiscard]] LF_FN auto pack_prefixes(const Op& op, const Node& node, Link& link) const {
     using Tree = std::conditional_t<
@@ -90,6 +99,11 @@ class Tile {
     auto tree = combined<Tree>(op, node);
     tree.turn_into_prefixes(link);
     return tree;
+  }
+
+  template <class Node, class Link>
+  [[nodiscard]] LF_FN auto running_products(const Node& node, bool exclusive, Link& link) const {
+    return combined<RunningProducts<kPacks>>(exclusive, node, link);
   }
 
   /// Finds the k best of a value, and returns the first.
@@ -111,8 +125,8 @@ class Tile {
       best_values[place] = Rank::value_of(rank);
       best_columns[place] = column;
     });
-    std::memcpy(static_cast<void*>(values.packs), best_values.data(), sizeof(values.packs));
-    std::memcpy(static_cast<void*>(columns.packs), best_columns.data(), sizeof(columns.packs));
+    std::memcpy(static_cast<void*>(values.packs.data()), best_values.data(), sizeof(best_values));
+    std::memcpy(static_cast<void*>(columns.packs.data()), best_columns.data(), sizeof(best_columns));
     return best_values[0];
   }
 
@@ -125,6 +139,11 @@ class Tile {
     // In this form, a loop over packs has no branch on the direction.
     const int sign = 1 - 2 * int{from_end_};
     return int{from_end_} * (length_ - count) + sign * index * kWidth;
+  }
+
+  template <class Op, class Node>
+  [[gnu::noinline, gnu::flatten]] static CombinedBy<Op> root_out_of_line(Tile tile, Op op, Node node) {
+    return tile.root(op, node);
   }
 
   struct NoShare {
@@ -150,15 +169,16 @@ class Tile {
     });
   }
 
-  template <class Tree, class Op, class Node>
-  [[nodiscard]] LF_FN Tree combined(const Op& op, const Node& node) const {
+  template <class Tree, class How, class Node, class... Rest>
+  [[nodiscard]] LF_FN Tree combined(const How& how, const Node& node, Rest&... rest) const {
     // Only winners can be an empty row, and their first pack is set even then.
     const int count = std::max(1, packs());
     auto ahead = share<false, Node>();
-    return {op, count, length_ - (count - 1) * kWidth, [&](int index) LANEFUSE_DETAIL_INLINE {
-              ahead.at(index);
-              return node.at(whole(index));
-            }};
+    const auto pack_at = [&](int index) LANEFUSE_DETAIL_INLINE {
+      ahead.at(index);
+      return node.at(whole(index));
+    };
+    return {how, count, length_ - (count - 1) * kWidth, pack_at, rest...};
   }
 
   Simd simd_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cpu/arena.h>
 #include <lanefuse/backends/cpu/lane_tree.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 
@@ -28,6 +29,7 @@ class VectorLevel {
   template <class PackAt, class Lefts = Unsaved>
   LF_FN VectorLevel(const Op& op, int packs, int last_lanes, const PackAt& pack_at, Lefts lefts = {})
       : op_(op), count_(packs) {
+    if (packs < 1) __builtin_unreachable();
     if (kCapacity == 1 || packs == 1) {
       const Lanes<T> only = padded(op, pack_at(0), last_lanes);
       lefts[0] = only;
@@ -89,6 +91,7 @@ class VectorLevel {
 
   LF_FN const T& operator[](int index) const { return values_[index]; }
   [[nodiscard]] LF_FN Lanes<T> pack(int index) const { return Lanes<T>::load(&values_[index * kLanes]); }
+  LF_FN void set_pack(int index, const Lanes<T>& values) { values.store(&values_[index * kLanes]); }
   [[nodiscard]] LF_FN int count() const { return count_; }
 
  private:
@@ -98,7 +101,45 @@ class VectorLevel {
 
   Op op_;
   int count_;
-  alignas(64) std::array<T, size_t{ceil_div(kCapacity, kLanes)} * kLanes> values_;
+  alignas(64) LocalArray<T, size_t{ceil_div(kCapacity, kLanes)} * kLanes> values_;
+};
+
+/// The node over up to kCapacity packs, in runs whose trees are small enough for the stack. Borrowing from
+/// the arena would show in the time of a short row.
+template <class Op, int kCapacity>
+class VectorTotal {
+  using T = CombinedBy<Op>;
+  static constexpr int kRun = std::min(kCapacity, 256);
+
+ public:
+  template <class PackAt>
+  LF_FN VectorTotal(const Op& op, int packs, int last_lanes, const PackAt& pack_at) {
+    if constexpr (kCapacity == kRun) {
+      root_ = VectorLevel<Op, kRun>(op, packs, last_lanes, pack_at).root();
+    } else {
+      join_runs(op, packs, last_lanes, pack_at);
+    }
+  }
+
+  [[nodiscard]] LF_FN T root() const { return root_; }
+
+ private:
+  template <class PackAt>
+  LF_FN void join_runs(const Op& op, int packs, int last_lanes, const PackAt& pack_at) {
+    NodeStack<T> runs;
+    for (int first = 0;; first += kRun) {
+      const bool is_last = first + kRun >= packs;
+      root_ = VectorLevel<Op, kRun>(op, is_last ? packs - first : kRun, is_last ? last_lanes : kLanes,
+                                    [&](int index) LANEFUSE_DETAIL_INLINE { return pack_at(first + index); })
+                  .root();
+      if (packs <= kRun) return;
+      runs.push(op, first / kRun, root_);
+      if (is_last) break;
+    }
+    root_ = runs.root(op, ceil_div(packs, kRun));
+  }
+
+  T root_;
 };
 
 /// The prefix of each element. Going back down the tree that was built, kLanes packs at a time, takes a
@@ -115,6 +156,11 @@ class LanePrefixes {
   template <class Link>
   LF_FN void turn_into_prefixes(Link& link) {
     firsts_.turn_into_prefixes(link);
+    descend();
+  }
+
+  /// Once firsts() holds the prefix at the start of each pack.
+  LF_FN void descend() {
     if (firsts_.count() == 1) {
       packs_[0] = LaneTree::prefixes(op_, firsts_[0], packs_[0]);
       return;
@@ -124,10 +170,13 @@ class LanePrefixes {
   }
 
   LF_FN const Lanes<T>& operator[](int index) const { return packs_[index]; }
+  LF_FN Lanes<T>& operator[](int index) { return packs_[index]; }
+  [[nodiscard]] LF_FN const VectorLevel<Op, kCapacity>& firsts() const { return firsts_; }
+  [[nodiscard]] LF_FN VectorLevel<Op, kCapacity>& firsts() { return firsts_; }
 
  private:
   Op op_;
-  std::array<Lanes<T>, size_t{ceil_div(kCapacity, kLanes)} * kLanes> packs_;  // First lefts, then prefixes.
+  LocalArray<Lanes<T>, size_t{ceil_div(kCapacity, kLanes)} * kLanes> packs_;  // First lefts, then prefixes.
   VectorLevel<Op, kCapacity> firsts_;
 };
 
@@ -190,7 +239,7 @@ class ScalarLevel {
  private:
   Op op_;
   int count_;
-  std::array<T, kCapacity> values_;
+  LocalArray<T, kCapacity> values_;
 };
 
 }  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

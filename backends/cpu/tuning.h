@@ -17,7 +17,7 @@ inline constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 /// halves is filled at once: one that is flushed half full is written twice.
 inline constexpr int kPacksAtOnce = 4;
 
-inline constexpr int kReducingWindow = 32768;    // A kept float takes 128 KiB of stack.
+inline constexpr int kReducingWindow = 32768;    // A kept float takes 128 KiB of the arena.
 inline constexpr int kColumnwiseWindow = 2048;   // What it keeps stays in L1.
 inline constexpr int kScanWindow = 2048;         // So does its tree.
 inline constexpr int64_t kWindowsPerChunk = 32;  // A long scan's chunk stays in L2 between its two passes.

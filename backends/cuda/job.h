@@ -16,7 +16,7 @@ struct AfterWaiting {
   template <class Row, class... Bound>
   LF_DEVICE void exec(Row& row, const Bound&... bound) const {
     wait_for_earlier_kernels();
-    program.exec(row, bound...);
+    run_program(program, row, bound...);
   }
 };
 

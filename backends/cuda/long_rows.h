@@ -2,6 +2,7 @@
 
 #include <lanefuse/backends/cuda/cluster.h>
 #include <lanefuse/backends/cuda/job.h>
+#include <lanefuse/backends/cuda/replay_log.h>
 #include <lanefuse/backends/cuda/spills.h>
 
 // Reducing programs on rows that are spread over a cluster, or too long even for that.
@@ -42,19 +43,30 @@ __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant_
   // Not for a general tile, which also takes short rows in small teams.
   if constexpr (Job::Tile::kSize == TeamSize::kWholeWarps && kMaySpillToShared<typename Job::Tile>)
     spill_to_shared_memory();
-  __shared__ Replay::Memory memory;
+  __shared__ ReplayLog log;
   const unsigned blocks = job.grid.cluster;
   const unsigned rank = rank_in_cluster();
   const int64_t row = Grid::row_of_team(cluster_index());
   if (row >= job.grid.rows) return;
   if (blockIdx.x < kFirstWave) job.prefetch({row, rank});
-  Replay replay(memory, rounds);
-  Cluster<Replay&> cluster(replay, blocks);
+#ifdef DUAL
+  if (rounds == 1) {
+    Cluster cluster(Unlinked{}, blocks);
+    wait_for_earlier_kernels();
+    return job.template run_or_idle<Cluster<Unlinked>&>({row, rank}, cluster);
+  }
+#endif
+  Replay replay(log, rounds);
+  Cluster<Replay<ReplayLog>&> cluster(replay, blocks);
   wait_for_earlier_kernels();
-  replay.run([&](int64_t round) {
-    job.template run_or_idle<Cluster<Replay&>&>({row, static_cast<unsigned>(round) * blocks + rank}, cluster);
-    if (rounds > 1) __syncthreads();
-  });
+  replay.run(
+      [&job, &cluster, row, blocks, rank](int64_t round) {
+        job.template run_or_idle<decltype(cluster)&>({row, static_cast<unsigned>(round) * blocks + rank},
+                                                     cluster);
+      },
+      [&] {
+        if (rounds > 1) __syncthreads();
+      });
 }
 
 /// Spreads a long row over a cluster of small teams, if the kernel has those. It may still not fit.

@@ -30,10 +30,10 @@ __global__ void __launch_bounds__(kMaxTeam)
   job.run({at.row, at.window, reverse}, LookingAhead(job.ahead, link));
 }
 
-template <TF kFusion, class Tile, bool kMayReverse, class T, class... Steps>
+template <TF kFusion, class Tile, bool kMayReverse, class Op, class... Steps>
 void launch_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, bool reverse,
                  const Steps&... steps) {
-  using Link = LookBack<T>;
+  using Link = LookBack<Joined<Op>>;
   static_assert(kSmallTeam >= Link::kMinThreads);
 
   static_assert(
@@ -53,6 +53,7 @@ template <TF kFusion, class Op, class... Steps>
 void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, const Scan<Op>& scan,
               const Steps&... steps) {
   using T = CombinedBy<Op>;
+  static_assert(sizeof(T) <= 128, "lanefuse: on a GPU, a scan takes values of at most 128 bytes");
   using Packing = PackingOf<Steps...>;
   if constexpr (kFusion == TF::ENABLED) {
     if (can_lower_all<Packing>(extent, steps...)) {
@@ -68,17 +69,18 @@ void run_scan(CudaStream stream, const Extent& extent, const Scratch& scratch, c
         const auto forward = [&]<class Tile>(std::type_identity<Tile> /*tile*/) {
           // A wider value shares this tile's kernel with the reverse scans.
           constexpr bool kMayReverse = sizeof(T) > 4 && std::same_as<Tile, AnyTeam>;
-          launch_scan<kFusion, Tile, kMayReverse, T>(stream, extent, scratch, false, lowered(steps)...);
+          launch_scan<kFusion, Tile, kMayReverse, Op>(stream, extent, scratch, false, lowered(steps)...);
         };
         if (!scan.reverse)
           return with_best_packs<Packing, kProved, TeamSize::kWholeWarps, sizeof(T) <= 4 ? 2 : kMaxPacks,
                                  kMaxPacks, AnyTeam>(demand_of(extent, lowered(steps)...), forward);
       }
-      return launch_scan<kFusion, AnyTeam, true, T>(stream, extent, scratch, scan.reverse, lowered(steps)...);
+      return launch_scan<kFusion, AnyTeam, true, Op>(stream, extent, scratch, scan.reverse,
+                                                     lowered(steps)...);
     }
   }
   using General = std::conditional_t<sizeof(T) <= 4, GeneralTileFor<kFusion, Steps...>, GeneralTile<Packing>>;
-  launch_scan<kFusion, General, true, T>(stream, extent, scratch, scan.reverse, steps...);
+  launch_scan<kFusion, General, true, Op>(stream, extent, scratch, scan.reverse, steps...);
 }
 
 }  // namespace lanefuse::detail::cuda

@@ -9,17 +9,6 @@
 
 namespace lanefuse::detail::cuda {
 
-/// `combine(op)` gives an array.
-template <class Op, class Combine>
-LF_DEVICE auto with_quickest(const Op& op, const Combine& combine) {
-  return quickest_of(op, combine, [](const auto& values) {
-    bool has_nan = false;
-#pragma unroll
-    for (const auto value : values) has_nan |= lanefuse::is_nan(value);
-    return has_nan;
-  });
-}
-
 /// One thread's neighbouring elements. Those narrower than a register share one.
 template <class T, int kCount>
 struct Registers {
@@ -125,6 +114,8 @@ struct Simd {
   static constexpr size_t kLargestStore = kWidth * kWidestWritten;
   template <class T>
   using Pack = Registers<T, kWidth>;
+  template <class T, size_t kCount>
+  using Packs = std::array<Pack<T>, kCount>;
 
   static LF_FN bool is_aligned(const void* address) {
     return kWidth == 1 || reinterpret_cast<uintptr_t>(address) % kChunkBytes == 0;
@@ -218,17 +209,15 @@ struct Simd {
     return result;
   }
 
-  /// The exclusive prefixes of a pack, given the first.
+  /// A scan's results in a pack, given the prefix at its start.
   template <class Op, class T>
-  static LF_DEVICE Pack<T> prefixes(const Op& op, const T& first, const Pack<T>& pack) {
-    const auto values = with_quickest(op, [&](const auto& with) {
-      std::array<T, kWidth> all;
-      prefixes_of<kWidth>(
-          with, first, [&](int lane) { return pack[lane]; },
-          [&](int lane, const T& prefix) { all[lane] = prefix; });
-      return all;
-    });
-    return generate<T>([&](int lane) { return values[lane]; });
+  static LF_DEVICE Pack<T> scanned(const Op& op, const T& first, const Pack<T>& pack, bool exclusive) {
+    std::array<T, kWidth> prefixes;
+    prefixes_of<kWidth>(
+        op, first, [&](int lane) { return pack[lane]; },
+        [&](int lane, const T& prefix) { prefixes[lane] = prefix; });
+    const Pack<T> before = generate<T>([&](int lane) { return prefixes[lane]; });
+    return exclusive ? before : map(op, before, pack);
   }
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/running_products.h>
 #include <lanefuse/backends/cuda/select.h>
 #include <lanefuse/backends/cuda/simd.h>
 #include <lanefuse/backends/cuda/team.h>
@@ -52,7 +53,6 @@ class Tile {
   [[nodiscard]] static LF_DEVICE Short shortened(int length) { return Short(length); }
   [[nodiscard]] static LF_DEVICE Tile cut_to(int length) { return Tile(length); }
   static LF_DEVICE bool is_leader() { return threadIdx.x == 0; }
-  static LF_DEVICE void fail(const char* /*message*/) { __trap(); }
 
   /// Calls `sink(slot, pack)` for each pack of a value. `targets` are the adapters that the sink stores to.
   template <class Node, class Sink, class... Targets>
@@ -88,15 +88,20 @@ class Tile {
   /// The exclusive prefix at the start of each pack of a kept value. What lies past the end reaches none.
   template <class Op, class Node, class Link>
   [[nodiscard]] LF_DEVICE auto pack_prefixes(const Op& op, const Node& node, Link& link) {
-    auto nodes = with_quickest(op, [&](const auto& with) {
-      std::array<CombinedBy<Op>, kPacks> all;
-      evaluate_as<true>(node, [&](const auto& at, const auto& pack) {
-        all[at.index] = node_of<kLanes>(with, [&](int lane) { return pack[lane]; });
-      });
-      return all;
+    std::array<CombinedBy<Op>, kPacks> nodes;
+    evaluate_as<true>(node, [&](const auto& at, const auto& pack) {
+      nodes[at.index] = node_of<kLanes>(op, [&](int lane) { return pack[lane]; });
     });
     team_.prefixes(op, nodes, link);
     return nodes;
+  }
+
+  template <class Node, class Link>
+  [[nodiscard]] LF_DEVICE auto running_products(const Node& node, bool exclusive, Link& link) {
+    RunningProducts<kLanes, kPacks> products{{}, exclusive};
+    evaluate_as<true>(node, [&](const auto& at, const auto& pack) { products.take(at, pack); });
+    team_.prefixes(ScaledProduct<float>{}, products.firsts, link);
+    return products;
   }
 
   /// Finds the k best of a value, and returns the first.

@@ -58,18 +58,18 @@ Dims dense_strides(const Dims& shape, int channels) {
   return strides;
 }
 
-Dims with_last(const Dims& dims, int64_t last) {
-  std::array<int64_t, kMaxRank + 1> values{};
-  *std::ranges::copy(dims, values.begin()).out = last;
-  return Dims(std::span(values).first(static_cast<size_t>(dims.rank()) + 1));
-}
-
 Dims without(Dims dims, int dim) {
   for (; dim + 1 < dims.rank(); ++dim) dims[dim] = dims[dim + 1];
   return Dims(std::span(dims.begin(), dims.end() - 1));
 }
 
 }  // namespace
+
+Dims with_last(const Dims& dims, int64_t last) {
+  std::array<int64_t, kMaxRank + 1> values{};
+  *std::ranges::copy(dims, values.begin()).out = last;
+  return Dims(std::span(values).first(static_cast<size_t>(dims.rank()) + 1));
+}
 
 const char* fault_of(std::span<const int64_t> sizes) {
   double elements = 1;

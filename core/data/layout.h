@@ -63,6 +63,9 @@ namespace detail {
 /// What keeps these sizes from being a shape, as the end of a message; or null.
 const char* fault_of(std::span<const int64_t> sizes);
 
+/// With one more dimension at the end.
+Dims with_last(const Dims& dims, int64_t last);
+
 /// The strides of x, y and z. A y or z of extent 1 has stride 0, so that it broadcasts.
 struct Pitches {
   int64_t x = 1;

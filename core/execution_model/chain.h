@@ -43,6 +43,7 @@ struct AnyWrite {
 
 template <class... Steps>
 struct ReadChain : ChainSteps<Steps...> {
+  using Vouched = ReadChain;
   using Value = OutputOf<TypeList<>, Steps...>;
   static constexpr bool kBroadcasts = ((!Accesses<Steps> || Broadcasts<Steps>) && ...);
 
@@ -78,6 +79,7 @@ struct ReadChain : ChainSteps<Steps...> {
 
 template <class... Steps>
 struct WriteChain : ChainSteps<Steps...> {
+  using Vouched = WriteChain;
   using Stored = ValueOf<Last<Steps...>>;
   using Value = WithChannel<Stored, float>;
 
@@ -103,6 +105,8 @@ struct WriteChain : ChainSteps<Steps...> {
 
 template <class... Steps>
 struct ComputeChain : ChainSteps<Steps...> {
+  using Vouched = ComputeChain;
+
   template <class... Values>
     requires(!Accesses<Steps> && ...) && requires { typename OutputOf<TypeList<Lane<Values>...>, Steps...>; }
   [[nodiscard]] LF_FN auto exec(Values... values) const {
@@ -122,7 +126,7 @@ auto as_one(const std::tuple<Steps...>& steps) {
 }
 
 template <class Read>
-concept MapsPlanes = requires(const Read& read) { read.map_planes(std::identity{}); };
+concept MapsPlanes = !OverridesExec<Read> && requires(const Read& read) { read.map_planes(std::identity{}); };
 
 /// A ReadBack Operation applies to each plane of a batch, which then needs no one size.
 template <class Op, class Read>

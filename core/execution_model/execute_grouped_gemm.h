@@ -15,6 +15,9 @@ struct GroupedGemm {
   View<const int32_t> offsets;     ///< [L]: each group's first row in the result
   View<const int32_t> gather{};    ///< optional [M]; without it, M is R
   bool zeroes_other_rows = false;  ///< Otherwise the rows that are in no group are left as they are.
+  /// Takes groups that overlap or leave the result for wrong data. The CPU throws. The GPU writes NaN, or -1
+  /// for integers, to the rows that they affect: their own, and those in no group.
+  bool checks_groups = false;
 };
 
 namespace detail {
@@ -52,6 +55,32 @@ inline void check_gemm_weights(const char* op, const char* name, const ConstAnyV
 }
 
 template <class T>
+RowGroups row_groups_of(const GroupedGemm<T>& gemm, int64_t height) {
+  return {Strided(gemm.sizes), Strided(gemm.offsets), static_cast<int>(gemm.weights.shape()[0]),
+          static_cast<int32_t>(height)};
+}
+
+/// For groups in host memory. The op's names for the sizes and offsets start with `prefix`.
+inline void check_groups(const char* op, const char* prefix, const RowGroups& groups) {
+  const auto describe = [&](int group) {
+    return join(prefix, "offsets[", group, "] = ", groups.offsets[group], " and ", prefix, "sizes[", group,
+                "] = ", groups.sizes[group]);
+  };
+  std::array<int, kMaxGroups> busy;
+  int count = 0;
+  for (int group = 0; group < groups.count; ++group) {
+    if (groups.is_cut(group))
+      refuse(op, describe(group), " are no range within the ", groups.height, " rows");
+    if (groups.sizes[group] > 0) busy[count++] = group;
+  }
+  std::ranges::sort(busy.data(), busy.data() + count, {}, [&](int group) { return groups.offsets[group]; });
+  for (int i = 1; i < count; ++i) {
+    if (groups.offsets[busy[i]] < groups.offsets[busy[i - 1]] + groups.sizes[busy[i - 1]])
+      refuse(op, "the rows of ", describe(busy[i - 1]), " overlap those of ", describe(busy[i]));
+  }
+}
+
+template <class T>
 Factors<T> checked_factors(const char* op, const GroupedGemm<T>& gemm, int sums, const Extent& written) {
   check_rank(op, "rows", gemm.rows, 2, "[R, k]");
   check_gemm_lengths(op, "rows", gemm.rows);
@@ -67,14 +96,13 @@ Factors<T> checked_factors(const char* op, const GroupedGemm<T>& gemm, int sums,
   const int64_t height = gathers ? gemm.gather.shape()[0] : gemm.rows.shape()[0];
   if (written.height != height || written.depth != 1)
     refuse(op, "the Write must have one plane of ", height, " rows, but has extent ", written);
-  return {
-      Strided(gemm.rows),
-      Strided(gemm.weights),
-      Strided(gemm.gather),
-      {Strided(gemm.sizes), Strided(gemm.offsets), static_cast<int>(groups), static_cast<int32_t>(height)},
-      static_cast<int32_t>(gemm.rows.shape()[0]),
-      static_cast<int32_t>(written.width),
-      static_cast<int32_t>(depth)};
+  return {Strided(gemm.rows),
+          Strided(gemm.weights),
+          Strided(gemm.gather),
+          row_groups_of(gemm, height),
+          static_cast<int32_t>(gemm.rows.shape()[0]),
+          static_cast<int32_t>(written.width),
+          static_cast<int32_t>(depth)};
 }
 
 template <TF kFusion, AnyStream Stream, class T, class... Steps>
@@ -92,10 +120,14 @@ void run_grouped_gemm(Stream stream, const GroupedGemm<T>& gemm, const Steps&...
     views.add_input("gather", gemm.gather);
     views.add_operands(0, steps...);
     views.check(stream);
+    if (gemm.checks_groups && stream.device() == Device::cpu())
+      check_groups(views.pattern(), "", factors.groups);
     if (factors.groups.height == 0 || factors.width == 0) return;
-    if (gemm.zeroes_other_rows)
-      GemmBackend<Stream>::template zero_other_rows<kFusion>(stream, factors.groups, epilogue.write());
     GemmBackend<Stream>::multiply(stream, factors, epilogue);
+    if (gemm.zeroes_other_rows || gemm.checks_groups) {
+      GemmBackend<Stream>::template fill_other_rows<kFusion>(
+          stream, factors.groups, {gemm.zeroes_other_rows, gemm.checks_groups}, epilogue.write());
+    }
   }
 }
 

@@ -4,6 +4,42 @@
 #include <lanefuse/core/execution_model/workload.h>
 
 namespace lanefuse {
+namespace detail {
+
+template <class Operand>
+const Operand& with_value_dim(const Operand& operand, std::span<const OperandSummary> /*all*/,
+                              size_t /*index*/) {
+  return operand;
+}
+
+/// A PerRow operand of the rows' shape alone gets a last dimension of 1.
+template <class Op>
+PerRow<Op> with_value_dim(PerRow<Op> operand, std::span<const OperandSummary> all, size_t index) {
+  constexpr bool kIsOneView = Direct<Op> && !HasExtent<Op> && requires { layout_of(operand.op.view) = {}; };
+  [[maybe_unused]] const bool lacks_it = lacks_value_dim("execute_rows", all, index, kIsOneView);
+  if constexpr (kIsOneView) {
+    Layout& layout = layout_of(operand.op.view);
+    if (lacks_it)
+      layout = {with_last(layout.shape(), 1), with_last(layout.strides(), layout.channels()),
+                layout.channels()};
+  }
+  return operand;
+}
+
+template <TF kFusion, AnyStream Stream, class Program, class... Operands>
+void run_row_program(Stream stream, const Program& program, const Operands&... operands) {
+  TouchedViews views("execute_rows");
+  const Workload work = checked_workload(views, stream, operands...);
+  if constexpr (kind_of<Program>() != RowKind::kColumnwise && (HasPlaneExtents<Unmarked<Operands>> || ...))
+    check_full_widths("execute_rows", std::array{summarize(operands)...}, work.extent.width);
+  if (kind_of<Program>() == RowKind::kSelecting && work.extent.width > kMaxSelectionLength) {
+    refuse("execute_rows", "a kSelecting program takes rows of at most ", kMaxSelectionLength,
+           " elements, but these have ", work.extent.width);
+  }
+  if (work.extent.elements() > 0) Backend<Stream>::template rows<kFusion>(stream, work, program, operands...);
+}
+
+}  // namespace detail
 
 /// Calls `program.exec(row, operands...)` for each row. An operand is a Read or a Write, plain or marked
 /// PerRow, Table or Optional. The plain ones have one shape, though a Read of a view may have a single row or
@@ -18,19 +54,10 @@ void execute_rows(Stream stream, const Program& program, const Operands&... oper
   static_assert(!kAllAccess || kHasRows,
                 "lanefuse: execute_rows needs one operand that is not PerRow, Table or Optional");
   if constexpr (kAllAccess && kHasRows) {
-    detail::TouchedViews views("execute_rows");
-    const detail::Workload work = detail::checked_workload(views, stream, operands...);
-    if constexpr (detail::kind_of<Program>() != RowKind::kColumnwise &&
-                  (detail::HasPlaneExtents<detail::Unmarked<Operands>> || ...))
-      detail::check_full_widths("execute_rows", std::array{detail::summarize(operands)...},
-                                work.extent.width);
-    if (detail::kind_of<Program>() == RowKind::kSelecting &&
-        work.extent.width > detail::kMaxSelectionLength) {
-      detail::refuse("execute_rows", "a kSelecting program takes rows of at most ",
-                     detail::kMaxSelectionLength, " elements, but these have ", work.extent.width);
-    }
-    if (work.extent.elements() > 0)
-      detail::Backend<Stream>::template rows<kFusion>(stream, work, program, operands...);
+    const std::array all{detail::summarize(operands)...};
+    [&]<size_t... kIndex>(std::index_sequence<kIndex...> /*indices*/) {
+      detail::run_row_program<kFusion>(stream, program, detail::with_value_dim(operands, all, kIndex)...);
+    }(std::index_sequence_for<Operands...>{});
   }
 }
 

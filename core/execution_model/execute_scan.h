@@ -15,28 +15,46 @@ const auto& scan_among(const Step& step, const Rest&... rest) {
   }
 }
 
-enum class ScanAxis : bool { kX, kY };
+template <class Step>
+std::tuple<const Step&> with_exponents_apart(const Step& step) {
+  return {step};
+}
+
+template <class T>
+  requires kIsFloatProduct<Product<T>>
+auto with_exponents_apart(const Scan<Product<T>>& scan) {
+  return std::tuple(ToScaled<T>{}, Scan{ScaledProduct<T>{}, scan.exclusive, scan.reverse}, FromScaled<T>{});
+}
+
+template <TF kFusion, ScanAxis kAxis, AnyStream Stream, class... Steps>
+void launch_scan_chain(Stream stream, const Workload& work, const Scratch& scratch, const Steps&... steps) {
+  const auto& scan = scan_among(steps...);
+  using Op = decltype(scan.op);
+  // A backend's Tile has running_products() for packs of single floats along a row.
+  constexpr bool kTileScales =
+      kFusion == TF::ENABLED && kAxis == ScanAxis::kX && std::same_as<Op, Product<float>>;
+  if constexpr (kIsFloatProduct<Op> && !kTileScales) {
+    std::apply(
+        [&](const auto&... step) { launch_scan_chain<kFusion, kAxis>(stream, work, scratch, step...); },
+        std::tuple_cat(with_exponents_apart(steps)...));
+  } else if constexpr (kAxis == ScanAxis::kX) {
+    Backend<Stream>::template scan<kFusion>(stream, work, scratch, scan, steps...);
+  } else {
+    Backend<Stream>::template column_scan<kFusion>(stream, work, scratch, scan, steps...);
+  }
+}
 
 template <TF kFusion, ScanAxis kAxis, AnyStream Stream, class... Steps>
 void run_scan_chain(Stream stream, const Scratch& scratch, const Steps&... steps) {
   if constexpr ((int{kIsScan<Steps>} + ... + 0) != 1) {
     static_assert(kNever<Steps...>, "lanefuse: execute_scan's chain must hold exactly one Scan");
   } else if constexpr (check_chain(TypeList<>{}, TypeList<Steps...>{})) {
-    const auto& scan = scan_among(steps...);
-    using T = decltype(scan.op.identity());
-    constexpr bool kAlongRows = kAxis == ScanAxis::kX;
-    TouchedViews views(kAlongRows ? "execute_scan" : "execute_column_scan", scratch);
+    constexpr size_t kValueBytes = sizeof(joining(scan_among(steps...).op).identity());
+    TouchedViews views(kAxis == ScanAxis::kX ? "execute_scan" : "execute_column_scan", scratch);
     const Workload work = checked_workload(views, stream, steps...);
     views.check_nothing_is_read_back();  // The input may be read once before anything is stored.
-    check_scratch(
-        views.pattern(), scratch,
-        kAlongRows ? scan_scratch_bytes<T>(work.extent) : column_scan_scratch_bytes<T>(work.extent));
-    if (work.extent.elements() == 0) return;
-    if constexpr (kAlongRows) {
-      Backend<Stream>::template scan<kFusion>(stream, work, scratch, scan, steps...);
-    } else {
-      Backend<Stream>::template column_scan<kFusion>(stream, work, scratch, scan, steps...);
-    }
+    check_scratch(views.pattern(), scratch, look_back_bytes(kAxis, work.extent, kValueBytes));
+    if (work.extent.elements() > 0) launch_scan_chain<kFusion, kAxis>(stream, work, scratch, steps...);
   }
 }
 

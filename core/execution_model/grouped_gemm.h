@@ -8,7 +8,7 @@
 
 namespace lanefuse::detail {
 
-/// Each backend specialises this for its stream, with the static functions multiply and zero_other_rows.
+/// Each backend specialises this for its stream, with the static functions multiply and fill_other_rows.
 template <class Stream>
 struct GemmBackend {
   static_assert(kNever<Stream>,
@@ -45,6 +45,15 @@ struct RowGroups {
     };
     return {within(start), std::max(0, within(start + sizes[group]) - within(start))};
   }
+
+  /// Whether that is not all that was asked for.
+  [[nodiscard]] LF_FN bool is_cut(int group) const { return (*this)[group].size != sizes[group]; }
+};
+
+/// What becomes of the rows that no product rightly fills: GroupedGemm's two flags.
+struct OtherRows {
+  bool are_zeroed;
+  bool show_wrong_groups;
 };
 
 /// Cuts a group into as few blocks as it can, and those of about one size.

@@ -36,14 +36,38 @@ concept KeepsColumns = Op::kKeepsColumns;
 template <class Op>
 concept FixedGeometry = Op::kFixedGeometry;
 
+// Only declared.
+template <class Member, class Class>
+Class owner_of(Member Class::* member);
+
+/// The class whose exec() an Operation's hook speaks for: the one that declares the hook, if that has an
+/// exec(). A class that gets its hook from a base without one names itself as `Vouched`.
+template <class Op>
+consteval auto vouched_class() {
+  if constexpr (requires { typename Op::Vouched; }) {
+    return std::type_identity<typename Op::Vouched>{};
+  } else if constexpr (requires { requires Accesses<decltype(owner_of(&Op::forwarded_access))>; }) {
+    return std::type_identity<decltype(owner_of(&Op::forwarded_access))>{};
+  } else if constexpr (requires { requires Accesses<decltype(owner_of(&Op::contiguous_data))>; }) {
+    return std::type_identity<decltype(owner_of(&Op::contiguous_data))>{};
+  } else {
+    return std::type_identity<Op>{};
+  }
+}
+
+/// It inherits a hook, but may have an exec() of its own, of which the hook knows nothing.
+template <class Op, class Vouched = typename decltype(vouched_class<Op>())::type>
+concept OverridesExec = !std::same_as<Vouched, Op> &&
+                        !requires { requires std::derived_from<Vouched, decltype(owner_of(&Op::exec))>; };
+
 template <class Op>
 using ElementOf =
     typename std::remove_cvref_t<decltype(std::declval<const Op&>().contiguous_data())>::Element;
 
 /// A plain access into a view. One whose exec() changes the type is not plain, whatever hook it has.
 template <class Op>
-concept Direct =
-    Accesses<Op> && HasContiguousData<Op> && std::same_as<std::remove_const_t<ElementOf<Op>>, ValueOf<Op>>;
+concept Direct = Accesses<Op> && HasContiguousData<Op> && !OverridesExec<Op> &&
+                 std::same_as<std::remove_const_t<ElementOf<Op>>, ValueOf<Op>>;
 
 template <class Op>
 using Pointee = std::conditional_t<MemoryTraits<Op>::kReads, const ValueOf<Op>, ValueOf<Op>>;
@@ -55,7 +79,7 @@ inline constexpr bool kIsPitched = false;
 
 /// A chain, or anything else that holds a tuple of `steps` which all keep the position.
 template <class Op>
-concept HasSteps = requires { Op::kHasSteps; };
+concept HasSteps = requires { Op::kHasSteps; } && !OverridesExec<Op>;
 
 template <class Op>
 concept Samples = requires { typename Op::SampledSource; };
@@ -99,7 +123,7 @@ template <class Op>
 consteval Route named_route() {
   if constexpr (HasSteps<Op>) {
     return Route::kChained;
-  } else if constexpr (!Accesses<Op>) {
+  } else if constexpr (!Accesses<Op> || OverridesExec<Op>) {
     return Route::kScalar;
   } else if constexpr (Samples<Op>) {
     return Route::kSampled;

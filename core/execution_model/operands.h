@@ -6,7 +6,8 @@
 
 namespace lanefuse {
 
-/// Marks a Read or Write that has its own number of values for each row, such as a scale or K weights.
+/// Marks a Read or Write that has its own number of values for each row, such as a scale or K weights. For
+/// rows of shape [..., N] it has shape [..., K], or just [...] for one value each.
 template <class Op>
 struct PerRow {
   Op op;
@@ -77,6 +78,7 @@ LF_FN bool is_below(int64_t index, int64_t size) {
 /// A PerRow operand in exec(). Values outside it read as zero.
 template <class Adapter>
 struct RowEntries {
+  static constexpr bool kIsBound = true;
   Adapter adapter;
   int64_t size;
 
@@ -132,6 +134,7 @@ class MaybeRow : public AdapterTypes<Op> {
 /// A Table operand in exec().
 template <class Op, TF kFusion>
 struct TableRows {
+  static constexpr bool kIsBound = true;
   const Op* op;
   int64_t window_start;
 

@@ -5,7 +5,7 @@
 #include <lanefuse/core/execution_model/ranking.h>
 #include <lanefuse/core/execution_model/row_value.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
-#include <lanefuse/core/math/associative.h>
+#include <lanefuse/core/math/scaled.h>
 
 namespace lanefuse {
 
@@ -56,6 +56,9 @@ class Winners;
 /// would keep them in memory, which costs a short row a quarter of its speed.
 template <class Tile, class Link, RowKind kKind>
 class Row {
+  template <class Value>
+  using WidenedOf = Widened<typename decltype(as_passing_node(std::declval<Value>()))::Value>;
+
  public:
   LF_FN Row(const Tile& tile, Link link, const Place& place) : tile_(tile), link_(link), place_(place) {}
 
@@ -67,13 +70,13 @@ class Row {
     static_assert(
         requires { requires Operand::kReads; },
         "lanefuse: load() takes a Read operand, or one row of a Table");
-    return Loaded<Operand>{operand};
+    return Loaded<Operand>{{}, operand};
   }
 
   /// Computes a value now, so that it can be used many times.
   template <class Value>
   [[nodiscard]] LF_FN auto keep(Value&& value) {
-    auto node = as_node(std::forward<Value>(value));
+    auto node = as_passing_node(std::forward<Value>(value));
     return Kept<typename decltype(node)::Value, Tile>([&](auto& kept) { assign(kept, node); });
   }
 
@@ -113,7 +116,15 @@ class Row {
   [[nodiscard]] LF_FN CombinedBy<Op> reduce(const Op& op, Value&& value) {
     static_assert(kKind != RowKind::kColumnwise, "lanefuse: a kColumnwise program can't reduce its row");
     auto node = combinable<Op>(std::forward<Value>(value));
-    return link_.reduce(op, tile_, [&]() LANEFUSE_DETAIL_INLINE { return tile_.root(op, node); });
+    if constexpr (!kIsFloatProduct<Op>) {
+      return link_.reduce(op, tile_, [&]() LANEFUSE_DETAIL_INLINE { return tile_.root(op, node); });
+    } else if constexpr (AnyPixel<CombinedBy<Op>>) {
+      return generate_pixel<kChannelsOf<CombinedBy<Op>>>([&](int c) LANEFUSE_DETAIL_INLINE {
+        return reduce(Product<float>{}, applied(PickChannel{c}, node));
+      });
+    } else {
+      return FromScaled<float>{}.exec(reduce(ScaledProduct<float>{}, applied(ToScaled<float>{}, node)));
+    }
   }
 
   /// The sum of a comparison is a count.
@@ -121,11 +132,17 @@ class Row {
   [[nodiscard]] LF_FN auto sum(Value&& value) {
     using Term = WidenedOf<Value>;
     using T = std::conditional_t<std::same_as<ChannelOf<Term>, bool>, WithChannel<Term, int32_t>, Term>;
-    return reduce(Sum<T>{}, lanefuse::cast<T>(std::forward<Value>(value)));
+    return sum_as<T>(std::forward<Value>(value));
   }
+  /// Integers are summed in 64 bits.
   template <class Value>
   [[nodiscard]] LF_FN auto mean(Value&& value) {
-    return lanefuse::cast<float>(sum(std::forward<Value>(value))) / static_cast<float>(length());
+    using Term = WidenedOf<Value>;
+    using Channel = ChannelOf<Term>;
+    using Total = std::conditional_t<std::same_as<Channel, bool>, int32_t,
+                                     std::conditional_t<OneOf<Channel, int32_t, uint32_t>, int64_t, Channel>>;
+    return lanefuse::cast<float>(sum_as<WithChannel<Term, Total>>(std::forward<Value>(value))) /
+           static_cast<float>(length());
   }
   template <class Value>
   [[nodiscard]] LF_FN auto max(Value&& value) {
@@ -138,7 +155,7 @@ class Row {
 
   /// The first column that holds the maximum, which is NaN if there is one.
   template <class Value>
-  [[nodiscard]] LF_FN ArgMax<Widened<typename std::remove_cvref_t<Value>::Value>> arg_max(Value&& value) {
+  [[nodiscard]] LF_FN ArgMax<WidenedOf<Value>> arg_max(Value&& value) {
     const auto kept = keep(std::forward<Value>(value));
     const auto best = max(kept);
     const int32_t none = Min<int32_t>{}.identity();
@@ -163,7 +180,7 @@ class Row {
   }
 
   /// The k greatest floats as a short row of their own, best first. Ties go to the lower column, and NaN
-  /// counts as -infinity. k is cut to kMaxSelected and to the row's length.
+  /// beats every number. k is cut to kMaxSelected and to the row's length.
   template <class Value>
   [[nodiscard]] LF_FN auto top_k(Value&& value, int k) {
     return winners(std::forward<Value>(value), lanefuse::min(k, tile_.length()), AllColumns{});
@@ -178,8 +195,10 @@ class Row {
   }
 
  protected:
-  template <class Value>
-  using WidenedOf = Widened<typename decltype(as_node(std::declval<Value>()))::Value>;
+  template <class T, class Value>
+  LF_FN T sum_as(Value&& value) {
+    return reduce(Sum<T>{}, applied(Cast<T>{}, as_passing_node(std::forward<Value>(value))));
+  }
 
   template <class Operand, class From>
   static consteval void check_store() {
@@ -194,7 +213,7 @@ class Row {
 
   template <class Operand, class Value>
   static LF_FN auto storable(Value&& value) {
-    auto node = as_node(std::forward<Value>(value));
+    auto node = as_passing_node(std::forward<Value>(value));
     check_store<Operand, typename decltype(node)::Value>();
     return applied(Cast<typename Operand::Value>{}, node);
   }
@@ -205,7 +224,7 @@ class Row {
     static_assert(std::same_as<WidenedOf<Value>, T>,
                   "lanefuse: the value's type is not the one that is combined; cast it");
     (void)check_compute<Op, T, T>();
-    return applied(Cast<T>{}, as_node(std::forward<Value>(value)));
+    return applied(Cast<T>{}, as_passing_node(std::forward<Value>(value)));
   }
 
   template <template <class> class Op, class Value>
@@ -296,13 +315,28 @@ LF_FN decltype(auto) bind_and_prefetch(const Operand& operand, Position start) {
   }
 }
 
+template <bool kFits>
+consteval void check_parameters() {
+  static_assert(kFits,
+                "lanefuse: a row program needs a const exec() with a parameter for the row and one for each "
+                "operand; nvcc takes at most nine that are auto, so write the others as "
+                "'template <class A, class B> LF_FN void exec(auto& row, ..., A a, B b) const'");
+}
+
+template <class Program, class Row, class... Bound>
+LF_FN void run_program(const Program& program, Row& row, Bound&&... operands) {
+  constexpr bool kFits = requires { program.exec(row, std::forward<Bound>(operands)...); };
+  check_parameters<kFits>();
+  if constexpr (kFits) program.exec(row, std::forward<Bound>(operands)...);
+}
+
 /// Runs a program on one window.
 template <TF kFusion, class Link, class Tile, class Program, class... Operands>
 LF_FN void run_window(const Tile& tile, Link link, const Place& place, const Program& program,
                       const Operands&... operands) {
   Row<Tile, Link, kind_of<Program>()> row(tile, link, place);
   [[maybe_unused]] const Blame<Program> blame{};
-  program.exec(row, bind_and_prefetch<kFusion, Tile>(operands, place.start)...);
+  run_program(program, row, bind_and_prefetch<kFusion, Tile>(operands, place.start)...);
 }
 
 }  // namespace detail

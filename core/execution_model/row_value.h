@@ -12,8 +12,27 @@
 
 namespace lanefuse::detail {
 
+/// What all row values share: a plain message where one is taken for something else.
+struct WholeRow {
+  template <OneOf<float, bool> Scalar>
+  LF_FN operator Scalar() const {
+    static_assert(kNever<Scalar>,
+                  "lanefuse: this value is a whole row, so it is no scalar, condition or argument of a std:: "
+                  "function; use lanefuse's functions, lanefuse::select or a reduction");
+    return {};
+  }
+
+  template <class Used = void>
+  LF_FN float operator[](int64_t /*index*/) const {
+    static_assert(kNever<Used>,
+                  "lanefuse: a row value can't be indexed; to read single elements, pass the view again as a "
+                  "PerRow operand");
+    return 0;
+  }
+};
+
 /// The part that all row values without a load share.
-struct OnChip {
+struct OnChip : WholeRow {
   static constexpr bool kReadsMemory = false;
 
   template <class Simd>
@@ -57,7 +76,7 @@ struct WindowColumn : OnChip {
 
 /// `Adapter` may be a reference, to one that outlives the value.
 template <class Adapter>
-struct Loaded {
+struct Loaded : WholeRow {
   using Value = typename std::remove_cvref_t<Adapter>::Value;
   static constexpr bool kReadsMemory = true;
   Adapter adapter;
@@ -72,18 +91,18 @@ struct Loaded {
   }
 };
 
-/// Values held by a tile: in registers on the GPU, on the thread's stack on the CPU.
+/// Values held by a tile: in registers on the GPU, in the thread's arena on the CPU.
 template <class T, class Tile>
 struct Kept : OnChip {
   using Value = T;
 
   struct Reference : OnChip {
     using Value = T;
-    const Kept* kept;
+    const typename Tile::Simd::template Pack<T>* kept;
 
     template <class Slot>
     [[nodiscard]] LF_FN auto at(const Slot& slot) const {
-      return kept->packs[slot.index];
+      return kept[slot.index];
     }
   };
 
@@ -95,7 +114,7 @@ struct Kept : OnChip {
   Kept(const Kept&) = delete;
   Kept& operator=(const Kept&) = delete;
 
-  typename Tile::Simd::template Pack<T> packs[Tile::kPacks];
+  typename Tile::Simd::template Packs<T, Tile::kPacks> packs;
 };
 
 template <class Op>
@@ -104,7 +123,7 @@ template <class To>
 inline constexpr bool kIsCast<Cast<To>> = true;
 
 template <class Op, class... Nodes>
-struct Applied {
+struct Applied : WholeRow {
   using Value = ResultOf<Op, Widened<typename Nodes::Value>...>;
   static constexpr bool kReadsMemory = (Nodes::kReadsMemory || ...);
   Op op;
@@ -140,17 +159,27 @@ struct Applied {
   }
 };
 
+/// Not a template of the operand's type, so that the message comes once.
+template <bool kIsLoaded>
+consteval void check_loaded() {
+  static_assert(kIsLoaded,
+                "lanefuse: an operand is not a value; write row.load(x), or s[i] for a PerRow operand");
+}
+
 /// What an expression holds for an argument. This is where values that could go stale are turned away.
 template <class Argument>
 LF_FN auto as_node(Argument&& argument) {
   using Plain = std::remove_cvref_t<Argument>;
-  if constexpr (!RowValue<Plain>) {
+  if constexpr (BoundOperand<Plain>) {
+    check_loaded<kNever<Plain>>();
+    return Constant<float>{};
+  } else if constexpr (!RowValue<Plain>) {
     static_assert(!std::same_as<ChannelOf<Plain>, double>,
                   "lanefuse: arithmetic is in float; write constants as 0.5f");
     return Constant<Plain>{{}, argument};
   } else if constexpr (requires { argument.packs; }) {
     static_assert(std::is_lvalue_reference_v<Argument>, "lanefuse: give a kept value a name before using it");
-    return typename Plain::Reference{{}, &argument};
+    return typename Plain::Reference{{}, argument.packs.data()};
   } else {
     static_assert(!Plain::kReadsMemory || !std::is_lvalue_reference_v<Argument>,
                   "lanefuse: a load is lazy, so a later store could change a variable that holds one; write "
@@ -159,10 +188,20 @@ LF_FN auto as_node(Argument&& argument) {
   }
 }
 
+/// The same for an argument that is used up at once. A kept value then needs no name.
+template <class Argument>
+LF_FN auto as_passing_node(Argument&& argument) {
+  if constexpr (requires { argument.packs; }) {
+    return as_node(argument);
+  } else {
+    return as_node(std::forward<Argument>(argument));
+  }
+}
+
 template <class Op, class... Nodes>
 LF_FN auto applied(const Op& op, const Nodes&... nodes) {
   if constexpr (check_compute<Op, Widened<typename Nodes::Value>...>()) {
-    return Applied<Op, Nodes...>{op, {nodes...}};
+    return Applied<Op, Nodes...>{{}, op, {nodes...}};
   } else {
     return Constant<float>{};  // Keeps the compiler from adding errors to the one message.
   }

@@ -62,6 +62,7 @@ template <class Sampler, ReadOperation Source>
 class SampledRead {
  public:
   using SampledSource = Source;
+  using Vouched = SampledRead;
   static constexpr bool kFixedGeometry = detail::FixedGeometry<Sampler>;
 
   SampledRead(const Sampler& sampler, const Source& source, int64_t width, int64_t height)

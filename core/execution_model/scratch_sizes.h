@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <lanefuse/core/data/layout.h>
+#include <lanefuse/core/data/pixel.h>
 
 // The patterns' limits, and how much scratch they ask for. Host code can include this without any kernel.
 
@@ -28,11 +29,21 @@ inline constexpr int64_t kMinScanTile = 2048;
 /// Columns are scanned in tiles of at least this many rows.
 inline constexpr int64_t kMinColumnTile = 128;
 
-/// A counter, then two values for each tile, with 4 bytes of flag beside each 4 of value.
-template <class T>
-size_t look_back_bytes(int64_t tiles) {
-  return 8 + 2 * static_cast<size_t>(tiles) * 8 * ceil_div(sizeof(T), 4);
+enum class ScanAxis : bool { kX, kY };
+
+/// A scan's scratch: a counter, then two values for each tile, with 4 bytes of flag beside each 4 of value.
+inline size_t look_back_bytes(ScanAxis axis, const Extent& extent, size_t value_bytes) {
+  const bool along_rows = axis == ScanAxis::kX;
+  const int64_t length = along_rows ? extent.width : extent.height;
+  if (length <= (along_rows ? kMaxUntiledScan : kMinColumnTile) || extent.elements() == 0) return 0;
+  const int64_t tiles =
+      extent.elements() / length * ceil_div(length, along_rows ? kMinScanTile : kMinColumnTile);
+  return 8 + 2 * static_cast<size_t>(tiles) * 8 * ceil_div(value_bytes, 4);
 }
+
+/// A product of floats carries an exponent beside each.
+template <class T>
+inline constexpr size_t kMostJoinedBytes = (std::same_as<ChannelOf<T>, float> ? 2 : 1) * sizeof(T);
 
 /// Items are grouped in at most kMaxPartitionTiles tiles, none shorter than kMinPartitionTile.
 inline constexpr int64_t kMinPartitionTile = 512;
@@ -47,16 +58,13 @@ inline int64_t partition_tiles(int64_t items) {
 /// For execute_scan over `extent`, with values of type T.
 template <class T>
 size_t scan_scratch_bytes(const Extent& extent) {
-  if (extent.width <= detail::kMaxUntiledScan || extent.rows() == 0) return 0;
-  return detail::look_back_bytes<T>(extent.rows() * detail::ceil_div(extent.width, detail::kMinScanTile));
+  return detail::look_back_bytes(detail::ScanAxis::kX, extent, detail::kMostJoinedBytes<T>);
 }
 
 /// For execute_column_scan.
 template <class T>
 size_t column_scan_scratch_bytes(const Extent& extent) {
-  if (extent.height <= detail::kMinColumnTile || extent.elements() == 0) return 0;
-  return detail::look_back_bytes<T>(extent.width * extent.depth *
-                                    detail::ceil_div(extent.height, detail::kMinColumnTile));
+  return detail::look_back_bytes(detail::ScanAxis::kY, extent, detail::kMostJoinedBytes<T>);
 }
 
 inline size_t partition_scratch_bytes(int64_t items, int groups) {

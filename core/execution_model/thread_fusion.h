@@ -28,6 +28,7 @@ class ThreadFusionAdapter;
 template <class Op>
 struct AdapterTypes {
   using Value = ValueOf<Op>;
+  static constexpr bool kIsBound = true;
   static constexpr bool kReads = MemoryTraits<Op>::kReads;
 
   LF_FN void prefetch(int /*x*/) const {}
@@ -339,7 +340,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kChained> : public ScalarAdapter<O
 
   [[nodiscard]] LF_FN auto node() const {
     return fold_steps<kSteps>(
-        steps_, []<class Read>(const Read& read) { return Loaded<const Read&>{read}; }, ComputeLater{});
+        steps_, []<class Read>(const Read& read) { return Loaded<const Read&>{{}, read}; }, ComputeLater{});
   }
 
   decltype(adapt(std::declval<const Op&>().steps, Position{})) steps_;

@@ -111,20 +111,39 @@ struct Mirrored {
 template <class Node>
 Mirrored(Node, bool) -> Mirrored<Node>;
 
-/// A scan's results. Only the prefix at the start of each pack is held; the rest follow from the kept
-/// elements.
-template <class Op, class Node, class Firsts>
-struct Scanned : OnChip {
-  using Value = CombinedBy<Op>;
+/// What a Tile's pack_prefixes() gives: the prefix at the start of each pack. The other results follow from
+/// the kept elements.
+template <class Op, class Firsts>
+struct PackPrefixes {
   Scan<Op> scan;
+  Firsts firsts;
+
+  template <class Slot, class Pack>
+  [[nodiscard]] LF_FN Pack results(const Slot& slot, const Pack& pack) const {
+    return Slot::Simd::scanned(scan.op, firsts[slot.index], pack, scan.exclusive);
+  }
+};
+
+template <class Tile, class Op, class Node, class Link>
+LF_FN auto prefixes_in(Tile& tile, const Scan<Op>& scan, const Node& elements, Link& link) {
+  if constexpr (kIsFloatProduct<Op>) {
+    return tile.running_products(elements, scan.exclusive, link);
+  } else {
+    using Firsts = decltype(tile.pack_prefixes(scan.op, elements, link));
+    return PackPrefixes<Op, Firsts>{scan, tile.pack_prefixes(scan.op, elements, link)};
+  }
+}
+
+/// A scan's results, as a row value.
+template <class Node, class Prefixes>
+struct Scanned : OnChip {
+  using Value = typename Node::Value;
   Node elements;
-  const Firsts* firsts;
+  const Prefixes* prefixes;
 
   template <class Slot>
   [[nodiscard]] LF_FN auto at(const Slot& slot) const {
-    const auto pack = elements.at(slot);
-    const auto before = Slot::Simd::prefixes(scan.op, (*firsts)[slot.index], pack);
-    return scan.exclusive ? before : Slot::Simd::map(scan.op, before, pack);
+    return prefixes->results(slot, elements.at(slot));
   }
 };
 
@@ -144,7 +163,7 @@ struct TransformDPP {
     if constexpr (sizeof...(Rest) == 0) {
       row.store(step, std::get<0>(std::move(values)));
     } else if constexpr (AddsValue<Step>) {
-      resume(row, std::tuple(std::get<kIndex>(values)..., Loaded<const Step&>{step}), rest...);
+      resume(row, std::tuple(std::get<kIndex>(values)..., Loaded<const Step&>{{}, step}), rest...);
     } else if constexpr (requires { Step::kReads; }) {
       const auto stored = row.store_keep(step, std::get<0>(std::move(values)));
       resume(row, std::make_tuple(as_node(stored)), rest...);
@@ -156,10 +175,9 @@ struct TransformDPP {
       } else {
         const auto kept = row.keep(Mirrored{std::get<0>(std::move(values)), row.tile_.from_end()});
         const auto elements = Row::template combinable<Op>(kept);
-        const auto firsts = row.tile_.pack_prefixes(step.op, elements, row.link_);
-        using Results = Scanned<Op, std::remove_const_t<decltype(elements)>, decltype(firsts)>;
-        resume(row, std::tuple(Mirrored{Results{{}, step, elements, &firsts}, row.tile_.from_end()}),
-               rest...);
+        const auto prefixes = prefixes_in(row.tile_, step, elements, row.link_);
+        using Results = Scanned<std::remove_const_t<decltype(elements)>, decltype(prefixes)>;
+        resume(row, std::tuple(Mirrored{Results{{}, elements, &prefixes}, row.tile_.from_end()}), rest...);
       }
     } else {
       resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);

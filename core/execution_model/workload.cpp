@@ -82,6 +82,21 @@ void check_same_planes(Caller caller, const OperandSummary& a, const OperandSumm
          name_of(b, operands, caller.chain));
 }
 
+Dims without_leading_ones(std::span<const int64_t> sizes) {
+  while (!sizes.empty() && sizes.front() == 1) sizes = sizes.subspan(1);
+  return Dims(sizes);
+}
+
+/// The dimensions that count rows. Only a view knows more than its extent.
+Dims shape_of_rows(Operands operands, const Extent& extent) {
+  for (const OperandSummary& operand : operands) {
+    if (operand.role != Role::kFullRows || operand.layout == nullptr || operand.extent != extent) continue;
+    const Dims& shape = operand.layout->shape();
+    if (shape.rank() > 0) return Dims(std::span(shape.begin(), shape.end() - 1));
+  }
+  return without_leading_ones(std::array{extent.depth, extent.height});
+}
+
 /// Calls `visit(output, input)` for each view that is written and read.
 template <class Visit>
 void for_each_shared(std::span<const Argument> arguments, const Visit& visit) {
@@ -125,6 +140,29 @@ Workload check_extents(Caller caller, Operands operands) {
         rows * operand.extent.width * operand.element_size;
   }
   return work;
+}
+
+bool lacks_value_dim(const char* pattern, Operands operands, size_t index, bool can_reshape) {
+  const OperandSummary& operand = operands[index];
+  const OperandSummary& leader = leading_operand(operands);
+  const Extent& extent = leader.extent;
+  if (operand.extent.elements() == 1 || extent.rows() == 1) return false;
+  const Dims rows = shape_of_rows(operands, extent);
+  const bool may_be_shared = fits(operand, leader, extent);
+  if (operand.layout == nullptr) {
+    const bool is_shared = may_be_shared && operand.extent.rows() != extent.rows();
+    if (!is_shared || operand.extent.width != extent.height || extent.height == 1) return false;
+  } else {
+    const Dims& shape = operand.layout->shape();
+    if (shape.rank() > rows.rank()) return false;
+    const bool matches = without_leading_ones(shape) == without_leading_ones(rows);
+    // One dimension is never shared, or its meaning would change with the number of rows.
+    if (matches && can_reshape && (shape.rank() == 1 || !may_be_shared)) return true;
+    if (!matches && shape.rank() > 1) return false;
+  }
+  refuse(pattern, "PerRow ", describe(operand, operands, 0), " could mean one value for each of ", rows,
+         " rows, or ", operand.extent.width, " values that rows share; give it shape ", with_last(rows, 1),
+         " for the first, or broadcast it to ", with_last(rows, operand.extent.width), " for the second");
 }
 
 void check_full_widths(const char* pattern, Operands operands, int64_t width) {

@@ -90,6 +90,11 @@ struct Caller {
 /// Finds the extent to run over, and refuses operands that don't fit it.
 Workload check_extents(Caller caller, std::span<const OperandSummary> operands);
 
+/// Whether a PerRow operand has the rows' shape alone, and so one value for each. It refuses a shape that
+/// could also mean values for all rows to share, and one that needs a reshape if it can't have that.
+bool lacks_value_dim(const char* pattern, std::span<const OperandSummary> operands, size_t index,
+                     bool can_reshape);
+
 /// Refuses a batch whose padding would count as part of its rows.
 void check_full_widths(const char* pattern, std::span<const OperandSummary> operands, int64_t width);
 

@@ -21,6 +21,12 @@ concept Vector = requires { typename std::remove_cvref_t<V>::Lane; };
 template <class V>
 concept RowValue = requires { std::remove_cvref_t<V>::kReadsMemory; };
 
+/// An operand as a row program's exec() is given it. As a value it is a mistake, which gets a plain message.
+template <class V>
+concept BoundOperand = std::remove_cvref_t<V>::kIsBound;
+
+struct Select;
+
 template <class Op>
 concept LaneByLane = Op::kLaneByLane;
 
@@ -70,7 +76,9 @@ LF_FN auto blamed_exec(const Op& op, const Values&... values) {
 /// Applies an Operation to values of any kind. On row values the result is lazy too.
 template <class Op, class... Values>
 LF_FN auto apply(const Op& op, Values&&... values) {
-  if constexpr ((detail::RowValue<Values> || ...)) {
+  // An Optional operand may be select()'s condition.
+  if constexpr ((detail::RowValue<Values> || ...) ||
+                ((detail::BoundOperand<Values> || ...) && !std::same_as<Op, detail::Select>)) {
     return defer(op, std::forward<Values>(values)...);
   } else if constexpr (detail::PerChannel<Op, Values...>) {
     static_assert(detail::SameChannels<Values...>,

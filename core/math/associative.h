@@ -37,23 +37,15 @@ struct Sum {
   }
 };
 
-/// Integers wrap around. Zero times infinity is zero: the tree of partial products can overflow where a
-/// running product would have stayed zero.
+/// Integers wrap around. Scans and reductions of floats carry the exponent apart, so only their results can
+/// overflow or underflow.
 template <class T>
 struct Product {
   [[nodiscard]] LF_FN T identity() const { return T{1}; }
 
   template <class V>
   [[nodiscard]] LF_FN V exec(V a, V b) const {
-    if constexpr (requires { lanewise_product(detail::Times{}, a, b); }) {
-      return lanewise_product(detail::Times{}, a, b);
-    } else if constexpr (std::same_as<detail::ChannelOf<T>, float>) {
-      const V product = a * b;
-      const auto from_numbers = !(lanefuse::is_nan(a) || lanefuse::is_nan(b));
-      return lanefuse::select(lanefuse::is_nan(product) && from_numbers, 0.0F, product);
-    } else {
-      return detail::wrapping<T>(detail::Times{}, a, b);
-    }
+    return detail::wrapping<T>(detail::Times{}, a, b);
   }
 };
 
@@ -85,6 +77,10 @@ struct Min {
 
 namespace detail {
 
+/// Marks a reduction in a branch that few rows take. It gives the same bits more slowly, and compiles sooner.
+template <class Op>
+struct Seldom : Op {};
+
 /// Max<float> or Min<float>, free to give either of two zeros. Hardware has instructions for that.
 template <class Op>
 struct EitherZero : Op {
@@ -97,21 +93,6 @@ struct EitherZero : Op {
     }
   }
 };
-
-struct PlainProduct : Product<float>, Times {
-  using Times::exec;
-};
-
-/// Gives `combine(op)`. A product mends its NaNs, and one test at the end shows whether any arose.
-template <class Op, class Combine, class HasNan>
-LF_FN auto quickest_of(const Op& op, const Combine& combine, [[maybe_unused]] const HasNan& has_nan) {
-  if constexpr (std::same_as<Op, Product<float>>) {
-    const auto plain = combine(PlainProduct{});
-    if (!has_nan(plain)) [[likely]]
-      return plain;
-  }
-  return combine(op);
-}
 
 }  // namespace detail
 }  // namespace lanefuse

@@ -13,6 +13,7 @@
 namespace lanefuse {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 namespace detail {
 

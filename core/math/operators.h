@@ -13,6 +13,9 @@ concept Number = AnyPixel<V> || Vector<V> || std::is_arithmetic_v<V>;
 template <class A, class B>
 concept PixelOperands = (AnyPixel<A> || AnyPixel<B>) && Number<A> && Number<B>;
 
+template <class A, class B>
+concept LacksLoad = (BoundOperand<A> || BoundOperand<B>) && Eager<A> && Eager<B>;
+
 }  // namespace detail
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -32,8 +35,17 @@ concept PixelOperands = (AnyPixel<A> || AnyPixel<B>) && Number<A> && Number<B>;
   LF_FN auto operator symbol(A a, B b) {                                            \
     return lanefuse::apply(detail::Name{}, a, b);                                   \
   }
+// Not for the logical operators, which test an Optional operand.
+#define LF_NUMERIC_OPERATOR(Name, symbol)              \
+  LF_BINARY_OPERATOR(Name, symbol)                     \
+  namespace detail {                                   \
+  template <class A, LacksLoad<A> B>                   \
+  LF_FN auto operator symbol(const A& a, const B& b) { \
+    return lanefuse::apply(Name{}, a, b);              \
+  }                                                    \
+  }
 #define LF_ASSIGNING_OPERATOR(Name, symbol)                    \
-  LF_BINARY_OPERATOR(Name, symbol)                             \
+  LF_NUMERIC_OPERATOR(Name, symbol)                            \
   template <class T, int N, detail::Number B>                  \
   LF_FN Pixel<T, N>& operator symbol##=(Pixel<T, N>& a, B b) { \
     return a = lanefuse::cast<detail::Lane<T>>(a symbol b);    \
@@ -61,12 +73,12 @@ LF_ASSIGNING_OPERATOR(BitOr, |)
 LF_ASSIGNING_OPERATOR(BitXor, ^)
 LF_ASSIGNING_OPERATOR(ShiftLeft, <<)
 LF_ASSIGNING_OPERATOR(ShiftRight, >>)
-LF_BINARY_OPERATOR(IsEqual, ==)
-LF_BINARY_OPERATOR(IsUnequal, !=)
-LF_BINARY_OPERATOR(IsBelow, <)
-LF_BINARY_OPERATOR(IsAtMost, <=)
-LF_BINARY_OPERATOR(IsAbove, >)
-LF_BINARY_OPERATOR(IsAtLeast, >=)
+LF_NUMERIC_OPERATOR(IsEqual, ==)
+LF_NUMERIC_OPERATOR(IsUnequal, !=)
+LF_NUMERIC_OPERATOR(IsBelow, <)
+LF_NUMERIC_OPERATOR(IsAtMost, <=)
+LF_NUMERIC_OPERATOR(IsAbove, >)
+LF_NUMERIC_OPERATOR(IsAtLeast, >=)
 LF_BINARY_OPERATOR(Both, &&)
 LF_BINARY_OPERATOR(Either, ||)
 LF_UNARY_OPERATOR(Unchanged, +)
@@ -74,7 +86,12 @@ LF_UNARY_OPERATOR(Negated, -)
 LF_UNARY_OPERATOR(Inverted, ~)
 LF_UNARY_OPERATOR(Not, !)
 
+namespace detail {
+LF_DETAIL_OVERLOAD_1(operator-, Negated, const BoundOperand auto&)
+}
+
 #undef LF_BINARY_OPERATOR
+#undef LF_NUMERIC_OPERATOR
 #undef LF_ASSIGNING_OPERATOR
 #undef LF_UNARY_OPERATOR
 

@@ -101,6 +101,8 @@ detail::AtMost<kCapacity, std::ranges::range_value_t<Planes>> at_most(const Plan
 template <ReadOperation Op, size_t kCapacity>
 class BatchRead : public detail::Batch<Op, kCapacity> {
  public:
+  using Vouched = BatchRead;
+
   explicit BatchRead(const detail::RangeOf<Op> auto& planes) : BatchRead(planes, std::ssize(planes)) {}
 
   template <class Fallback = ValueOf<Op>>
@@ -138,6 +140,8 @@ BatchRead(Planes, Rest...) -> BatchRead<std::ranges::range_value_t<Planes>, deta
 template <WriteOperation Op, size_t kCapacity>
 class BatchWrite : public detail::Batch<Op, kCapacity> {
  public:
+  using Vouched = BatchWrite;
+
   explicit BatchWrite(const detail::RangeOf<Op> auto& planes) : BatchWrite(planes, std::ssize(planes)) {}
   BatchWrite(const detail::RangeOf<Op> auto& planes, std::integral auto used)
       : BatchWrite::Batch("BatchWrite", planes, static_cast<int64_t>(used)) {}

@@ -50,6 +50,8 @@ class Circular {
 template <ReadOperation Op>
 class CircularBatchRead : public detail::Circular<Op> {
  public:
+  using Vouched = CircularBatchRead;
+
   CircularBatchRead(const Op& planes, int64_t first, Direction direction = Direction::kAscending)
       : CircularBatchRead::Circular(planes, first, direction) {}
 
@@ -72,6 +74,8 @@ class CircularBatchRead : public detail::Circular<Op> {
 template <WriteOperation Op>
 class CircularBatchWrite : public detail::Circular<Op> {
  public:
+  using Vouched = CircularBatchWrite;
+
   CircularBatchWrite(const Op& planes, int64_t first, Direction direction = Direction::kAscending)
       : CircularBatchWrite::Circular(planes, first, direction) {}
 

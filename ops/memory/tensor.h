@@ -62,6 +62,8 @@ struct TensorWrite : PerThreadWrite<T> {
 /// Writes pixels of type P to a planar view of shape [..., channels, height, width].
 template <detail::AnyPixel P>
 struct TensorSplit : detail::ChannelPlanes<PerThreadWrite<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
+  using Vouched = TensorSplit;
+
   explicit TensorSplit(const View<detail::ChannelOf<P>>& planar)
       : TensorSplit::ChannelPlanes("TensorSplit", {planar}) {}
 
@@ -74,6 +76,8 @@ struct TensorSplit : detail::ChannelPlanes<PerThreadWrite<detail::ChannelOf<P>>,
 /// Reads pixels of type P from such a view.
 template <detail::AnyPixel P>
 struct TensorPack : detail::ChannelPlanes<PerThreadRead<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
+  using Vouched = TensorPack;
+
   explicit TensorPack(const View<const detail::ChannelOf<P>>& planar)
       : TensorPack::ChannelPlanes("TensorPack", {planar}) {}
 

@@ -2,10 +2,11 @@
 
 #include <lanefuse/ops/elementwise/activations.h>
 #include <lanefuse/ops/elementwise/gated.h>
+#include <lanefuse/ops/moe/combine_experts.h>
 #include <lanefuse/ops/moe/fused_moe.h>
+#include <lanefuse/ops/moe/half_range.h>
 #include <lanefuse/ops/moe/local_experts.h>
 #include <lanefuse/ops/moe/moe_grouped_gemm_kernel.h>
-#include <lanefuse/ops/moe/moe_unpermute.h>
 #include <lanefuse/ops/moe/routing_checks.h>
 
 // fused_experts and fused_moe. They are built together with moe_grouped_gemm, whose kernels they share.
@@ -14,12 +15,12 @@ namespace lanefuse::detail {
 
 /// Notes a pair's row, and that row's token. The tokens themselves stay where they are.
 struct PairWrite {
-  View<int32_t> row_of_pair;
+  RowOfPairWrite row_of_pair;
   View<int32_t> token_of_row;
 
   [[nodiscard]] LF_FN Extent extent() const { return row_of_pair.extent(); }
   LF_FN void exec(Position pair, int32_t row) const {
-    row_of_pair[pair] = row;
+    row_of_pair.exec(pair, row);
     if (row >= 0) token_of_row[{row}] = static_cast<int32_t>(pair.y);
   }
 };
@@ -44,19 +45,34 @@ void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, cons
   ScratchParts parts(args.scratch);
   const ExpertScratch own = take_expert_scratch(parts, args.topk_ids.extent().elements(), args.w_down);
   const GroupWrite groups{own.sizes.as<int32_t>(), own.offsets.as<int32_t>()};
-  const PairWrite pairs{by_token(own.row_of_pair.as<int32_t>(), args.topk_ids.shape()),
+  const PairWrite pairs{{experts, by_token(own.row_of_pair.as<int32_t>(), args.topk_ids.shape())},
                         own.token_of_row.as<int32_t>()};
 
+  const GroupedGemm<T> gate_up{args.hidden.as<T>(), args.w_gate_up.as<T>(), groups.sizes, groups.offsets,
+                               pairs.token_of_row};
+  const GroupedGemm<T> down{own.activated.as<T>(), args.w_down.as<T>(), groups.sizes, groups.offsets};
+  const MoeUnpermuteArgs combination{
+      own.results,       own.row_of_pair, args.topk_weights, args.out, args.routed_scaling_factor,
+      args.shared_output};
+
   execute_partition(stream, own.partition, experts, pairs, groups);
-  execute_grouped_gemm<kFusion>(stream,
-                                GroupedGemm<T>{args.hidden.as<T>(), args.w_gate_up.as<T>(), groups.sizes,
-                                               groups.offsets, pairs.token_of_row},
-                                gating, Cast<T>{}, write_as<T>(own.activated));
-  project<kFusion>(stream,
-                   GroupedGemm<T>{own.activated.as<T>(), args.w_down.as<T>(), groups.sizes, groups.offsets},
-                   own.results);
-  moe_unpermute(stream, {own.results, own.row_of_pair, args.topk_weights, args.out,
-                         args.routed_scaling_factor, args.shared_output});
+  if constexpr (!std::same_as<T, fp16>) {
+    execute_grouped_gemm<kFusion>(stream, gate_up, gating, Cast<T>{}, write_as<T>(own.activated));
+    project<kFusion, T>(stream, down, own.results);
+    moe_unpermute(stream, combination);
+  } else {
+    const auto of_last_expert = [&](const View<int32_t>& all) {
+      return PerRow{PerThreadRead{all.slice(0, local - 1, local)}};
+    };
+    execute_grouped_gemm<kFusion>(stream, gate_up, gating, Cast<float>{}, write_as<float>(own.unrounded));
+    execute_rows<kFusion>(stream, RoundWithScale{}, read_as<float>(own.unrounded),
+                          of_last_expert(groups.offsets), of_last_expert(groups.sizes),
+                          write_as<T>(own.activated), PerRow{write_as<float>(own.scales)});
+    project<kFusion, float>(stream, down, own.results);
+    const float* const scales = own.activated.extent().width > 0 ? own.scales.as<float>().data() : nullptr;
+    combine_experts<kFusion, float, T>(
+        stream, combination, ScaledWeightRead{args.topk_weights.as<float>(), pairs.row_of_pair.rows, scales});
+  }
 }
 
 /// What the two ops share, other than their steps.

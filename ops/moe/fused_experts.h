@@ -10,7 +10,7 @@ enum class ExpertActivation : uint8_t { kSilu, kGelu, kGeluTanh };
 
 /// Each of a token's K experts computes down(activation(gate(h)) * up(h)), and the results are combined as
 /// moe_unpermute does. An id of -1, or of an expert held elsewhere, adds nothing. Any other id out of range
-/// throws on the CPU and adds nothing on the GPU.
+/// throws on the CPU, and makes its token NaN on the GPU.
 struct FusedExpertsArgs {
   ConstAnyView hidden{};        ///< f32, f16 or bf16, of shape [T, H]
   ConstAnyView topk_weights{};  ///< f32 [T, K]
@@ -28,7 +28,7 @@ struct FusedExpertsArgs {
 void fused_experts(CpuStream stream, const FusedExpertsArgs& args);
 void fused_experts(CudaStream stream, const FusedExpertsArgs& args);
 
-/// T * K * (H + F) elements, and the indices.
+/// T * K * (H + F) elements, and the indices. In f16, as many floats and T * K * F halves.
 inline size_t scratch_bytes(const FusedExpertsArgs& args) {
   detail::ScratchParts parts;
   detail::take_expert_scratch(parts, args.topk_ids.extent().elements(), args.w_down);

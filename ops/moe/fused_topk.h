@@ -6,8 +6,9 @@ namespace lanefuse {
 
 enum class ScoringFunc : uint8_t { kSoftmax, kSigmoid };
 
-/// Picks each token's top_k experts, best first, and scores them. A tie goes to the lower id, and a NaN logit
-/// counts as -infinity. A group's score is its best expert's, or with a bias the sum of its two best.
+/// Picks each token's top_k experts, best first, and scores them. A tie goes to the lower id. A NaN logit
+/// makes all of its token's weights NaN; the ids are still distinct and in range. A group's score is its best
+/// expert's, or with a bias the sum of its two best.
 struct FusedTopKArgs {
   ConstAnyView logits{};  ///< f32, f16 or bf16, of shape [T, E], with E up to 1024
   AnyView weights{};      ///< f32 [T, top_k]
@@ -15,7 +16,7 @@ struct FusedTopKArgs {
   int top_k = 0;          ///< from 1 to 32, and at most E
   ScoringFunc scoring_func = ScoringFunc::kSoftmax;
   bool renormalize = false;        ///< divides by the winners' sum; where that is 0, each weight is 1 / top_k
-  ConstAnyView correction_bias{};  ///< optional f32 [E]: added to sigmoid scores to choose, but not to weigh
+  ConstAnyView correction_bias{};  ///< optional f32 [E]: added to the scores to choose, but not to weigh
   int num_groups = 1;              ///< the experts form this many equal runs
   int top_groups = 1;              ///< and only this many, the best, can be chosen from
 };

@@ -7,36 +7,32 @@
 
 namespace lanefuse::detail {
 
-template <class V>
-LF_FN V nan_as_lowest(V logit) {
-  return lanefuse::select(lanefuse::is_nan(logit), -kInfinity, logit);
-}
-
-/// A softmax score before its division. It is finite for infinite and NaN logits too, so that one bad token
-/// still gets usable weights.
+/// A softmax score before its division. Infinite logits that tie for the top share the weight.
 struct SoftmaxNumerator {
   float top;
 
   template <class V>
   [[nodiscard]] LF_FN V exec(V logit) const {
-    logit = nan_as_lowest(logit);
     return lanefuse::exp(lanefuse::select(logit == top, 0.0F, logit - top));
   }
 };
 
-/// Turns the winners' logits into their weights.
+/// Turns the winners' logits into their weights. A NaN always wins, and then makes them all NaN.
 struct Weighing {
   ScoringFunc scoring_func;
   bool renormalize;
 
-  LF_FN void store(auto& row, const auto& all, auto& best, const auto& logits, const auto& weights) const {
+  /// `top` is the greatest of the logits that a softmax divides by.
+  LF_FN void store(auto& row, const auto& all, auto& best, const auto& logits, float top,
+                   const auto& weights) const {
+    const float one = lanefuse::is_nan(best.greatest) ? kNan : 1.0F;
     if (scoring_func == ScoringFunc::kSoftmax) {
-      const SoftmaxNumerator numerator{best.greatest};
+      const SoftmaxNumerator numerator{top * one};
       const auto scores = best.keep(lanefuse::apply(numerator, logits));
       best.store(weights,
                  scores / (renormalize ? best.sum(scores) : row.sum(lanefuse::apply(numerator, all))));
     } else {
-      const auto scores = best.keep(lanefuse::sigmoid(logits));
+      const auto scores = best.keep(lanefuse::sigmoid(logits) * one);
       const float total = renormalize ? best.sum(scores) : 1.0F;
       best.store(weights,
                  lanefuse::select(total == 0.0F, 1.0F / static_cast<float>(best.length()), scores / total));
@@ -53,7 +49,7 @@ struct PlainTopK {
     const auto all = row.keep(row.load(logits));
     auto best = row.top_k(all, top_k);
     best.store(ids, best.columns);
-    weighing.store(row, all, best, best.values, weights);
+    weighing.store(row, all, best, best.values, best.greatest, weights);
   }
 };
 
@@ -62,7 +58,7 @@ struct LogitOf {
   static constexpr bool kLaneByLane = true;
   const Entries* logits;
 
-  [[nodiscard]] LF_FN float exec(int32_t expert) const { return nan_as_lowest(widened((*logits)[expert])); }
+  [[nodiscard]] LF_FN float exec(int32_t expert) const { return widened((*logits)[expert]); }
 };
 
 /// With a bias or groups. It has a kernel of its own, as it scores every expert where PlainTopK scores K.
@@ -74,12 +70,24 @@ struct SteeredTopK {
 
   LF_FN void exec(auto& row, auto logits, auto bias, auto by_expert, auto weights, auto ids) const {
     const auto all = row.keep(row.load(logits));
-    auto best =
-        row.top_k(lanefuse::select(static_cast<bool>(bias), lanefuse::sigmoid(all) + row.load(bias), all),
-                  top_k, groups);
+    const bool is_softmax = weighing.scoring_func == ScoringFunc::kSoftmax;
+    const float top = is_softmax ? row.max(all) : 0.0F;
+    const auto merits = merits_of(row, all, top, bias);
+    auto best = row.top_k(merits, top_k, groups);
     best.store(ids, best.columns);
     const auto chosen = best.keep(lanefuse::apply(LogitOf<decltype(by_expert)>{&by_expert}, best.columns));
-    weighing.store(row, all, best, chosen, weights);
+    // A bias may choose experts whose scores all underflow beside the top one.
+    weighing.store(row, all, best, chosen, is_softmax && weighing.renormalize ? best.max(chosen) : top,
+                   weights);
+  }
+
+  /// What the experts are chosen by.
+  LF_FN auto merits_of(auto& row, const auto& all, float top, const auto& bias) const {
+    if (!bias) return row.keep(lanefuse::cast<float>(all));
+    if (weighing.scoring_func == ScoringFunc::kSigmoid)
+      return row.keep(lanefuse::sigmoid(all) + row.load(bias));
+    const auto numerators = row.keep(lanefuse::apply(SoftmaxNumerator{top}, all));
+    return row.keep(numerators * (1.0F / row.sum(numerators)) + row.load(bias));
   }
 };
 

@@ -15,7 +15,7 @@ inline void check_expert_ids(const char* op, const ConstAnyView& topk_ids, int64
   check_view(op, "topk_ids", topk_ids, {tokens, topk_ids.shape()[1]}, {topk_ids.dtype()});
 }
 
-/// Reads each pair's local expert, or -1.
+/// Reads each pair's local expert. Any other value than that or kSkipped is wrong.
 class LocalExpertRead {
  public:
   /// Refuses wrong entries where the host can see them.
@@ -30,7 +30,7 @@ class LocalExpertRead {
   [[nodiscard]] LF_FN Extent extent() const { return ids_.extent(); }
   [[nodiscard]] LF_FN int32_t exec(Position pair) const {
     const int64_t id = ids_.exec(pair);
-    if (!is_below(id, experts_)) return -1;
+    if (!is_below(id, experts_)) return id == kSkipped ? kSkipped : kWrong;
     return expert_map_.data() == nullptr ? static_cast<int32_t>(id) : expert_map_[{id}];
   }
   [[nodiscard]] LF_FN const void* first_address(Position pair) const { return ids_.first_address(pair); }
@@ -39,6 +39,17 @@ class LocalExpertRead {
   WideningRead<int32_t, int64_t> ids_;
   View<const int32_t> expert_map_;
   int64_t experts_;
+};
+
+/// Takes each pair's row from a partition, which places neither the skipped pairs nor the wrong ones.
+struct RowOfPairWrite {
+  LocalExpertRead experts;
+  View<int32_t> rows;
+
+  [[nodiscard]] LF_FN Extent extent() const { return rows.extent(); }
+  LF_FN void exec(Position pair, int32_t row) const {
+    rows[pair] = row >= 0 || experts.exec(pair) == kSkipped ? row : kWrong;
+  }
 };
 
 }  // namespace lanefuse::detail

@@ -7,10 +7,10 @@
 
 namespace lanefuse::detail {
 
-/// The product alone, rounded to T.
-template <TF kFusion, class T>
+/// The product alone, rounded to Out.
+template <TF kFusion, class Out, class T>
 void project(auto stream, const GroupedGemm<T>& gemm, const AnyView& out) {
-  execute_grouped_gemm<kFusion>(stream, gemm, Cast<T>{}, write_as<T>(out));
+  execute_grouped_gemm<kFusion>(stream, gemm, Cast<Out>{}, write_as<Out>(out));
 }
 
 template <>
@@ -44,31 +44,11 @@ struct Definition<MoeGroupedGemmArgs> {
                               .weights = args.weights.as<T>(),
                               .sizes = args.true_sizes.as<int32_t>(),
                               .offsets = args.true_offsets.as<int32_t>(),
-                              .zeroes_other_rows = true};
-    if (stream.device() == Device::cpu()) check_groups(gemm.sizes, gemm.offsets, args.rows.shape()[0]);
-    project<kFusion>(stream, gemm, args.out);
-  }
-
- private:
-  static void check_groups(const View<const int32_t>& sizes, const View<const int32_t>& offsets,
-                           int64_t rows) {
-    const auto describe = [&](int64_t group) {
-      return join("true_offsets[", group, "] = ", offsets[{group}], " and true_sizes[", group,
-                  "] = ", sizes[{group}]);
-    };
-    std::array<int, kMaxGroups> busy;
-    int count = 0;
-    for (int group = 0; group < sizes.extent().width; ++group) {
-      if (sizes[{group}] == 0) continue;
-      if (sizes[{group}] < 0 || offsets[{group}] < 0 || sizes[{group}] > rows - offsets[{group}])
-        refuse(kName, describe(group), " are no range within the ", rows, " rows");
-      busy[count++] = group;
-    }
-    std::ranges::sort(busy.data(), busy.data() + count, {}, [&](int group) { return offsets[{group}]; });
-    for (int i = 1; i < count; ++i) {
-      if (offsets[{busy[i]}] < offsets[{busy[i - 1]}] + sizes[{busy[i - 1]}])
-        refuse(kName, "the rows of ", describe(busy[i - 1]), " overlap those of ", describe(busy[i]));
-    }
+                              .zeroes_other_rows = true,
+                              .checks_groups = true};
+    if (stream.device() == Device::cpu())
+      check_groups(kName, "true_", row_groups_of(gemm, args.rows.shape()[0]));
+    project<kFusion, T>(stream, gemm, args.out);
   }
 };
 

@@ -7,8 +7,9 @@
 namespace lanefuse {
 
 /// Copies each token's row once for each of its K experts, grouped by local expert and otherwise in order.
-/// An id of -1, or of an expert held elsewhere, is skipped. Any other id out of range throws on the CPU and
-/// is skipped on the GPU. L is the length of true_sizes: num_experts, unless there is an expert_map.
+/// An id of -1, or of an expert held elsewhere, is skipped. Any other id out of range throws on the CPU. On
+/// the GPU it gets an fwd_idx of -2, of which moe_unpermute makes NaN. L is the length of true_sizes:
+/// num_experts, unless there is an expert_map.
 struct MoePermuteNopadArgs {
   ConstAnyView hidden{};    ///< f32, f16 or bf16, of shape [T, H]
   ConstAnyView topk_ids{};  ///< i32 or i64 [T, K]

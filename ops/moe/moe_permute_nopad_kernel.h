@@ -92,7 +92,7 @@ struct Definition<MoePermuteNopadArgs> {
     const View<int32_t> fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.topk_ids.shape());
     const ExpertRangeWrite ranges{args.true_offsets.as<int32_t>(), args.true_sizes.as<int32_t>(),
                                   args.expert_first_token_offset.as<int64_t>()};
-    execute_partition(stream, args.scratch, experts, PerThreadWrite{fwd_idx}, ranges);
+    execute_partition(stream, args.scratch, experts, RowOfPairWrite{experts, fwd_idx}, ranges);
     const View<int64_t> used_rows = ranges.bounds.slice(0, local, local + 1);
     execute_rows<kFusion>(stream, ScatterToken<T>{}, PerThreadRead{args.hidden.as<T>()},
                           PerRow{PerThreadRead{fwd_idx}}, PerRow{PerThreadRead{used_rows}},

@@ -5,8 +5,8 @@
 namespace lanefuse {
 
 /// out[t] = routed_scaling_factor * the sum, in ascending k, of weights[t, k] * rows[fwd_idx[t * K + k]],
-/// plus shared_output[t]. An index of -1 adds nothing. Any other out of range throws on the CPU and adds
-/// nothing on the GPU.
+/// plus shared_output[t]. An index of -1 adds nothing. Any other out of range throws on the CPU, and makes
+/// its token NaN on the GPU.
 struct MoeUnpermuteArgs {
   ConstAnyView rows{};     ///< f32, f16 or bf16, of shape [R, H]
   ConstAnyView fwd_idx{};  ///< i32 [T * K]

@@ -1,27 +1,10 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/execute_rows.h>
 #include <lanefuse/core/execution_model/shipped_op.h>
-#include <lanefuse/ops/memory/any.h>
-#include <lanefuse/ops/moe/indices.h>
+#include <lanefuse/ops/moe/combine_experts.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
 
 namespace lanefuse::detail {
-
-struct CombineExperts {
-  static constexpr RowKind kKind = RowKind::kColumnwise;
-  float scale;
-
-  LF_FN void exec(auto& row, auto rows, auto fwd_idx, auto weights, auto shared, auto out) const {
-    const auto sum = row.sum_terms(weights.size, [&](int64_t k) {
-      const int32_t source = fwd_idx[k];
-      const float weight = weights[k];
-      // A skipped pair's weight may be NaN.
-      return row.load(rows[source]) * (rows.contains(source) ? weight : 0.0F);
-    });
-    shared ? row.store(out, sum * scale + row.load(shared)) : row.store(out, sum * scale);
-  }
-};
 
 template <>
 struct Definition<MoeUnpermuteArgs> {
@@ -48,11 +31,7 @@ struct Definition<MoeUnpermuteArgs> {
   template <TF kFusion, class T>
   static void launch(auto stream, const MoeUnpermuteArgs& args, T /*type*/) {
     check_indices(kName, "fwd_idx", args.fwd_idx.as<int32_t>(), args.rows.shape()[0]);
-    const auto fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.weights.shape());
-    execute_rows<kFusion>(stream, CombineExperts{args.routed_scaling_factor},
-                          Table{PerThreadRead{args.rows.as<T>()}}, PerRow{PerThreadRead{fwd_idx}},
-                          PerRow{PerThreadRead{args.weights.as<float>()}},
-                          read_if_given<T>(args.shared_output), PerThreadWrite{args.out.as<T>()});
+    combine_experts<kFusion, T, T>(stream, args, PerThreadRead{args.weights.as<float>()});
   }
 };
 

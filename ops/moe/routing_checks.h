@@ -19,11 +19,8 @@ void check_routing(const char* op, const auto& args) {
     refuse(op, "top_k must be from 1 to ", kMaxSelected, " and at most the ", experts, " experts, but is ",
            args.top_k);
   }
-  if (args.correction_bias.is_given()) {
-    if (args.scoring_func != ScoringFunc::kSigmoid)
-      refuse(op, "correction_bias needs sigmoid scores, but scoring_func is softmax");
+  if (args.correction_bias.is_given())
     check_view(op, "correction_bias", args.correction_bias, {experts}, {DType::f32});
-  }
   if (args.num_groups < 1 || experts % args.num_groups != 0)
     refuse(op, "num_groups must be a divisor of the ", experts, " experts, but is ", args.num_groups);
   if (args.top_groups < 1 || args.top_groups > args.num_groups)

@@ -15,7 +15,7 @@ struct LayerNorm {
   LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto bias, auto gate, auto y,
                   auto residual_out) const {
     const auto h = keep_input(row, x, residual, residual_out);
-    const auto normed = over_rms(row, h - row.mean(h), eps);
+    const auto normed = standardized(row, h, eps);
     const auto affine = [&] {
       return lanefuse::fma(normed, row.load(weight) + (weight ? 0.0F : 1.0F), row.load(bias));
     };

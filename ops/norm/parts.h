@@ -3,6 +3,7 @@
 #include <lanefuse/core/execution_model/execute_rows.h>
 #include <lanefuse/ops/memory/any.h>
 #include <lanefuse/ops/norm/checks.h>
+#include <lanefuse/ops/norm/statistics.h>
 
 // What the norms' programs are made of.
 
@@ -12,12 +13,6 @@ namespace lanefuse::detail {
 LF_FN auto keep_input(auto& row, const auto& x, const auto& residual, const auto& residual_out) {
   if (!residual) return row.keep(row.load(x));
   return row.store_keep(residual_out, row.load(x) + row.load(residual));
-}
-
-/// A lazy value / sqrt(mean(value^2) + eps).
-template <class Value>
-LF_FN auto over_rms(auto& row, const Value& value, float eps) {
-  return value * lanefuse::rsqrt(row.mean(value * value) + eps);
 }
 
 /// Calls `with(T{}, Parameter{})` for x's type and a parameter's, which is the same or float.

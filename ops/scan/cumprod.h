@@ -4,11 +4,11 @@
 
 namespace lanefuse {
 
-/// Running products along one dimension. Floats are multiplied in f32 and rounded only when stored; integers
-/// wrap. Zero times infinity is zero, so that a zero outlasts any overflow.
+/// Running products along one dimension. Floats are multiplied in f32 with the exponent apart, so only a
+/// result can overflow or underflow. Integers are multiplied in out's dtype, and wrap around in that.
 struct CumprodArgs {
   ConstAnyView x{};  ///< f32, f16, bf16, i32 or i64
-  AnyView out{};     ///< as x, and may be exactly x
+  AnyView out{};     ///< as x, or i64 for an x of i32; it may be exactly x
   int dim = -1;
   bool exclusive = false;      ///< leaves each element out of its own product
   bool reverse = false;        ///< starts from the end
@@ -20,10 +20,10 @@ void cumprod(CpuStream stream, const CumprodArgs& args);
 void cumprod(CudaStream stream, const CumprodArgs& args);
 
 inline size_t scratch_bytes(const CumprodArgs& args) {
-  return detail::ScanShape("cumprod", args.x, args.dim).scratch_bytes(args.segment_ids.is_given());
+  return detail::ScanShape("cumprod", args.x, args.dim).scratch_bytes(true, args.segment_ids.is_given());
 }
 
-class CumprodFwdOp : public detail::ScanObject {
+class CumprodFwdOp : public detail::ScanObject<true> {
  public:
   using ScanObject::ScanObject;
 

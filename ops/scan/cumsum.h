@@ -4,10 +4,11 @@
 
 namespace lanefuse {
 
-/// Running sums along one dimension. Floats are summed in f32 and rounded only when stored; integers wrap.
+/// Running sums along one dimension. Floats are summed in f32 and rounded only when stored. Integers are
+/// summed in out's dtype, and wrap around in that.
 struct CumsumArgs {
   ConstAnyView x{};  ///< f32, f16, bf16, i32 or i64
-  AnyView out{};     ///< as x, and may be exactly x
+  AnyView out{};     ///< as x, or i64 for an x of i32; it may be exactly x
   int dim = -1;
   bool exclusive = false;      ///< leaves each element out of its own sum
   bool reverse = false;        ///< starts from the end
@@ -19,10 +20,10 @@ void cumsum(CpuStream stream, const CumsumArgs& args);
 void cumsum(CudaStream stream, const CumsumArgs& args);
 
 inline size_t scratch_bytes(const CumsumArgs& args) {
-  return detail::ScanShape("cumsum", args.x, args.dim).scratch_bytes(args.segment_ids.is_given());
+  return detail::ScanShape("cumsum", args.x, args.dim).scratch_bytes(false, args.segment_ids.is_given());
 }
 
-class CumsumFwdOp : public detail::ScanObject {
+class CumsumFwdOp : public detail::ScanObject<false> {
  public:
   using ScanObject::ScanObject;
 

@@ -18,12 +18,13 @@ struct ScanConfig {
 
 namespace detail {
 
+template <bool kIsProduct>
 class ScanObject : public OpObject<ScanConfig> {
  public:
   using OpObject::OpObject;
 
   [[nodiscard]] size_t scratch_bytes(const ConstAnyView& x, const ConstAnyView& segment_ids = {}) const {
-    return ScanShape("scratch_bytes", x, config().dim).scratch_bytes(segment_ids.is_given());
+    return ScanShape("scratch_bytes", x, config().dim).scratch_bytes(kIsProduct, segment_ids.is_given());
   }
 
  protected:

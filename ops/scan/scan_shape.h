@@ -15,13 +15,15 @@ struct ScanShape {
   int64_t length;
   int64_t inner;
   size_t element_size;
+  bool is_integer;
 
   ScanShape(const char* op, const ConstAnyView& x, int given_dim)
       : dim(layout_of(x).checked_dim(op, given_dim)),
         outer(std::reduce(x.shape().begin(), x.shape().begin() + dim, int64_t{1}, std::multiplies<>())),
         length(x.shape()[dim]),
         inner(std::reduce(x.shape().begin() + dim + 1, x.shape().end(), int64_t{1}, std::multiplies<>())),
-        element_size(size_of(x.dtype())) {}
+        element_size(size_of(x.dtype())),
+        is_integer(x.dtype() == DType::i32 || x.dtype() == DType::i64) {}
 
   /// With fewer columns, gathering each as a row is quicker. The bits are the same.
   [[nodiscard]] bool goes_down_columns() const { return inner >= 4; }
@@ -31,18 +33,14 @@ struct ScanShape {
     return ceil_div(static_cast<size_t>(length) * element_size, 16) * 16;
   }
 
-  [[nodiscard]] size_t scratch_bytes(bool segmented) const {
+  [[nodiscard]] size_t scratch_bytes(bool is_product, bool segmented) const {
     if (outer * length * inner == 0) return 0;
-    if (!segmented) return element_size == 8 ? pattern_bytes<int64_t>() : pattern_bytes<float>();
-    return flag_bytes() +
-           (element_size == 8 ? pattern_bytes<Pixel<int64_t, 2>>() : pattern_bytes<Pixel<float, 2>>());
-  }
-
- private:
-  template <class T>
-  [[nodiscard]] size_t pattern_bytes() const {
-    return goes_down_columns() ? column_scan_scratch_bytes<T>({inner, length, outer})
-                               : scan_scratch_bytes<T>({length, inner, outer});
+    // Integers may be scanned in 64 bits. A product of floats has an exponent beside it, and a segment a
+    // flag.
+    const size_t value_bytes = is_integer ? (segmented ? 16 : 8) : 4 * (1 + is_product + segmented);
+    return (segmented ? flag_bytes() : 0) +
+           (goes_down_columns() ? look_back_bytes(ScanAxis::kY, {inner, length, outer}, value_bytes)
+                                : look_back_bytes(ScanAxis::kX, {length, inner, outer}, value_bytes));
   }
 };
 

@@ -6,20 +6,43 @@
 
 namespace lanefuse::detail {
 
+/// A value, or the channels of one, and then its flag.
+template <class T>
+using Flagged = Pixel<ChannelOf<T>, kChannelsOf<T> + 1>;
+
+template <class V>
+LF_FN Flagged<V> with_flag(V value, ChannelOf<V> flag) {
+  return with_indices<kChannelsOf<V>>([&](auto... c) { return Flagged<V>{channel_of(value, c)..., flag}; });
+}
+
+struct WithoutFlag {
+  template <class V, int N>
+  [[nodiscard]] LF_FN auto exec(Pixel<V, N> flagged) const {
+    if constexpr (N == 2) {
+      return flagged[0];
+    } else {
+      return generate_pixel<N - 1>([&](int c) { return flagged[c]; });
+    }
+  }
+};
+
 template <class Op>
 struct Segmented {
   using T = CombinedBy<Op>;
+  static constexpr int kFlag = kChannelsOf<T>;
   Op op;
 
-  [[nodiscard]] LF_FN Pixel<T, 2> identity() const { return {op.identity(), T{0}}; }
+  [[nodiscard]] LF_FN Flagged<T> identity() const { return with_flag(op.identity(), 0); }
 
   template <class V>
-  [[nodiscard]] LF_FN Pixel<V, 2> exec(Pixel<V, 2> a, Pixel<V, 2> b) const {
-    const V value = lanefuse::select(b[1] == T{0}, op.exec(a[0], b[0]), b[0]);
+  [[nodiscard]] LF_FN Pixel<V, kFlag + 1> exec(Pixel<V, kFlag + 1> a, Pixel<V, kFlag + 1> b) const {
+    const auto own = WithoutFlag{}.exec(b);
+    const auto value =
+        lanefuse::select(b[kFlag] == ChannelOf<T>{0}, op.exec(WithoutFlag{}.exec(a), own), own);
     if constexpr (std::integral<T>) {
-      return {value, a[1] | b[1]};
+      return with_flag(value, a[kFlag] | b[kFlag]);
     } else {
-      return {value, a[1] + b[1]};
+      return with_flag(value, a[kFlag] + b[kFlag]);
     }
   }
 };
@@ -31,16 +54,10 @@ struct PairWithFlag {
   T identity;
   bool exclusive;
 
-  template <class V>
-  [[nodiscard]] LF_FN Pixel<V, 2> exec(V value, V flag) const {
-    return {exclusive ? lanefuse::select(flag == T{0}, value, identity) : value, flag};
-  }
-};
-
-struct WithoutFlag {
-  template <class V>
-  [[nodiscard]] LF_FN V exec(Pixel<V, 2> pair) const {
-    return pair[0];
+  template <class V, class Flag>
+  [[nodiscard]] LF_FN Flagged<V> exec(V value, Flag flag) const {
+    return with_flag<V>(exclusive ? lanefuse::select(flag == Lane<Flag>{0}, value, identity) : value,
+                        lanefuse::cast<ChannelOf<T>>(flag));
   }
 };
 

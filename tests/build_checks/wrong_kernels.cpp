@@ -15,6 +15,10 @@ struct PlainRelu {
   float floor;
 };
 
+struct StdLog {
+  [[nodiscard]] LF_FN auto exec(auto x) const { return std::log(x); }
+};
+
 struct Program {
   LF_FN void exec(auto& row, auto x, auto y) const {
 #if defined(StaleLoad)  // a load is lazy, so a later store could change a variable that holds one
@@ -24,6 +28,19 @@ struct Program {
     row.store(y, lf::cast<int32_t>(row.load(x)));
 #elif defined(TopKWithoutKind)     // top_k() needs 'static constexpr auto kKind
     (void)row.top_k(row.load(x), 1);
+#elif defined(StdFunctionOfARow)   // this value is a whole row, so it is no scalar
+    row.store(y, std::log(row.load(x)));
+#elif defined(BranchOnARow)        // this value is a whole row, so it is no scalar
+    if (row.load(x) > 0.0F) row.store(y, 1.0F);
+#elif defined(IndexIntoARow)       // a row value can't be indexed
+    const auto kept = row.keep(row.load(x));
+    row.store(y, kept - kept[0]);
+#elif defined(NoLoadInAStore)      // an operand is not a value
+    row.store(y, x);
+#elif defined(NoLoadInArithmetic)  // an operand is not a value
+    row.store(y, 2.0F * x - x);
+#elif defined(NoLoadInFunctions)   // an operand is not a value
+    row.store(y, lf::exp(x) / row.sum(x) + lf::select(x > 0.0F, -x, 0.0F));
 #else
     // Named constants must compile for the device too.
     row.store(y, lf::select(lf::max(row.load(x), kHalf) * kHalf > kHalf, lf::kInfinity, lf::exp(kHalf)));
@@ -78,7 +95,13 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
   lf::execute_grouped_gemm(stream, lf::GroupedGemm<lf::bf16>{}, PerThreadWrite{halves});
 #elif defined(ReadAfterAGemm)                // a grouped GEMM is followed by Operations and then one Write
   lf::execute_grouped_gemm(stream, lf::GroupedGemm<float>{}, read, write);
-#elif defined(HugeBatch)                     // a launch's Operations must fit in 32 KB
+#elif defined(StdFunctionInAChain)           // a std:: function can't take an exec()'s values
+  lf::execute_operations(stream, read, StdLog{}, write);
+#elif defined(TooFewOperands)   // needs a const exec() with a parameter for the row and one for each operand
+  lf::execute_rows(stream, Program{}, write);
+#elif defined(TooManyOperands)  // needs a const exec() with a parameter for the row and one for each operand
+  lf::execute_rows(stream, Program{}, read, read, write);
+#elif defined(HugeBatch)        // a launch's Operations must fit in 32 KB
   lf::execute_operations(stream, lf::BatchRead{std::array<PerThreadRead<float>, 200>{}}, write);
 #else
   lf::execute_operations(stream, read, lf::Cast<lf::bf16>{}, PerThreadWrite{halves});

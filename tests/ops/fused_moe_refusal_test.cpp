@@ -68,8 +68,8 @@ LANEFUSE_TEST(FusedMoe, RefusesBadInputBeforeWriting) {
     expect_refusal([&] { run_gemm_op(trial, greedy); }, "top_k must be from 1 to 32");
     refuses([&](auto& a) { a.num_groups = 3; }, "fused_moe: num_groups must be a divisor of the 4 experts");
     refuses([&](auto& a) { a.num_groups = 4; }, "fused_moe: top_groups = 1 groups of 1 experts can't supply");
-    refuses([&](auto& a) { a.correction_bias = untouchable<float>(trial, {4}); },
-            "fused_moe: correction_bias needs sigmoid scores");
+    refuses([&](auto& a) { a.correction_bias = untouchable<float>(trial, {3}); },
+            "fused_moe: correction_bias must have shape [4], but has [3]");
     refuses([&](auto& a) { a.logits = untouchable<float>(trial, {2, 4}); }, "logits must have shape [3, 4]");
     refuses([&](auto& a) { a.logits = untouchable<float>(trial, {3, 8}); },
             "without an expert_map, w_gate_up must hold the logits' 8 experts, but has shape [4, 16, 16]");

@@ -39,6 +39,7 @@ LANEFUSE_TEST(FusedExperts, AnyWidths) {
     for (const auto& [width, ffn] : {std::pair{33, 21}, {64, 19}, {37, 64}, {264, 24}, {40, 0}}) {
       check_experts(backend, MoeLayer<float>{tokens, width, 5, ffn, 3});
       check_experts(backend, MoeLayer<bf16>{tokens, width, 5, ffn, 3});
+      check_experts(backend, MoeLayer<fp16>{tokens, width, 5, ffn, 3});
     }
   }
 }
@@ -88,24 +89,64 @@ LANEFUSE_TEST(FusedExperts, ANanTokenSpoilsNoOther) {
   }
 }
 
-LANEFUSE_TEST(FusedExperts, IdsOutOfRangeThrowOnTheCpuAndAddNothingOnTheGpu) {
-  MoeLayer<bf16> layer{2, 32, 4, 32, 3};
-  layer.routing.ids = {0, -1, -1, -1, 3, -1};
+LANEFUSE_TEST(FusedExperts, IdsOutOfRangeThrowOnTheCpuAndGiveNanOnTheGpu) {
+  MoeLayer<bf16> layer{5, 32, 4, 32, 2};
+  layer.routing.ids = repeated({3, -1}, 10);
   const Values exact = layer.exact();
-  layer.routing.ids = {0, 4, 0x1p32, -2, 3, 1};
+  layer.routing.ids = {0, 4, 0x1p32, 0, -2, 3, 1, -1, 3, -1};
   run_alone(backend, [&](Trial& trial) {
     lf::FusedExpertsArgs args = layer.experts_args<int64_t>(trial);
     args.expert_map = trial.input<int32_t>({4}, {0, INT32_MAX, 2, 3});
     if (backend == Backend::kCuda) {
       run_gemm_op(trial, args);
-      return trial.expect_close_after_gemm(args.out.as<bf16>(), exact);
+      trial.expect_equal(args.out.as<bf16>().slice(0, 0, 4), Values(4UL * 32, reference::kNan));
+      return trial.expect_close_after_gemm(args.out.as<bf16>().slice(0, 4, 5),
+                                           {exact.end() - 32, exact.end()});
     }
-    args.out = untouchable<bf16>(trial, {2, 32});
+    args.out = untouchable<bf16>(trial, {5, 32});
     expect_refusal([&] { run_gemm_op(trial, args); },
                    "fused_experts: expert_map[1] must be -1 or from 0 to 3");
     args.expert_map = {};
     expect_refusal([&] { run_gemm_op(trial, args); },
                    "fused_experts: topk_ids[0, 1] must be -1 or from 0 to 3, but is 4");
+  });
+}
+
+LANEFUSE_TEST(FusedExperts, OnlyTheOutputMustFitInFp16) {
+  struct Case {
+    double gate_up;
+    double down;
+    Values weights;
+    double result;  // For gate_up >= 4, where SiLU changes nothing; else silu(g) is g / 2.
+  };
+  const std::vector<Case> cases{{4, 16, {0.25, 0}, 32768},            // An expert's result overflows,
+                                {4, 16, {1, -0.75}, 32768},           // also with its weight.
+                                {64, 0x1p-10, {1, 0}, 2048},          // Its activations do,
+                                {0x1p-18, 0x1p15, {1, 0}, 0x1p-13}};  // or underflow.
+  for (const int64_t tokens : kTokenCounts) {
+    for (const Case& each : cases) {
+      MoeLayer<fp16> layer{tokens, 8, 2, 8, 2};
+      std::ranges::fill(layer.hidden, 1);
+      std::ranges::fill(layer.gate_up, each.gate_up);
+      std::ranges::fill(layer.down, each.down);
+      layer.routing = {repeated(each.weights, 2 * tokens), repeated({0, 1}, 2 * tokens)};
+      expect_layer<fp16>(backend, Values(8 * tokens, each.result),
+                         [&](Trial& trial) { return layer.experts_args(trial); });
+    }
+  }
+}
+
+LANEFUSE_TEST(FusedMoe, ANanLogitMakesOnlyItsTokenNan) {
+  for_each_float_type([&]<class T>(T) {
+    MoeLayer<T> layer{2, 32, 8, 24, 2};
+    const Values exact = layer.exact();
+    layer.logits[5] = reference::kNan;
+    run_alone(backend, [&](Trial& trial) {
+      const lf::FusedMoeArgs args = layer.moe_args(trial);
+      run_gemm_op(trial, args);
+      trial.expect_equal(args.out.as<T>().slice(0, 0, 1), Values(32, reference::kNan));
+      trial.expect_close_after_gemm(args.out.as<T>().slice(0, 1, 2), {exact.begin() + 32, exact.end()});
+    });
   });
 }
 

@@ -53,17 +53,35 @@ LANEFUSE_TEST(FusedTopK, AnyTokenCount) {
   for (const int64_t tokens : {0, 1, 4099}) check_random<float>(backend, tokens, 256, 8);
 }
 
-LANEFUSE_TEST(FusedTopK, NanRanksAsMinusInfinity) {
-  Values logits(8, kNan);
-  logits.resize(24, -kInfinity);
-  logits[16 + 5] = 0;
-  logits.insert(logits.end(), {1, kNan, kInfinity, 3, -kNan, kInfinity, 0, 0});
+LANEFUSE_TEST(FusedTopK, InfiniteLogitsShareTheWeight) {
+  Values logits(16, -kInfinity);
+  logits[8 + 5] = 0;
+  logits.insert(logits.end(), {1, -kInfinity, kInfinity, 3, 0, kInfinity, 0, 0});
   logits.insert(logits.end(), {-0.0, 0, -0.0, 0, -1, -1, -1, -1});
   const double third = 1.0 / 3;
   expect_routing(backend, as<float>(logits), 8, {.top_k = 3, .renormalize = true},
-                 {{third, third, third, third, third, third, 1, 0, 0, 0.5, 0.5, 0, third, third, third},
-                  {0, 1, 2, 0, 1, 2, 5, 0, 1, 2, 5, 3, 0, 1, 2}});
-  expect_routing(backend, as<float>({kNan, 1, 1, kNan}), 4, {.top_k = 3}, {{0.5, 0.5, 0}, {1, 2, 0}});
+                 {{third, third, third, 1, 0, 0, 0.5, 0.5, 0, third, third, third},
+                  {0, 1, 2, 5, 0, 1, 2, 5, 3, 0, 1, 2}});
+}
+
+LANEFUSE_TEST(FusedTopK, ANanLogitMakesItsTokensWeightsNan) {
+  const Values logits{9, 8, 7, 6, 0, -kNan, kInfinity, 0, kNan, kNan, kNan, kNan, 0, 0, 0, 0};
+  for (const auto scoring : {lf::ScoringFunc::kSoftmax, lf::ScoringFunc::kSigmoid}) {
+    for (int options = 0; options < 8; ++options) {
+      const lf::FusedTopKArgs args{.top_k = 2,
+                                   .scoring_func = scoring,
+                                   .renormalize = (options & 1) != 0,
+                                   .num_groups = 1 + options / 4};
+      const reference::Steering steering{(options & 2) != 0 ? Values(4, 0.5) : Values(),
+                                         size_t(args.num_groups)};
+      const reference::Routing exact =
+          reference::top_k(logits, 4, 2, scoring == lf::ScoringFunc::kSigmoid, args.renormalize, steering);
+      for (size_t pair = 0; pair < 8; ++pair)
+        EXPECT_EQ(std::isnan(exact.weights[pair]), pair >= 2 && pair < 6);
+      expect_routing(backend, as<bf16>(logits), 4, args, exact, {}, steering.bias);
+    }
+  }
+  expect_routing(backend, as<float>({3, 2, 1}), 3, {.top_k = 2}, {{kNan, kNan}, {2, 0}}, {}, {0, 0, kNan});
 }
 
 LANEFUSE_TEST(FusedTopK, TiesGoToTheLowerId) {
@@ -84,12 +102,12 @@ void check_steered(Backend backend, int64_t experts, int k, int groups, int top_
                    Placement placement = {}) {
   const auto logits = random_values<T>(9 * experts, 1, 4);
   const Values bias = to_doubles(random_values<float>(experts, 2, 0.3F));
-  for (const int kind : {0, 1, 2, 3}) {
-    const bool sigmoid = kind > 0;
+  for (const int kind : {0, 1, 2, 3, 4, 5}) {
+    const bool sigmoid = kind > 0 && kind < 4;
     const reference::Steering steering{kind > 1 ? bias : Values(), size_t(groups), size_t(top_groups)};
     const lf::FusedTopKArgs args{.top_k = k,
                                  .scoring_func = sigmoid ? kSigmoid : lf::ScoringFunc::kSoftmax,
-                                 .renormalize = kind == 3,
+                                 .renormalize = kind == 3 || kind == 5,
                                  .num_groups = groups,
                                  .top_groups = top_groups};
     expect_routing(backend, logits, experts, args,
@@ -113,6 +131,10 @@ LANEFUSE_TEST(FusedTopK, BiasAndGroups) {
 LANEFUSE_TEST(FusedTopK, ABiasChoosesButDoesNotWeigh) {
   expect_routing(backend, as<float>({0, 0, std::log(3), 0}), 4, {.top_k = 2, .scoring_func = kSigmoid},
                  {{0.5, 0.75}, {3, 2}}, {}, {0, 0, 0, 1});
+  const auto logits = as<float>({std::log(0.4), std::log(0.3), std::log(0.2), std::log(0.1)});
+  expect_routing(backend, logits, 4, {.top_k = 2}, {{0.1, 0.4}, {3, 0}}, {}, {0, 0, 0, 0.5});
+  expect_routing(backend, as<float>({500, 0, std::log(3)}), 3, {.top_k = 2, .renormalize = true},
+                 {{0.25, 0.75}, {1, 2}}, {}, {0, 3, 2});
 }
 
 LANEFUSE_TEST(FusedTopK, AGroupCountsItsTwoBestOnlyWithABias) {
@@ -122,12 +144,12 @@ LANEFUSE_TEST(FusedTopK, AGroupCountsItsTwoBestOnlyWithABias) {
   expect_routing(backend, logits, 4, args, {{1}, {2}}, {}, Values(4, 0));
 }
 
-LANEFUSE_TEST(FusedTopK, ADroppedGroupLosesEvenToNanAndToNegativeScores) {
+LANEFUSE_TEST(FusedTopK, ADroppedGroupLosesEvenToNegativeScores) {
   const lf::FusedTopKArgs args{.top_k = 3, .scoring_func = kSigmoid, .num_groups = 2};
-  expect_routing(backend, as<float>({-1, -1, -1, kNan, 0, -kInfinity}), 6, args, {{0.5, 0, 0}, {4, 3, 5}});
-  expect_routing(backend, as<float>({0, 0, 0, kNan, 0, 0}), 6, args, {{0.5, 0.5, 0}, {5, 4, 3}}, {},
-                 {-9, -9, -9, 0, -3, -2});
-  expect_routing(backend, as<float>(Values(6, kNan)), 6, args, {{0, 0, 0}, {0, 1, 2}}, {}, Values(6, 1));
+  expect_routing(backend, as<float>({-1, -1, -1, -kInfinity, 0, -kInfinity}), 6, args,
+                 {{0.5, 0, 0}, {4, 3, 5}});
+  expect_routing(backend, as<float>(Values(6, 0)), 6, args, {{0.5, 0.5, 0.5}, {5, 4, 3}}, {},
+                 {-9, -9, -9, -kInfinity, -3, -2});
 }
 
 LANEFUSE_TEST(FusedTopK, RefusesBadInputBeforeWriting) {
@@ -150,9 +172,7 @@ LANEFUSE_TEST(FusedTopK, RefusesBadInputBeforeWriting) {
             "ids must have dtype i32, but has i64");
     refuses([&](auto& a) { a.weights = logits.slice(1, 0, 2); }, "overlaps logits");
     const auto bias = untouchable<float>(trial, {64});
-    refuses([&](auto& a) { a.correction_bias = bias; },
-            "correction_bias needs sigmoid scores, but scoring_func is softmax");
-    refuses([&](auto& a) { a.scoring_func = kSigmoid, a.correction_bias = bias.slice(0, 0, 8); },
+    refuses([&](auto& a) { a.correction_bias = bias.slice(0, 0, 8); },
             "correction_bias must have shape [64], but has [8]");
     refuses([&](auto& a) { a.num_groups = 5; }, "num_groups must be a divisor of the 64 experts, but is 5");
     refuses([&](auto& a) { a.num_groups = 0; }, "num_groups must be a divisor of the 64 experts, but is 0");

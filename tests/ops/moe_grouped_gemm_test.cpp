@@ -157,12 +157,11 @@ LANEFUSE_TEST(MoeGroupedGemm, OffsetsPast32Bits) {
   }
 }
 
-LANEFUSE_TEST(MoeGroupedGemm, WrongGroupsThrowOnTheCpuAndAreCutOnTheGpu) {
+LANEFUSE_TEST(MoeGroupedGemm, WrongGroupsThrowOnTheCpuAndGiveNanOnTheGpu) {
   for (const int64_t rows : {10, 100, 700}) {
     const Values x = small_integers(rows * 8, 1);
     const Values w = small_integers(int64_t{4} * 64, 2);
     const Problem wrong{{-5, 6, INT32_MAX, INT32_MAX}, 8, 8, {1, -4, 7, INT32_MAX}, rows};
-    const Problem cut{{0, 2, double(rows - 7), 0}, 8, 8, {0, 0, 7, 0}, rows};
     const Problem overlapping{Values(4, double(rows)), 8, 8, Values(4, 0), rows};
     run_alone(backend, [&](Trial& trial) {
       const auto args = [&](const Problem& problem) {
@@ -170,10 +169,21 @@ LANEFUSE_TEST(MoeGroupedGemm, WrongGroupsThrowOnTheCpuAndAreCutOnTheGpu) {
         return dtype == lf::DType::f32 ? problem.args<float>(trial, x, w) : problem.args<bf16>(trial, x, w);
       };
       if (backend == Backend::kCuda) {
-        const auto call = wrong.args<bf16>(trial, x, w);
-        run_gemm_op(trial, call);
-        trial.expect_equal(call.out.as<bf16>(), cut.exact(x, w));
-        return run_gemm_op(trial, args(overlapping));  // The trial checks the guards.
+        // Only the rows from `first` to `end` are right, and they are the first group's.
+        const auto expect_only = [&](const Problem& problem, int64_t first, int64_t end) {
+          const auto call = problem.args<bf16>(trial, x, w);
+          run_gemm_op(trial, call);
+          Values exact = Problem{{double(rows)}, 8, 8, {0}, rows}.exact(x, w);
+          std::fill_n(exact.begin(), 8 * first, reference::kNan);
+          std::fill(exact.begin() + 8 * end, exact.end(), reference::kNan);
+          trial.expect_equal(call.out.as<bf16>(), exact);
+        };
+        expect_only(wrong, 0, 0);
+        expect_only(overlapping, 0, 0);
+        expect_only({{3, 4, 0, 0}, 8, 8, {2, double(rows - 2), 0, 0}, rows}, 2, 5);
+        expect_only({{3, 1, 0, 0}, 8, 8, {2, double(rows), 0, 0}, rows}, 2, 5);
+        return expect_only({{double(rows - 2), 2, 0, -1}, 8, 8, {0, double(rows - 4), 0, 0}, rows}, 0,
+                           rows - 4);
       }
       expect_refusal([&] { run_gemm_op(trial, args(wrong)); },
                      "moe_grouped_gemm: true_offsets[0] = 1 and true_sizes[0] = -5 are no range within the");

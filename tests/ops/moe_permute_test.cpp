@@ -130,21 +130,25 @@ lf::MoePermuteNopadArgs small_permute(Trial& trial, const std::vector<int32_t>& 
           output(int32_t{}, {6})};
 }
 
-void expect_padding_skipped(Trial& trial, const std::vector<int32_t>& ids) {
+void expect_round_trip(Trial& trial, const std::vector<int32_t>& ids, const Values& fwd_idx,
+                       const Values& tokens) {
   const auto args = small_permute(trial, ids, true);
   const auto out = trial.output<float>({3, 1});
   run_op(trial, args);
   run_op(trial, lf::MoeUnpermuteArgs{args.perm_h, args.fwd_idx,
                                      trial.input({3, 2}, std::vector<float>(6, 0.5)), out});
   trial.expect_equal(args.true_sizes.as<int32_t>(), {2, 0, 0, 1});
-  trial.expect_equal(out, {1, 0, 2});
+  trial.expect_equal(args.fwd_idx.as<int32_t>(), fwd_idx);
+  trial.expect_equal(out, tokens);
 }
 
 LANEFUSE_TEST(MoePermute, PaddingIds) {
-  compare(backend, [&](Trial& trial) { expect_padding_skipped(trial, {0, -1, -1, -1, 3, 0}); });
+  compare(backend, [&](Trial& trial) {
+    expect_round_trip(trial, {0, -1, -1, -1, 3, 0}, {0, -1, -1, -1, 2, 1}, {1, 0, 2});
+  });
 }
 
-LANEFUSE_TEST(MoePermute, IndicesOutOfRangeThrowOnTheCpuAndAreSkippedOnTheGpu) {
+LANEFUSE_TEST(MoePermute, IndicesOutOfRangeThrowOnTheCpuAndGiveNanOnTheGpu) {
   const std::vector<int32_t> wrong{0, 4, INT32_MAX, -2, 3, 0};
   const auto unpermute = [&](Trial& trial, lf::View<float> out) {
     return lf::MoeUnpermuteArgs{trial.input<float>({4, 1}, {1, 2, 3, 4}), trial.input({6}, wrong),
@@ -152,10 +156,10 @@ LANEFUSE_TEST(MoePermute, IndicesOutOfRangeThrowOnTheCpuAndAreSkippedOnTheGpu) {
   };
   run_alone(backend, [&](Trial& trial) {
     if (backend == Backend::kCuda) {
-      expect_padding_skipped(trial, wrong);
+      expect_round_trip(trial, wrong, {0, -2, -2, -2, 2, 1}, {reference::kNan, reference::kNan, 2});
       const auto out = trial.output<float>({3, 1});
       run_op(trial, unpermute(trial, out));
-      return trial.expect_equal(out, {1, 0, 5});
+      return trial.expect_equal(out, {reference::kNan, reference::kNan, 5});
     }
     expect_refusal([&] { run_op(trial, small_permute(trial, wrong, false)); },
                    "moe_permute_nopad: topk_ids[0, 1] must be -1 or from 0 to 3, but is 4");

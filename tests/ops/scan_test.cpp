@@ -172,32 +172,6 @@ LANEFUSE_TEST(Scans, BitsDependOnNeitherDimNorDirectionNorThreads) {
   });
 }
 
-LANEFUSE_TEST(Scans, AZeroOutlastsOverflow) {
-  compare(backend, [](Trial& trial) {
-    std::vector<float> factors(4096, 1e10F);
-    factors[0] = 0;
-    const auto out = trial.output<float>({4096});
-    run_op(trial, lf::CumprodArgs{trial.input({4096}, factors), out});
-    trial.expect_equal(out, Values(4096, 0));
-  });
-  for (const size_t zero : {0, 10}) {
-    Values x(4096, 1e10);
-    x[zero] = 0;
-    x[4000] = reference::kNan;
-    Values exact(4096 - zero, reference::kNan);
-    std::fill_n(exact.begin(), 4000 - zero, 0);
-    compare(backend, [&](Trial& trial) {
-      const auto column = trial.input({4096, 1}, as<float>(x));
-      for (const int64_t width : {1, 8}) {
-        const auto out = trial.output<float>({4096, width});
-        run_op(trial, lf::CumprodArgs{column.broadcast_to(out.shape()), out, 0});
-        trial.expect_equal(out.slice(1, 0, 1).slice(0, static_cast<int64_t>(zero), 4096), exact);
-        if (zero > 0) trial.expect_equal(out.slice(1, 0, 1).slice(0, 9, 10), {reference::kInfinity});
-      }
-    });
-  }
-}
-
 LANEFUSE_TEST(Scans, ASegmentOfNegativeZerosStaysNegative) {
   constexpr int64_t kLength = 300'000;
   std::vector<int32_t> ids(kLength, 1);
@@ -251,16 +225,6 @@ LANEFUSE_TEST(Scans, SpecialValuesReachOnlyLaterSums) {
       trial.expect_equal(sums, reference::scan(x, length));
     });
   }
-}
-
-LANEFUSE_TEST(Scans, IntegersWrap) {
-  compare(backend, [&](Trial& trial) {
-    const auto sums = trial.output<int32_t>({3});
-    run_op(trial, lf::CumsumArgs{trial.input<int32_t>({3}, {INT32_MAX, 1, 5}), sums});
-    trial.expect_equal(sums, {INT32_MAX, INT32_MIN, INT32_MIN + 5});
-    run_op(trial, lf::CumprodArgs{trial.input<int32_t>({3}, {1 << 30, 2, 2}), sums});
-    trial.expect_equal(sums, {1 << 30, INT32_MIN, 0});
-  });
 }
 
 LANEFUSE_TEST(Scans, InPlace) {

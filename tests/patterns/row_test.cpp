@@ -69,12 +69,8 @@ LANEFUSE_TEST(Row, ReductionsInALoop) {
     trial.run([&]<class S>(S stream) { Rows<S>::reduce_repeatedly(stream, times, x, total); });
     trial.expect_equal(total, Values(4, times));
   };
-  compare(backend, [&](Trial& trial) { run(trial, 4096, 1000); });
-  compare(backend, [&](Trial& trial) { run(trial, 40'000, 256); });
-  // This one is thrown inside the parallel region. On a GPU it would end the context.
-  if (backend == Backend::kCpu)
-    run_alone(backend,
-              [&](Trial& trial) { expect_refusal([&] { run(trial, 40'000, 257); }, "at most 256 times"); });
+  for (const int64_t length : {4096, 40'000})
+    compare(backend, [&](Trial& trial) { run(trial, length, 1000); });
 }
 
 void check_order(Backend backend, int64_t rows, int64_t length) {

@@ -76,7 +76,7 @@ void call_scan(Scene& scene, DType dtype, const lf::Dims& shape, int dim, int64_
     chosen.product ? run(lf::CumprodArgs{}) : run(lf::CumsumArgs{});
   };
   if (!scene.runs(chosen.product ? "cumprod" : "cumsum", call)) return;
-  // No bound holds for products that leave the normal numbers. Their bits are still compared.
+  // These products leave even the range of the reference. Their bits are still compared.
   if (chosen.product && scene.is_salted() && !is_integer) return;
   scene.expect_close(out, reference::scan(scene.values(x, dim), shape[dim], chosen), dim,
                      chosen.product ? shape[dim] : 0);
@@ -93,7 +93,7 @@ void call_topk(Scene& scene, DType dtype, int64_t tokens, int64_t experts) {
   const int64_t k = 1 + draws.below(std::min<int64_t>(in_play, lf::detail::kMaxSelected));
   const bool sigmoid = draws.one_in(2);
   const bool renormalize = draws.one_in(2);
-  const Array bias = sigmoid && draws.one_in(2) ? scene.input(DType::f32, {experts}, -1, 1) : Array{};
+  const Array bias = draws.one_in(2) ? scene.input(DType::f32, {experts}, -1, 1) : Array{};
   steering.bias = bias.values;
   const Array logits = scene.activations(dtype, {tokens, experts}, [&] { return draws.between(-6, 6); });
   const Array weights = scene.output(DType::f32, {tokens, k});
@@ -108,9 +108,8 @@ void call_topk(Scene& scene, DType dtype, int64_t tokens, int64_t experts) {
                                static_cast<int>(steering.groups),
                                static_cast<int>(steering.top_groups)};
   if (!scene.runs("fused_topk", [&](Trial& trial) { run_op(trial, args); })) return;
-  reference::Routing exact = reference::top_k(logits.values, experts, k, sigmoid, renormalize, steering);
-  std::ranges::replace_if(
-      exact.weights, [](double weight) { return std::isnan(weight); }, 1 / static_cast<double>(k));
+  const reference::Routing exact =
+      reference::top_k(logits.values, experts, k, sigmoid, renormalize, steering);
   scene.expect_equal(ids, exact.ids);
   scene.expect_close(weights, exact.weights);
 }

@@ -145,9 +145,11 @@ struct GemmBackend<CpuStream> {
     cpu::run_gemm(stream, factors, epilogue);
   }
 
+  /// Wrong groups have been refused by now.
   template <TF kFusion, class Write>
-  static void zero_other_rows(CpuStream stream, const RowGroups& groups, const Write& write) {
-    cpu::zero_other_rows<kFusion>(stream, groups, write);
+  static void fill_other_rows(CpuStream stream, const RowGroups& groups, OtherRows others,
+                              const Write& write) {
+    if (others.are_zeroed) cpu::zero_other_rows<kFusion>(stream, groups, write);
   }
 };
 

@@ -7,24 +7,45 @@
 namespace lanefuse::detail {
 namespace cuda {
 
-inline constexpr int kRowsInZeroingBlock = 8;
+inline constexpr int kRowsInFillingBlock = 8;
 
 /// A warp for each row.
 template <TF kFusion, class Write>
-__global__ void __launch_bounds__(kRowsInZeroingBlock* kWarpSize)
-    zero_other_rows_kernel(const __grid_constant__ RowGroups groups, const __grid_constant__ Write write) {
-  const auto y = static_cast<int32_t>(blockIdx.x * kRowsInZeroingBlock + threadIdx.x / kWarpSize);
+__global__ void __launch_bounds__(kRowsInFillingBlock* kWarpSize)
+    fill_other_rows_kernel(const __grid_constant__ RowGroups groups, OtherRows others,
+                           const __grid_constant__ Write write) {
+  const auto y = static_cast<int32_t>(blockIdx.x * kRowsInFillingBlock + threadIdx.x / kWarpSize);
   wait_for_earlier_kernels();
-  bool grouped = y >= groups.height;
-  for (int group = Warp{}.lane(); group < groups.count; group += kWarpSize)
-    grouped |= is_below(y - groups[group].start, groups[group].size);
-  if (__any_sync(kAllLanes, grouped)) return;
-  using Packing = Simd<kChunkElements<ValueOf<Write>>>;
+  if (y >= groups.height) return;
+  int claims = 0;  // On this row. A group that is cut makes two.
+  int64_t all_rows = 0;
+  bool any_is_cut = false;
+  for (int group = Warp{}.lane(); group < groups.count; group += kWarpSize) {
+    const Group own = groups[group];
+    if (is_below(y - own.start, own.size)) claims += groups.is_cut(group) ? 2 : 1;
+    all_rows += own.size;
+    any_is_cut |= groups.is_cut(group);
+  }
+  claims = __reduce_add_sync(kAllLanes, claims);
+  any_is_cut = __any_sync(kAllLanes, any_is_cut) != 0;
+  // With more rows in the groups than in the result, any tile may have been left out.
+  const bool has_lost_tiles = Warp{}.root(Sum<int64_t>{}, all_rows) > groups.height;
+  const bool is_wrong =
+      others.show_wrong_groups && (has_lost_tiles || claims > 1 || (claims == 0 && any_is_cut));
+  if (!is_wrong && (claims > 0 || !others.are_zeroed)) return;
+
+  using Value = ValueOf<Write>;
+  Value fill{};
+  if constexpr (std::integral<Value>) {
+    if (is_wrong) fill = static_cast<Value>(-1);
+  } else if constexpr (std::same_as<Widened<Value>, float>) {
+    if (is_wrong) fill = lanefuse::cast<Value>(+kNan);
+  }
+  using Packing = Simd<kChunkElements<Value>>;
   const ThreadFusionAdapter<Write, kFusion> row(write, {0, y});
   const auto width = static_cast<int>(extent_of(write).width);
   for (int x = Warp{}.lane() * Packing::kWidth; x < width; x += kWarpSize * Packing::kWidth) {
-    row.store(Slot<Packing, false>{{}, 0, x, ::min(Packing::kWidth, width - x)},
-              Packing::broadcast(ValueOf<Write>{}));
+    row.store(Slot<Packing, false>{{}, 0, x, ::min(Packing::kWidth, width - x)}, Packing::broadcast(fill));
   }
 }
 
@@ -46,10 +67,11 @@ struct GemmBackend<CudaStream> {
   }
 
   template <TF kFusion, class Write>
-  static void zero_other_rows(CudaStream stream, const RowGroups& groups, const Write& write) {
+  static void fill_other_rows(CudaStream stream, const RowGroups& groups, OtherRows others,
+                              const Write& write) {
     using namespace cuda;
-    launch<zero_other_rows_kernel<kFusion, Write>>(stream, ceil_div(groups.height, kRowsInZeroingBlock),
-                                                   {kRowsInZeroingBlock * kWarpSize}, groups, write);
+    launch<fill_other_rows_kernel<kFusion, Write>>(stream, ceil_div(groups.height, kRowsInFillingBlock),
+                                                   {kRowsInFillingBlock * kWarpSize}, groups, others, write);
   }
 };
 
