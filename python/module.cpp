@@ -122,7 +122,10 @@ void define_all(nb::module_& module) {
   define_routing(module);
   define_experts(module);
   OP(crop_resize_normalize, FIELDS(CropResizeNormalizeArgs, image, boxes, out, mean, stddev));
-  module.def("is_plain", PlainCalls());
+  const PlainCalls plain_calls;
+  module.def("is_plain", [=](const nb::tuple& arguments) { return plain_calls.is_plain(arguments); });
+  module.def("is_addressable", [=](nb::handle value) { return plain_calls.is_addressable(value); });
+  module.def("is_intercepted", [=] { return plain_calls.is_intercepted(); });
   module.def("backends", backends);
   module.attr("version") = LANEFUSE_VERSION;
 }

@@ -10,10 +10,12 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import _core
-from ._core import is_plain
+from ._core import is_addressable, is_plain
 from ._gradients import refuse_backward, refuse_backward_of_writes, refuse_forward_mode
+from ._memory import aligned_twins, bytes_of, refuse_missing_storage
 
 Kernel = Callable[..., None]
 P = ParamSpec("P")
@@ -56,29 +58,69 @@ class TorchOp(Protocol[P, R_co]):
         """The same call with an op object's kernel, which holds it to the commitments."""
 
 
+def _run_on_aligned_memory(op: str, run: Callable[..., R], arguments: dict[str, Any], mutates: Sequence[str]) -> R:
+    tensors = [
+        (name, each) for name, value in arguments.items() for each in tree_leaves(value) if isinstance(each, Tensor)
+    ]
+    for name, tensor in tensors:
+        refuse_missing_storage(op, name, tensor)
+    twins = aligned_twins(tensor for _, tensor in tensors)
+    result = run(*tree_map_only(Tensor, lambda each: twins.get(id(each), each), list(arguments.values())))
+    for name, tensor in tensors:
+        if name in mutates and id(tensor) in twins:
+            bytes_of(tensor).copy_(bytes_of(twins[id(tensor)]))
+    return result
+
+
+def _functionalizable(definition: Any, written: Sequence[str]) -> Callable[..., Any]:
+    """torch.compile turns an op's writes into new tensors by itself, but torch.func.functionalize refuses them."""
+    parameters = definition._opoverload._schema.arguments
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        layer = None if is_dynamo_compiling() else torch._C._functorch.peek_interpreter_stack()
+        if layer is None or layer.key() != torch._C._functorch.TransformType.Functionalize:
+            return definition(*args, **kwargs)
+        from torch._higher_order_ops.auto_functionalize import auto_functionalized
+
+        by_name = {each.name: each.default_value for each in parameters if each.has_default_value()}
+        by_name |= dict(zip((each.name for each in parameters), args, strict=False)) | kwargs
+        outputs = auto_functionalized(definition._opoverload, **by_name)
+        results, values = outputs[: -len(written)], outputs[-len(written) :]
+        for target, value in zip(tree_leaves([by_name[each] for each in written]), tree_leaves(values), strict=True):
+            target.copy_(value)
+        return results[0] if len(results) == 1 else results
+
+    return call
+
+
 def _register(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., R]) -> Callable[..., R]:
     names = list(inspect.signature(body).parameters)[1:]
-    count = len(names)
+    count, op = len(names), name.rpartition(":")[2]
 
     def run(*args: Any) -> R:
         refuse_forward_mode(name)
         recipe = args[count] if len(args) > count else ""
-        return body(_shared_kernel_from(recipe) if recipe else kernel, *args[:count])
+        chosen = _shared_kernel_from(recipe) if recipe else kernel
+        if is_addressable(args):
+            return body(chosen, *args[:count])
+        return _run_on_aligned_memory(
+            op, functools.partial(body, chosen), dict(zip(names, args, strict=False)), mutates
+        )
 
     def fake(*args: Any) -> R:
         # One meta tensor is enough for torch to call this, which would leave real outputs unwritten.
         on_meta = {each: value.is_meta for each, value in zip(names, args, strict=False) if isinstance(value, Tensor)}
         for meta in filter(on_meta.get, on_meta):
             if not all(on_meta[each] for each in (next(iter(on_meta)), *mutates)):
-                raise ValueError(f"{name.rpartition(':')[2]}: {meta} is on meta, but other tensors are not")
+                raise ValueError(f"{op}: {meta} is on meta, but other tensors are not")
         return body(lambda *_: None, *args[:count])
 
     definition = torch.library.custom_op(name, run, mutates_args=mutates, schema=_schema(body, mutates))
     definition.register_fake(fake)
     if mutates:
         refuse_backward_of_writes(definition, name, [names.index(each) for each in mutates])
-    else:
-        refuse_backward(definition, name)
+        return _functionalizable(definition, [each for each in names if each in mutates])
+    refuse_backward(definition, name)
     return definition
 
 

@@ -278,3 +278,10 @@ def as_object(case, **commitments):
     rest = {name: value for name, value in case.options.items() if name not in settings}
     op = case.op_object(**settings, **commitments)
     return op, lambda *args, **kwargs: op(*args, **kwargs, **rest)
+
+
+def our_ops_in(call):
+    """The name of each of our ops that a call runs."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        call()
+    return [event.name.removeprefix("lanefuse::") for event in profile.events() if event.name.startswith("lanefuse::")]

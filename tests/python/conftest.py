@@ -29,7 +29,18 @@ def gpu():
     return usable("cuda")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and os.environ.get("LANEFUSE_TEST_FULL") != "1":
+        pytest.skip("it is long: set LANEFUSE_TEST_FULL=1, as ./dev test --full does")
+
+
 @pytest.fixture(autouse=True)
 def _fresh_state():
     torch.manual_seed(0)
     torch.compiler.reset()
+
+
+@pytest.fixture
+def no_grad():
+    with torch.no_grad():
+        yield

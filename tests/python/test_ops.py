@@ -34,7 +34,9 @@ def test_strided_tensors_are_not_copied_and_only_outputs_are_allocated(device, n
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         got = CASES[name](*args, **kwargs)
     CASES[name].check(got, args, kwargs)
-    called = [event.name for event in profile.events() if event.name.startswith("aten::") and not event.cpu_parent]
+    inside = [event for event in profile.events() if event.cpu_parent and event.cpu_parent.name == f"lanefuse::{name}"]
+    assert [event.name for event in profile.events() if event.name.startswith("aten::") and not event.cpu_parent] == []
+    called = [event.name for event in inside if event.name.startswith("aten::")]
     assert set(called) <= {"aten::empty", "aten::empty_like", "aten::new_empty"}
     assert len(tree_leaves(got)) <= len(called) <= len(tree_leaves(got)) + 1  # The one more is scratch.
 
