@@ -22,7 +22,7 @@ class Permutation(NamedTuple):
     expert_first_token_offset: Tensor
     """int64 [L + 1]: the starts, and then the total."""
     fwd_idx: Tensor
-    """int32 [T·K]: the row of pair t·K + k, or −1."""
+    """int32 [T·K]: the row of pair t·K + k; −1 if it was skipped, and on a GPU −2 if its id was out of range."""
 
 
 def fused_topk(
@@ -38,8 +38,9 @@ def fused_topk(
     """Each token's best experts from logits [T, E], as (float32 weights [T, K], int32 ids [T, K]), best first.
 
     The weights are the softmax or sigmoid scores, divided by their sum if `renormalize`. A tie goes to the lower id.
-    `correction_bias`, float32 [E], is added to sigmoid scores to choose but not to weigh. The experts form
-    `num_groups` equal runs, of which only the best `top_groups` can be chosen from.
+    `correction_bias`, float32 [E], is added to the scores to choose but not to weigh. The experts form
+    `num_groups` equal runs, of which only the best `top_groups` can be chosen from. A NaN logit makes its token's
+    weights NaN.
     """
     return _ops.fused_topk(logits, top_k, scoring_func, renormalize, correction_bias, num_groups, top_groups)
 
@@ -77,7 +78,8 @@ def moe_unpermute(
 ) -> Tensor:
     """out[t] = routed_scaling_factor · Σₖ weights[t, k] · rows[fwd_idx[t·K + k]] + shared_output[t].
 
-    The weights are float32 [T, K]. An index of −1 adds nothing.
+    The weights are float32 [T, K]. An index of −1 adds nothing. Any other that is out of range raises on the CPU,
+    and makes its token NaN on a GPU.
     """
     return _ops.moe_unpermute(rows, fwd_idx, weights, routed_scaling_factor, shared_output)
 
@@ -105,7 +107,8 @@ def fused_experts(
     """out[t] = routed_scaling_factor · Σₖ topk_weights[t, k] · down(activation(gate(h)) · up(h)) + shared_output[t].
 
     h is hidden[t], and the matrices are those of expert topk_ids[t, k]: w_gate_up is [L, 2F, H], gate rows first, and
-    w_down [L, H, F]. With an `expert_map`, int32 [E], the result is this rank's partial sum.
+    w_down [L, H, F]. With an `expert_map`, int32 [E], the result is this rank's partial sum. An id of −1 adds
+    nothing. Any other that is out of range raises on the CPU, and makes its token NaN on a GPU.
     """
     options = (activation, expert_map, routed_scaling_factor, shared_output)
     return _ops.fused_experts(hidden, topk_weights, topk_ids, w_gate_up, w_down, *options)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from . import _ops
 from ._moe import Activation, Permutation, ScoringFunc, local_experts
+from ._scans import scan_operands
 from ._torch_op import TorchOp, kernel_from
 
 
@@ -148,7 +149,17 @@ class _Scan(_OverRows):
     exclusive: bool = False
     reverse: bool = False
 
-    def forward(self, x: Tensor, *, segment_ids: Tensor | None = None, out: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        *,
+        segment_ids: Tensor | None = None,
+        dtype: torch.dtype | None = None,
+        out: Tensor | None = None,
+    ) -> Tensor:
+        """`dtype` is as in the function. The object's own `dtype` commits x, after any conversion."""
+        if dtype is not None or out is not None:
+            x, out = scan_operands(type(self).__name__, x, dtype, out)
         if out is None:
             return self._variants[0]._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids)
         self._variants[1]._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids, out)

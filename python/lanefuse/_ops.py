@@ -144,7 +144,7 @@ def gelu_and_mul(kernel: Kernel, x: Tensor, approximate: str) -> Tensor:
 
 
 def _scan(kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None) -> Tensor:
-    out = _like(x)
+    out = _like(x, torch.int64 if x.dtype is torch.int32 else None)
     kernel(x, out, dim, exclusive, reverse, segment_ids)
     return out
 
