@@ -7,6 +7,9 @@ from torch import Tensor, nn
 from ._gradients import taint
 from ._moe import Activation, fused_experts, moe_permute_nopad, moe_unpermute
 
+# What overflows float16 is still a normal number after a division by this.
+_FLOAT16_HEADROOM = 2.0**29
+
 
 class ExpertParallelMoe(nn.Module):
     """fused_experts across ranks. Each brings its own tokens, and holds the experts after those of the rank before.
@@ -41,11 +44,32 @@ class ExpertParallelMoe(nn.Module):
         dist.all_to_all_single(arrived, rows.detach(), received, sent, group=self.group)
         return arrived
 
+    def _unweighted_results(self, rows: Tensor, ids: Tensor) -> Tensor:
+        """Each row through its expert. float16 gives float32: a result may be in range only once weighted."""
+
+        def scaled_by(scale: float, ids: Tensor) -> Tensor:
+            if len(rows) == 0:  # Then there may be no experts either.
+                return rows
+            weights = torch.full((len(rows), 1), scale, dtype=torch.float32, device=rows.device)
+            return fused_experts(rows, weights, ids[:, None], self.w_gate_up, self.w_down, activation=self.activation)
+
+        results = scaled_by(1.0, ids)
+        if rows.dtype != torch.float16:
+            return results
+        # Only rows that overflowed are computed again, and finding them needs no wait for the device.
+        overflowed = results.isinf()
+        shrunk = scaled_by(1 / _FLOAT16_HEADROOM, ids.where(overflowed.any(-1), -1))
+        return torch.where(overflowed, shrunk.float() * _FLOAT16_HEADROOM, results)
+
     def forward(
         self, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, *, shared_output: Tensor | None = None
     ) -> Tensor:
         """The whole layer's result for this rank's tokens, of which there may be none. The ids count all experts."""
         ranks, held = len(self.shares), len(self.w_down)
+        if shared_output is not None and shared_output.dtype != hidden.dtype:
+            raise ValueError(
+                f"ExpertParallelMoe: shared_output must have dtype {hidden.dtype}, but has {shared_output.dtype}"
+            )
         # In the order of the experts, the rows are in that of the ranks too.
         outgoing = moe_permute_nopad(hidden, topk_ids, sum(self.shares))
         incoming_sizes = self._exchange(outgoing.true_sizes, self.shares, [held] * ranks)
@@ -54,14 +78,11 @@ class ExpertParallelMoe(nn.Module):
         sent, received = totals[:ranks], totals[ranks:]
 
         rows = self._exchange(outgoing.perm_h[: sum(sent)], sent, received)
-        if len(rows):
-            experts = torch.arange(held, device=rows.device).repeat(ranks)
-            ids = experts.repeat_interleave(incoming_sizes, output_size=len(rows)).unsqueeze(1)
-            ones = torch.ones_like(ids, dtype=torch.float32)
-            rows = fused_experts(rows, ones, ids, self.w_gate_up, self.w_down, activation=self.activation)
+        experts = torch.arange(held, device=rows.device).repeat(ranks)
+        rows = self._unweighted_results(rows, experts.repeat_interleave(incoming_sizes, output_size=len(rows)))
 
         # Back into the permuted rows, whose history makes a backward pass fail.
-        results = outgoing.perm_h[: sum(sent)]
+        results = outgoing.perm_h[: sum(sent)].to(rows.dtype)
         dist.all_to_all_single(results.detach(), rows.detach(), sent, received, group=self.group)
         taint("ExpertParallelMoe", [results], self.parameters())
         return moe_unpermute(
@@ -69,5 +90,5 @@ class ExpertParallelMoe(nn.Module):
             outgoing.fwd_idx,
             topk_weights,
             routed_scaling_factor=self.routed_scaling_factor,
-            shared_output=shared_output,
-        )
+            shared_output=None if shared_output is None else shared_output.to(rows.dtype),
+        ).to(hidden.dtype)

@@ -12,13 +12,26 @@ import lanefuse as lf
 OPTIONS = dict(activation="gelu", routed_scaling_factor=2.5)
 
 
+def check_float16_range(rank, shares, device):
+    """Each expert gives 131072 in all but its last column. Only the weighted sum fits float16."""
+    half = dict(dtype=torch.float16, device=device)
+    gate_up, down = torch.full((shares[rank], 16, 8), 4, **half), torch.full((shares[rank], 8, 8), 16, **half)
+    down[:, -1] = 2**-15
+    layer = lf.ExpertParallelMoe(gate_up, down)
+    weights = torch.tensor([[0.25, 0], [1, -0.875]], device=device)
+    ids = torch.tensor([[0, sum(shares) - 1]] * 2, device=device)
+    out = layer(torch.ones(2, 8, **half), weights, ids)
+    assert out.dtype == torch.float16
+    assert out.tolist() == [[32768] * 7 + [1 / 16], [16384] * 7 + [1 / 32]]
+
+
 def run_rank(rank, shares, device, store):
     backend, device = ("nccl", f"cuda:{rank}") if device == "cuda" else ("gloo", "cpu")
     if backend == "nccl":
         torch.cuda.set_device(device)
     timeout = datetime.timedelta(seconds=120)
     dist.init_process_group(backend, f"file://{store}", timeout, len(shares), rank)
-    for dtype in (torch.float32, torch.bfloat16):
+    for dtype in (torch.float32, torch.float16, torch.bfloat16):
         torch.manual_seed(0)
         gate_up, down = (torch.randn(sum(shares), *shape).div(6).to(device, dtype) for shape in ((48, 32), (32, 24)))
         layer = lf.ExpertParallelMoe(gate_up.split(shares)[rank], down.split(shares)[rank], **OPTIONS)
@@ -32,6 +45,7 @@ def run_rank(rank, shares, device, store):
             alone = lf.fused_experts(hidden, *routing, gate_up, down, shared_output=shared, **OPTIONS)
             expect_close_after_gemm(layer(hidden, *routing, shared_output=shared), widened(alone))
 
+    check_float16_range(rank, shares, device)
     hidden = torch.randn(4, 32, device=device, dtype=dtype, requires_grad=True)
     routing = torch.ones(4, 1, device=device), torch.zeros(4, 1, device=device, dtype=torch.int32)
     for result in (layer(hidden, *routing), layer.requires_grad_()(hidden.detach(), *routing)):
