@@ -1,7 +1,6 @@
-"""Runs pretrained models with and without lanefuse.patch: compares their logits and greedy text, and times both."""
+"""Runs pretrained models before and after lanefuse.patch: compares their logits and greedy text, and times both."""
 
 import argparse
-import copy
 import statistics
 import sys
 import time
@@ -20,26 +19,29 @@ def generate(model: Any, inputs: Any, count: int) -> tuple[list[int], float]:
     return tokens[0].tolist(), count / (time.perf_counter() - start)
 
 
+def measure(model: Any, inputs: Any, count: int) -> tuple[torch.Tensor, list[int], float]:
+    """The prompt's logits, the greedy tokens, and the median rate."""
+    with torch.inference_mode():
+        runs = [generate(model, inputs, count) for _ in range(4)]
+        return model(**inputs).logits, runs[0][0], statistics.median(rate for _, rate in runs[1:])  # One warms up.
+
+
 def compare(name: str, options: argparse.Namespace) -> bool:
     tokenizer: Any = AutoTokenizer.from_pretrained(name)
-    # In half precision the two round at different places, and their greedy texts may part.
-    original: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    original.to(options.device)
-    patched = copy.deepcopy(original)
-    print(f"{name} on {options.device}: {lanefuse.patch(patched)}")
-
     inputs = tokenizer(options.prompt, return_tensors="pt").to(options.device)
-    with torch.inference_mode():
-        theirs, ours = original(**inputs).logits, patched(**inputs).logits
-        runs = [[generate(model, inputs, options.tokens) for model in (original, patched)] for _ in range(4)]
+    # In half precision the two round at different places, and their greedy texts may part.
+    model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model.to(options.device)
+
+    theirs, text, rate = measure(model, inputs, options.tokens)
+    print(f"{name} on {options.device}: {lanefuse.patch(model, strict=True)}")
+    ours, patched_text, patched_rate = measure(model, inputs, options.tokens)
     difference = float(torch.dist(ours, theirs) / theirs.norm())
-    (text, _), (patched_text, _) = runs[0]
-    rates = [statistics.median(run[side][1] for run in runs[1:]) for side in (0, 1)]  # The first run warms up.
 
     print(f"  {tokenizer.decode(patched_text)!r}")
     print(f"  the logits differ by {difference:.1e}")
     print(f"  the greedy text {'is the same' if text == patched_text else 'DIFFERS'}")
-    print(f"  tokens a second: {rates[0]:.1f} unpatched, {rates[1]:.1f} patched")
+    print(f"  tokens a second: {rate:.1f} unpatched, {patched_rate:.1f} patched")
     return difference < 1e-4 and text == patched_text
 
 

@@ -45,7 +45,7 @@ from ._objects import (
     RMSNormFwdOp,
 )
 from ._parallel import ExpertParallelMoe
-from ._patch import PatchReport, patch
+from ._patch import PatchReport, patch, unpatch
 from ._scans import cumprod, cumsum
 from ._torch_op import Kernel, torch_op
 
@@ -104,4 +104,5 @@ __all__ = [
     "silu_and_mul",
     "softmax",
     "torch_op",
+    "unpatch",
 ]

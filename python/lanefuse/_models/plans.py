@@ -1,0 +1,146 @@
+"""What is known about a module in one situation, and for how long."""
+
+import contextlib
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch._dynamo.comptime import comptime
+from torch.utils._python_dispatch import _disable_current_modes
+
+from .formula import Unfit
+from .stand_in import Path, Reader, Refused, fetch, summary
+
+
+class Family(Protocol):
+    """Modules that one of our ops can stand for. To add a family, write one of these and list it in selection.py."""
+
+    inputs: int
+    """How many tensors such a module's forward takes."""
+
+    def may_include(self, module: nn.Module) -> bool:
+        """Whether the module is worth examining."""
+
+    def is_named_so(self, name: str, module: nn.Module) -> bool:
+        """Whether a user would look for the module in the report. Names decide nothing else."""
+
+    def survey(self, module: nn.Module) -> Iterator[list[Hashable]]:
+        """Lists of situations to try when patching. One list will do, if its every situation is served or refused."""
+
+    def situation(self, module: nn.Module, *inputs: Tensor) -> Hashable:
+        """What a call's plan depends on, other than the module's attributes. It may raise Unfit."""
+
+    def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Any]:
+        """Where the op's weights are, and its options. It may raise Unfit."""
+
+    def run(self, module: nn.Module, options: Any, *inputs_and_weights: Any) -> Tensor:
+        """Our op. It may raise Unfit, before it computes anything."""
+
+
+class Plan(NamedTuple):
+    guards: tuple[tuple[Path, object], ...]
+    """All that the examination read from the module."""
+    weights: tuple[int, ...] = ()
+    """The place among the guards of each of the op's weights, or -1 for none."""
+    options: Any = None
+    obstacle: str | None = None
+    is_refused: bool = False
+    """Whether the obstacle is that the module's own code fails."""
+
+
+def _weights_if_valid(plan: Plan, module: nn.Module) -> tuple[Any, ...] | None:
+    """None if the module is not as the plan found it."""
+    values = []
+    for path, seen in plan.guards:
+        value = fetch(module, path)
+        if value is not seen and (found := summary(value)) is not seen and found != seen:
+            return None
+        values.append(value)
+    values.append(None)
+    return tuple([values[place] for place in plan.weights])
+
+
+# A model has many modules of one class, which share their plans. The newest come first.
+_known: dict[Hashable, tuple[Plan, ...]] = {}
+_MOST_VARIANTS = 256
+
+
+def _find(family: Family, module: nn.Module, situation: Hashable) -> tuple[Plan, tuple[Any, ...] | None]:
+    key = type(module), type(module).forward, situation
+    for plan in _known.get(key, ()):
+        if (weights := _weights_if_valid(plan, module)) is not None:
+            return plan, weights
+    plan = _examine(family, module, situation)
+    _known[key] = (plan, *_known.get(key, ()))[:_MOST_VARIANTS]
+    return plan, _weights_if_valid(plan, module)
+
+
+def options_and_weights(family: Family, module: nn.Module, situation: Hashable) -> tuple[Any, tuple[Any, ...]]:
+    """What Family.run needs. Raises Unfit if our op can't stand for the module in this situation."""
+    if torch.compiler.is_dynamo_compiling():
+        # The compiler can't trace an examination. It does trace the guards, and so compiles again when one fails.
+        comptime(_find_for_the_compiler)
+        plan = getattr(_for_the_compiler, _name_of_latest())
+        weights = _weights_if_valid(plan, module)
+    else:
+        plan, weights = _find(family, module, situation)
+    if plan.obstacle or weights is None:
+        raise Unfit(plan.obstacle or "has an attribute that changes whenever it is read")
+    return plan.options, weights
+
+
+class _CompiledPlans:
+    """Each plan is an attribute of its own, since the compiler takes what it has read once to stay the same."""
+
+    latest = ""
+
+
+_for_the_compiler = _CompiledPlans()
+
+
+def _find_for_the_compiler(context: Any) -> None:
+    """Runs while options_and_weights is traced, with access to its locals."""
+    family, module = (
+        context.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker().value
+        for name in ("family", "module")
+    )
+    plan, _ = _find(family, module, context.get_local("situation").as_python_constant())
+    _for_the_compiler.latest = f"plan_{id(plan)}"
+    setattr(_for_the_compiler, _for_the_compiler.latest, plan)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[misc]
+def _name_of_latest() -> str:
+    return _for_the_compiler.latest
+
+
+@contextlib.contextmanager
+def _apart_from_the_caller() -> Iterator[None]:
+    """In inference mode, a tracer would be shown other ops."""
+    with _disable_current_modes(), torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+        yield
+
+
+def _examine(family: Family, module: nn.Module, situation: Hashable) -> Plan:
+    reader = Reader(module)
+    try:
+        with _apart_from_the_caller():
+            paths, options = family.examine(reader, situation)
+    except Unfit as reason:
+        return Plan(tuple(reader.seen.items()), obstacle=str(reason), is_refused=isinstance(reason, Refused))
+    places = tuple(-1 if path is None else list(reader.seen).index(path) for path in paths)
+    return Plan(tuple(reader.seen.items()), places, options)
+
+
+def obstacle_to_patching(family: Family, module: nn.Module) -> str | None:
+    """Why the module must be left alone, if it must."""
+    reasons = []
+    for situations in family.survey(module):
+        plans = [_find(family, module, each)[0] for each in situations]
+        deciding = [plan for plan in plans if not plan.is_refused] or plans
+        obstacle = next((plan.obstacle for plan in deciding if plan.obstacle), None)
+        if obstacle is None:
+            return None
+        reasons.append((deciding[0].is_refused, obstacle))
+    return min(reasons, key=lambda reason: reason[0])[1]

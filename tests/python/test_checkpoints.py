@@ -1,0 +1,47 @@
+"""patch() on published checkpoints, exactly as they load. A copy would hide where their weights lie."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from models import distance
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import lanefuse as lf
+
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+REPORTS = {
+    "openai-community/gpt2": "swapped 25 LayerNorm",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "swapped 61 LlamaRMSNorm",
+    GRANITE: "swapped 49 GraniteMoeRMSNorm\nswapped 24 GraniteMoeExperts",
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.full) if name == GRANITE else name for name in REPORTS]
+)
+def test_a_checkpoint_is_patched_as_it_loads(cpu, no_grad, name):
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
+    inputs = tokenizer("Monday, Tuesday, Wednesday, Thursday,", return_tensors="pt")
+    greedy = dict(max_new_tokens=3, do_sample=False, pad_token_id=0)
+    theirs, tokens = model(**inputs).logits, model.generate(**inputs, **greedy)
+
+    assert str(lf.patch(model, strict=True)) == REPORTS[name]
+    ours = model(**inputs).logits
+    assert torch.equal(model.generate(**inputs, **greedy), tokens)
+    assert " Friday" in tokenizer.decode(tokens[0])
+    if model.dtype != torch.float32:  # The two round at different places, so each is compared with float32.
+        widened = model.float()(**inputs).logits
+        lf.unpatch(model)
+        exact = model(**inputs).logits
+        assert distance(ours, exact) < 1.5 * distance(theirs, exact)
+        ours, theirs = widened, exact
+    assert distance(ours, theirs) < 2e-5
+
+
+@pytest.mark.full
+def test_the_example_generates_the_same_text(cpu):
+    example = Path(__file__).parents[2] / "examples" / "torch_models" / "generate.py"
+    subprocess.run([sys.executable, example, "--device", cpu, "--tokens", "4"], check=True, timeout=900)

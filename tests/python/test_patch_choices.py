@@ -1,0 +1,244 @@
+"""Which modules patch() takes, and the reasons that it gives for the others."""
+
+import copy
+import importlib
+
+import pytest
+import torch
+import torch.nn.functional as F
+from cases import our_ops_in
+from models import MOE, SIZES, distance, prompt_on, random_model, shaken
+from torch import nn
+from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeExperts
+
+import lanefuse as lf
+
+pytestmark = pytest.mark.usefixtures("no_grad")
+
+
+def from_transformers(model, name):
+    return getattr(importlib.import_module(f"transformers.models.{model}.modeling_{model}"), name)
+
+
+def norm_with(step, name="OddNorm"):
+    """An RMSNorm whose forward is step(self, x, its usual result)."""
+
+    def forward(self, x):
+        return step(self, x, nn.RMSNorm.forward(self, x))
+
+    return type(name, (nn.RMSNorm,), {"forward": forward})(8, 0.1)
+
+
+class Whitening(nn.Module):
+    """Nothing in it is named as in a norm."""
+
+    def __init__(self):
+        super().__init__()
+        self.shift, self.gain, self.floor = nn.Parameter(torch.zeros(8)), nn.Parameter(torch.ones(8)), 0.25
+
+    def forward(self, rows):
+        flat = rows.reshape(-1, 8)
+        centred = flat - flat.sum(1, keepdim=True) / 8
+        spread = (flat.var(1, correction=0, keepdim=True) + self.floor).sqrt()
+        return (self.shift + centred / spread * self.gain).view(rows.shape)
+
+
+PLAIN = {
+    "without_bias": lambda: nn.LayerNorm(8, bias=False),
+    "without_weights": lambda: nn.LayerNorm(8, elementwise_affine=False),
+    "default_eps": lambda: nn.RMSNorm(8),
+    "other_names": Whitening,
+    "cohere": lambda: from_transformers("cohere", "CohereLayerNorm")(8),
+    "olmo": lambda: from_transformers("olmo", "OlmoLayerNorm")(8),
+    "nemotron": lambda: from_transformers("nemotron", "NemotronLayerNorm1P")(8),
+    "deberta": lambda: from_transformers("deberta", "DebertaLayerNorm")(8),
+    "llama4": lambda: from_transformers("llama4", "Llama4TextL2Norm")(),
+}
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_plain_norms_are_swapped(device, name):
+    norm = shaken(PLAIN[name]()).to(device)
+    original = copy.deepcopy(norm)
+    assert lf.patch(nn.ModuleDict(dict(a=norm, b=norm)), strict=True).swapped.keys() == {"a", "b"}
+    for shape, scale in (((8,), 1e-3), ((5, 8), 1e4), ((2, 1, 3, 2, 8), 1)):
+        x = torch.randn(shape, device=device) * scale
+        assert distance(norm(x), original(x)) < 2e-6
+
+
+class GatedNorm(nn.RMSNorm):
+    def forward(self, x, gate=None):
+        return super().forward(x if gate is None else x * gate)
+
+
+RECORDED = []
+
+
+class RecordingNorm(nn.RMSNorm):
+    def forward(self, x):
+        RECORDED.append(x)
+        return super().forward(x)
+
+
+def with_own_forward(norm):
+    norm.forward = lambda x: 2 * x
+    return norm
+
+
+def remembering(norm):
+    norm.history = []
+    return norm
+
+
+DOING_MORE = [
+    (norm_with(lambda self, x, y: y.relu()), "runs relu"),
+    (norm_with(lambda self, x, y: y.clamp(-1e6, 1e6)), "runs clamp"),
+    (norm_with(lambda self, x, y: y.nan_to_num()), "runs nan_to_num"),
+    (norm_with(lambda self, x, y: y + 1e-6 * x), "computes "),
+    (norm_with(lambda self, x, y: y[:4096]), "runs slice"),
+    (norm_with(lambda self, x, y: y.relu() if x.dim() == 4 else y), "runs relu"),
+    (norm_with(lambda self, x, y: -y if x.shape[0] > 4096 else y), "depends on how many rows there are"),
+    (norm_with(lambda self, x, y: -y if x.numel() > 1 << 20 else y), "depends on how many rows there are"),
+    (norm_with(lambda self, x, y: -y if 1e9 in x.view(-1).tolist() else y), "reads its values outside torch"),
+    (norm_with(lambda self, x, y: y.half().float()), "differs from a plain norm"),
+    (norm_with(lambda self, x, y: y.to(torch.float8_e4m3fn).float()), "converts to torch.float8_e4m3fn"),
+    (norm_with(lambda self, x, y: F.dropout(y, 0.1)), "draws random numbers"),
+    (norm_with(lambda self, x, y: (x.mul_(2), y)[1]), "writes over its input"),
+    (norm_with(lambda self, x, y: (y, x)), "returns a tuple"),
+    (norm_with(lambda self, x, y: setattr(self, "last", x) or y), "changes its attribute last"),
+    (remembering(norm_with(lambda self, x, y: self.history.append(x) or y)), "changes its attribute history"),
+    (norm_with(lambda self, x, y: x * x.square().mean(0, keepdim=True).rsqrt()), "normalises over something other"),
+    (nn.LayerNorm((4, 8)), "has weight of shape [4, 8]"),
+    (nn.LayerNorm((4, 8), elementwise_affine=False), "normalises over something other"),
+    (nn.LayerNorm(8).double(), "is in torch.float64"),
+    (nn.GroupNorm(2, 8), "runs native_group_norm"),
+    (RecordingNorm(8), "may have a side effect, through RECORDED"),
+    (GatedNorm(8), "also takes gate"),
+    (with_own_forward(nn.LayerNorm(8)), "has a forward that was replaced on the instance"),
+]
+
+
+@pytest.mark.parametrize(("norm", "reason"), DOING_MORE, ids=[reason for _, reason in DOING_MORE])
+def test_a_norm_that_does_more_is_left_with_the_reason(norm, reason):
+    before = copy.copy(vars(norm))
+    report = lf.patch(nn.Sequential(shaken(norm)))
+    assert not report.swapped
+    assert report.skipped["0"].startswith(f"{type(norm).__name__} {reason}")
+    assert vars(norm).keys() == before.keys() and not getattr(norm, "history", RECORDED)
+
+
+@pytest.mark.parametrize(
+    ("condition", "provoke"),
+    [
+        (lambda self, x: x.dim() == 6, lambda norm, x: norm(x[(None,) * 4])),
+        (lambda self, x: x.dtype == torch.float16, lambda norm, x: norm.half()(x.half())),
+        (lambda self, x: self.training, lambda norm, x: norm.train()(x)),
+        (lambda self, x: hasattr(self, "flag"), lambda norm, x: setattr(norm, "flag", 1) or norm(x)),
+    ],
+    ids=["rank", "dtype", "training", "attribute"],
+)
+def test_a_branch_that_the_patch_did_not_see_still_runs(device, condition, provoke):
+    norm = norm_with(lambda self, x, y: y.relu() if condition(self, x) else y).eval().to(device)
+    x = -torch.ones(3, 8, device=device)
+    lf.patch(norm)
+    assert our_ops_in(lambda: norm(x)) == ["rms_norm"]
+    assert (provoke(norm, x) == 0).all()
+
+
+def experts_of(model):
+    return model.model.layers[0].mlp.experts
+
+
+def routed(device):
+    ids = torch.stack([torch.randperm(6)[:2] for _ in range(7)])
+    return torch.randn(7, 64, device=device), ids.to(device), torch.rand(7, 2, device=device)
+
+
+@pytest.mark.parametrize("activation", ["silu", "gelu", "gelu_new", "gelu_fast", "gelu_python", "gelu_pytorch_tanh"])
+def test_an_activation_is_known_by_its_operations(device, activation):
+    experts = experts_of(random_model("qwen3_moe", dict(MOE, hidden_act=activation), device))
+    inputs = routed(device)
+    expected = experts(*inputs)
+    assert lf.patch(experts, strict=True).swapped
+    assert distance(experts(*inputs), expected) < 2e-5
+
+
+def test_experts_follow_later_changes(device):
+    model = random_model("qwen3_moe", MOE, device, experts_implementation="eager")
+    experts, original, (hidden, ids, weights) = experts_of(model), copy.deepcopy(experts_of(model)), routed(device)
+    lf.patch(model)
+    keywords = dict(top_k_weights=weights, top_k_index=ids)
+    assert our_ops_in(lambda: experts(hidden, **keywords)) == ["fused_experts"]
+    calls = []
+    experts.act_fn.register_forward_hook(lambda *_: calls.append(1))
+    assert distance(experts(hidden, **keywords), original(hidden, **keywords)) < 2e-6
+    assert len(calls) == len(ids.unique())
+    experts.act_fn = original.act_fn = nn.ReLU()
+    assert distance(experts(hidden, **keywords), original(hidden, **keywords)) < 2e-6
+
+
+def test_an_id_past_the_last_expert_is_passed_over_as_before(device):
+    experts = experts_of(random_model("qwen3_moe", MOE, device, experts_implementation="eager"))
+    hidden, ids, weights = routed(device)
+    weights[::2, 0] = 0
+    expected = experts(hidden, ids, weights)
+    ids[::2, 0] = 6
+    lf.patch(experts, strict=True)
+    assert distance(experts(hidden, ids, weights), expected) < 2e-5
+
+
+class ClampedExperts(Qwen3MoeExperts):
+    def forward(self, hidden_states, top_k_index, top_k_weights):
+        return super().forward(hidden_states, top_k_index, top_k_weights).clamp(-1e9, 1e9)
+
+
+class UpFirstExperts(Qwen3MoeExperts):
+    def _apply_gate(self, both):
+        up, gate = both.chunk(2, -1)
+        return self.act_fn(gate) * up
+
+
+def test_experts_that_do_more_are_left_with_the_reason(cpu):
+    model = random_model("qwen3_moe", MOE, cpu)
+    llama4 = dict(SIZES, intermediate_size_mlp=96, num_local_experts=4)
+    models = dict(
+        plain=model,
+        clamped=ClampedExperts(model.config),
+        up_first=UpFirstExperts(model.config),
+        doubles=experts_of(copy.deepcopy(model)).double(),
+        relu=experts_of(random_model("qwen3_moe", dict(MOE, hidden_act="relu"), cpu)),
+        biased=experts_of(random_model("gpt_oss", dict(SIZES, num_local_experts=4), cpu)),
+        llama4=random_model("llama4_text", llama4, cpu).model.layers[0].feed_forward.experts,
+        lfm2=random_model("lfm2_moe", dict(MOE, num_dense_layers=0, layer_types=["conv", "full_attention"]), cpu),
+    )
+    report = lf.patch(nn.ModuleDict(models))
+    assert report.swapped["plain.model.layers.0.mlp.experts"] == "Qwen3MoeExperts"
+    assert report.swapped["lfm2.model.layers.0.feed_forward.experts"] == "Lfm2MoeExperts"
+    assert report.skipped == {
+        "clamped": "ClampedExperts runs clamp",
+        "up_first": "UpFirstExperts pairs or weighs its rows in another way than fused_experts",
+        "doubles": "Qwen3MoeExperts is in torch.float64",
+        "relu": "Qwen3MoeExperts runs relu",
+        "biased": "GptOssExperts also uses gate_up_proj_bias",
+        "llama4": "Llama4TextExperts takes (hidden_states), not tokens with their experts' ids and weights",
+    }
+
+
+def test_transformers_can_ask_for_our_experts(device):
+    import lanefuse.transformers  # noqa: F401
+
+    model = random_model("qwen3_moe", MOE, device, experts_implementation="lanefuse")
+    prompt = prompt_on(device)
+    compiled = torch.compile(experts_of(model), fullgraph=True, backend="aot_eager")
+    inputs = routed(device)
+    assert torch.equal(compiled(*inputs), experts_of(model)(*inputs))
+    with torch.enable_grad():
+        ours = model(prompt).logits
+        with pytest.raises(RuntimeError, match="lanefuse::fused_experts is an inference op"):
+            ours.sum().backward()
+    model.set_experts_implementation("eager")
+    assert distance(ours, model(prompt).logits) < 2e-5
+
+    model = random_model("qwen3_moe", dict(MOE, hidden_act="relu"), device, experts_implementation="lanefuse")
+    with pytest.raises(ValueError, match="can't run this model: Qwen3MoeExperts runs relu"):
+        model(prompt)
