@@ -114,6 +114,8 @@ def test_the_logits_stay(device, no_grad, kind):
         model = tiny_model(kind, device)
         expected = logits()
     except Exception as error:  # lanefuse has had no part so far.
+        if kind in ("gpt2", "llama", "mixtral", "qwen3_moe"):  # Else a fault in tiny_model would skip them all.
+            raise
         pytest.skip(f"no tiny {kind} runs unpatched: {type(error).__name__}: {str(error)[:100]}")
     report = lf.patch(model, strict=True)
     assert distance(logits(), expected) < 1e-4

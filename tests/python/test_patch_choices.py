@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+import pickle
 
 import pytest
 import torch
@@ -143,6 +144,22 @@ def test_a_branch_that_the_patch_did_not_see_still_runs(device, condition, provo
     lf.patch(norm)
     assert our_ops_in(lambda: norm(x)) == ["rms_norm"]
     assert (provoke(norm, x) == 0).all()
+
+
+def test_modules_that_cannot_be_examined_are_passed_over(cpu):
+    scripted, graph = torch.jit.script(nn.LayerNorm(8)), torch.fx.symbolic_trace(Whitening())
+    model = nn.Sequential(scripted, graph, nn.LazyBatchNorm1d(), nn.ModuleList(), nn.Module(), nn.LayerNorm(8))
+    assert list(lf.patch(model).swapped) == ["5"]
+    assert isinstance(pickle.loads(pickle.dumps(graph)), torch.fx.GraphModule)
+
+
+def test_a_parametrization_is_followed(device):
+    norm, x = shaken(nn.LayerNorm(8)).to(device), torch.randn(3, 8, device=device)
+    expected = F.layer_norm(x, [8], norm.weight.tanh(), norm.bias)
+    lf.patch(norm)
+    nn.utils.parametrize.register_parametrization(norm, "weight", nn.Tanh())
+    for each in (norm, copy.deepcopy(norm)):
+        assert distance(each(x), expected) < 2e-6
 
 
 def experts_of(model):

@@ -10,7 +10,7 @@ from sympy import Expr
 from torch import Tensor, nn
 
 from .. import _ops
-from .formula import FLOATS, Blinkers, Rule, Tracer, Unfit, gelu, is_same, matmul, silu, text_of, unchanged
+from .formula import FLOATS, BranchWatcher, Rule, Tracer, Unfit, gelu, is_same, matmul, silu, text_of, unchanged
 from .stand_in import MISSING, Path, Reader, check_weight, input_names
 
 _MOST_EXPERTS = 1024
@@ -74,7 +74,7 @@ def _expert_count(reader: Reader, is_transposed: bool) -> int:
     for name in _WEIGHTS:
         if not isinstance(weight := reader.read(name), Tensor):
             raise Unfit(f"has no {name}")
-        check_weight(weight)
+        check_weight(name, weight)
         shape = list(weight.shape)
         shapes.append([*shape[:1], *shape[:0:-1]] if is_transposed else shape)
     gate_up, down = shapes
@@ -110,7 +110,7 @@ def _examine_implementation(reader: Reader, implementation: str, experts: int, i
     tracer = Tracer(_RULES)
     for name, tensor in dict(probes, hidden=hidden, weights=weights).items():
         tracer.named(name, tensor)
-    with Blinkers(), tracer:
+    with BranchWatcher(), tracer:
         result = forward(hidden)
     activation = _recognise(tracer.formula_of(result))
 

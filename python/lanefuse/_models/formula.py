@@ -20,6 +20,9 @@ FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 row_mean = sympy.Function("mean")
 matmul = sympy.Function("matmul")
+_sigmoid = sympy.Function("sigmoid")
+_INDICES = sympy.Symbol("integers")
+_WITH_STATISTICS = ("native_layer_norm", "_fused_rms_norm")
 
 
 class Unfit(Exception):
@@ -56,8 +59,6 @@ def gelu(x: Expr, approximate: str = "none") -> Expr:
         return x / 2 * (1 + sympy.erf(x * exact(math.sqrt(0.5))))
     return x / 2 * (1 + sympy.tanh(exact(math.sqrt(2 / math.pi)) * (x + exact(0.044715) * x**3)))
 
-
-_sigmoid = sympy.Function("sigmoid")
 
 Rule = Callable[..., Expr]
 """Takes an aten op's arguments, with an expression for each float tensor, and gives the expression of its result."""
@@ -138,31 +139,23 @@ class Tracer(TorchDispatchMode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = op.overloadpacket.__name__.removesuffix("_")
-        rule = self._rules.get(name) if op.namespace == "aten" else None
         if torch.Tag.nondeterministic_seeded in op.tags:
             raise Unfit(f"draws random numbers, in {name}")
-        if not _floats_in((args, kwargs)):  # Arithmetic on indices, or a new tensor.
-            result = op(*args, **kwargs)
-            if name not in ("zeros", "ones"):
-                return result
-        elif name.startswith(("empty", "new_empty")):
+        is_on_indices = not _floats_in((args, kwargs)) and name not in ("zeros", "ones")
+        if is_on_indices or name in ("empty_like", "new_empty"):  # A float result stays without a formula.
             return op(*args, **kwargs)
-        elif rule is None:
+        if op.namespace != "aten" or name not in self._rules:
             raise Unfit("branches on its values" if name == "_local_scalar_dense" else f"runs {name}")
-        else:
-            self._inspect(name, *args, **kwargs)
-            result = op(*args, **kwargs)
-            if name == "_to_copy" and result.dtype not in (*FLOATS, torch.float64):
-                raise Unfit(f"converts to {result.dtype}")
+        self._inspect(name, *args, **kwargs)
+        # Before the op runs, since it might write to a tensor that is no probe.
+        symbolic_args, symbolic_kwargs = tree_map(self._symbolic, (args, kwargs))
+        formula = self._rules[name](*symbolic_args, **symbolic_kwargs)
+        result = op(*args, **kwargs)
+        if name == "_to_copy" and result.dtype not in (*FLOATS, torch.float64):
+            raise Unfit(f"converts to {result.dtype}")
         for tensor in _floats_in(result[0] if name in _WITH_STATISTICS else result):
-            assert rule is not None
-            symbolic_args, symbolic_kwargs = tree_map(self._symbolic, (args, kwargs))
-            self._formulas[tensor.untyped_storage()] = rule(*symbolic_args, **symbolic_kwargs)
+            self._formulas[tensor.untyped_storage()] = formula
         return result
-
-
-_INDICES = sympy.Symbol("integers")
-_WITH_STATISTICS = ("native_layer_norm", "_fused_rms_norm")
 
 
 def _size_dependent(*_: object) -> Any:
@@ -183,7 +176,7 @@ class _RowCount(int):
     __rmul__ = __mul__
 
 
-class Blinkers(TorchFunctionMode):
+class BranchWatcher(TorchFunctionMode):
     """Refuses what Python can learn from a tensor without an op, since a probe would show only one branch on it.
 
     That is its values, and the sizes in `row_counts`.

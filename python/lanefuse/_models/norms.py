@@ -11,7 +11,7 @@ from sympy import Expr
 from torch import Tensor, nn
 
 from .. import _ops
-from .formula import FLOATS, Blinkers, Rule, Tracer, Unfit, exact, is_same, row_mean, text_of
+from .formula import FLOATS, BranchWatcher, Rule, Tracer, Unfit, exact, is_same, row_mean, text_of
 from .stand_in import Path, Reader, input_names
 
 _MOST_DIMENSIONS = 8
@@ -116,7 +116,7 @@ def _trace(reader: Reader, situation: Situation, weight_dtype: torch.dtype | Non
         return tracer.named(name, torch.ones(width, dtype=weight_dtype or weight.dtype, device=device))
 
     autocast = torch.autocast(device.type, situation.autocast, enabled=situation.autocast is not None)
-    with autocast, Blinkers(shape[:-1]), tracer:
+    with autocast, BranchWatcher(shape[:-1]), tracer:
         result = reader.run_forward((tracer.named(_X.name, x),), probe_for)
     norm = _recognise(tracer.formula_of(result))
     if (result.shape, result.device) != (x.shape, x.device) or result.dtype not in FLOATS:
@@ -199,7 +199,7 @@ class Norms:
         arguments: Any = (x, weight, bias, eps) if is_centred else (x, weight, eps, offset)
         if keeps_layout:
             out = torch.empty_like(x)
-            (_ops.layer_norm_out if is_centred else _ops.rms_norm_out)(*arguments, out)
+            (_ops.layer_norm_out if is_centred else _ops.rms_norm_out)(*arguments, out)  # type: ignore[call-arg]
         else:
             out = (_ops.layer_norm if is_centred else _ops.rms_norm)(*arguments)
         return out.to(result_dtype) if converts else out

@@ -1,6 +1,7 @@
 """What is known about a module in one situation, and for how long."""
 
 import contextlib
+import threading
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -115,6 +116,9 @@ def _name_of_latest() -> str:
     return _for_the_compiler.latest
 
 
+_one_at_a_time = threading.RLock()  # A probe silences warnings, which is a setting of the whole process.
+
+
 @contextlib.contextmanager
 def _apart_from_the_caller() -> Iterator[None]:
     """In inference mode, a tracer would be shown other ops."""
@@ -125,7 +129,7 @@ def _apart_from_the_caller() -> Iterator[None]:
 def _examine(family: Family, module: nn.Module, situation: Hashable) -> Plan:
     reader = Reader(module)
     try:
-        with _apart_from_the_caller():
+        with _one_at_a_time, _apart_from_the_caller():
             paths, options = family.examine(reader, situation)
     except Unfit as reason:
         return Plan(tuple(reader.seen.items()), obstacle=str(reason), is_refused=isinstance(reason, Refused))

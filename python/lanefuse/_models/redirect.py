@@ -1,6 +1,5 @@
 """Sends one module's calls to our op, by attributes of that instance alone. Its class and its hooks are untouched."""
 
-import copyreg
 import functools
 import inspect
 import types
@@ -8,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 from torch import nn
 
 from .calls import serve
@@ -64,9 +64,8 @@ class _Handle:
     def reduce_module(self, protocol: int) -> Any:
         """The module's __reduce_ex__, which serves copy, deepcopy and pickle."""
         module = self.module()
-        recipe: Any = type(module).__reduce_ex__(module, max(protocol, 2))
-        is_ordinary = recipe[0] is vars(copyreg)["__newobj__"] and len(recipe[1]) == 1
-        return (_blank, *recipe[1:]) if is_ordinary else recipe
+        _, _, *state = object.__reduce_ex__(module, max(protocol, 2))  # type: ignore[misc]
+        return _blank, (type(module),), *state
 
 
 @functools.cache
@@ -126,7 +125,11 @@ def is_redirected(module: nn.Module) -> bool:
 
 
 def forward_slot(module: nn.Module) -> str:
-    """The attribute through which the class's forward is reached. Raises Unfit if there is none."""
+    """The attribute through which the class's forward is reached. Raises Unfit if the module can't be redirected."""
+    if isinstance(module, torch.jit.ScriptModule):
+        raise Unfit("is TorchScript")
+    if any(getattr(type(module), name) is not getattr(object, name) for name in ("__reduce__", "__reduce_ex__")):
+        raise Unfit("is pickled in a way of its own")
     slot = "_old_forward" if "_hf_hook" in vars(module) else "forward"
     forward = vars(module).get(slot)
     if forward is not None and not is_own_forward(module, forward) and not _handle_of(forward):

@@ -83,7 +83,9 @@ def summary(value: Any) -> object:
     return tuple(value) if kind is list else value
 
 
-def check_weight(weight: Tensor) -> None:
+def check_weight(name: str, weight: Tensor) -> None:
+    if not weight.is_floating_point():
+        raise Unfit(f"uses {name}, of {weight.dtype}")
     if weight.dtype not in FLOATS:
         raise Unfit(f"is in {weight.dtype}")
 
@@ -176,7 +178,7 @@ class _StandIn:
         if value is MISSING:
             raise AttributeError(name)
         if isinstance(value, Tensor):
-            check_weight(value)
+            check_weight(name, value)
             return run.probe_for(name, value)
         if getattr(value, "__self__", None) is real:
             if not isinstance(value, types.MethodType):
