@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(lanefuse VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Write a kernel once; run it on CUDA and on CPU SIMD lanes")
 
-set(LANEFUSE_BACKEND auto CACHE STRING "auto, cpu, cuda or both; auto is both if nvcc is found, else cpu")
+set(LANEFUSE_BACKEND auto CACHE STRING "auto, cpu, cuda or both; auto is both if a recent nvcc is found, else cpu")
 set_property(CACHE LANEFUSE_BACKEND PROPERTY STRINGS auto cpu cuda both)
 option(LANEFUSE_PORTABLE "Build the shipped ops for each CPU ISA, and choose at run time" OFF)
 option(LANEFUSE_CHECKED "Check each access that CPU code makes through a view" OFF)
@@ -23,6 +23,12 @@ include(cmake/Backends.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/LanefuseKernels.cmake)
 include(cmake/ShippedOps.cmake)
+
+# A parent project with no build type gets a Release lanefuse. Its own flags come later, so they win.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  string(PREPEND CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS_RELEASE} ")
+  string(PREPEND CMAKE_CUDA_FLAGS "-Xcompiler=-O3 -DNDEBUG ")
+endif()
 
 # Headers are <lanefuse/...> in the build tree too.
 set(public_headers core backends ops python kernel.h gemm_kernel.h)
@@ -66,10 +72,9 @@ macro(_lanefuse_add_third_party directory)
 endmacro()
 
 if(lanefuse_HAS_CPU)
-  _lanefuse_find_openmp()
   _lanefuse_find_highway(highway_include_dir)
   target_sources(lanefuse_base PRIVATE backends/cpu/arena.cpp backends/cpu/threads.cpp)
-  target_link_libraries(lanefuse_base PRIVATE OpenMP::OpenMP_CXX)
+  _lanefuse_use_openmp(lanefuse_base)
   _lanefuse_add_third_party("${highway_include_dir}/hwy")
   _lanefuse_find_onednn()
   if(lanefuse_HAS_ONEDNN)
@@ -83,7 +88,7 @@ if(lanefuse_HAS_CPU)
   endif()
 endif()
 if(lanefuse_HAS_CUDA)
-  find_package(CUDAToolkit 12.1 REQUIRED)  # The first with 32 KB of kernel parameters.
+  find_package(CUDAToolkit ${lanefuse_OLDEST_NVCC} REQUIRED)
   target_sources(lanefuse_base PRIVATE backends/cuda/device_scope.cpp backends/cuda/runtime.cpp)
   target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
   _lanefuse_find_cutlass(cutlass_include_dir)

@@ -22,10 +22,27 @@ function(_lanefuse_download directory url sha256 advice)
   file(ARCHIVE_EXTRACT INPUT "${archive}" DESTINATION "${lanefuse_downloads}")
 endfunction()
 
-function(_lanefuse_find_openmp)
+if(APPLE)  # Homebrew keeps libomp out of its common prefix.
+  set(lanefuse_openmp_prefixes /opt/homebrew/opt/libomp /usr/local/opt/libomp)
+endif()
+
+function(_lanefuse_use_openmp target)
+  list(APPEND CMAKE_SYSTEM_PREFIX_PATH ${lanefuse_openmp_prefixes})
   find_package(OpenMP COMPONENTS CXX)
   if(NOT OpenMP_CXX_FOUND)
-    message(FATAL_ERROR "lanefuse's CPU backend needs OpenMP. With clang, install libomp-dev (libomp in Homebrew).")
+    message(FATAL_ERROR "lanefuse's CPU backend needs OpenMP. With clang, install libomp-dev (libomp in Homebrew), "
+                        "or point OpenMP_ROOT at a copy.")
+  endif()
+  if(APPLE AND LANEFUSE_PYTHON)
+    # macOS would load our libomp beside torch's, and the second to start ends the process. So only programs link
+    # one; libraries and modules, users' too, take the one that is loaded.
+    target_compile_options(${target} PRIVATE $<TARGET_PROPERTY:OpenMP::OpenMP_CXX,INTERFACE_COMPILE_OPTIONS>)
+    target_include_directories(${target} SYSTEM PRIVATE $<TARGET_PROPERTY:OpenMP::OpenMP_CXX,INTERFACE_INCLUDE_DIRECTORIES>)
+    set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+    target_link_libraries(${target} INTERFACE "$<LINK_ONLY:$<${is_program}:OpenMP::OpenMP_CXX>>")
+    target_link_options(${target} INTERFACE "$<$<NOT:${is_program}>:LINKER:-undefined,dynamic_lookup>")
+  else()
+    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
   endif()
 endfunction()
 

@@ -11,6 +11,10 @@ macro(lanefuse_add_kernels target)
     endif()
     enable_language(CUDA)
   endif()
+  if(lanefuse_HAS_CUDA AND CMAKE_CUDA_COMPILER_VERSION VERSION_LESS lanefuse_OLDEST_NVCC)
+    message(FATAL_ERROR "This lanefuse has the CUDA backend, whose kernels need nvcc ${lanefuse_OLDEST_NVCC} or newer, but "
+                        "${CMAKE_CUDA_COMPILER} is ${CMAKE_CUDA_COMPILER_VERSION}.")
+  endif()
   _lanefuse_add_kernel_files(${target} ${ARGN})
   # As properties, which leaves the user free to call target_link_libraries with or without keywords.
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES lanefuse::lanefuse)
@@ -29,6 +33,20 @@ function(_lanefuse_add_kernel_files target)
     endif()
     if(lanefuse_HAS_CUDA)
       _lanefuse_add_cuda_kernel(${target} "${source}")
+    endif()
+  endforeach()
+  _lanefuse_optimise_by_default(${target})
+endfunction()
+
+# With no build type CMake passes no -O, and kernels are hundreds of times slower. Ours is the target's first option,
+# so that a level in any other wins. Only the flags come before it.
+function(_lanefuse_optimise_by_default target)
+  set(option_CXX -O3)
+  set(option_CUDA -Xcompiler=-O3)  # Device code is always optimised, and nvcc would warn of a second -O.
+  get_target_property(target_flags ${target} COMPILE_FLAGS)
+  foreach(language CXX CUDA)
+    if(NOT "${CMAKE_${language}_FLAGS} ${target_flags}" MATCHES "(^|[ =])-O")
+      target_compile_options(${target} BEFORE PRIVATE "$<$<AND:$<CONFIG:>,$<COMPILE_LANGUAGE:${language}>>:${option_${language}}>")
     endif()
   endforeach()
 endfunction()

@@ -23,9 +23,12 @@ endfunction()
 if(lanefuse_HAS_CPU)
   file(STRINGS "${wrong_kernels}" cases REGEX "if defined")
   list(TRANSFORM cases REPLACE ".*defined\\(([A-Za-z]+)\\).*" "\\1")
+  if(CMAKE_OSX_SYSROOT)
+    set(sysroot -isysroot "${CMAKE_OSX_SYSROOT}")
+  endif()
   foreach(case IN LISTS cases)
     add_one_error_test(${case}_cpu ${case} "${CMAKE_CXX_COMPILER}" -fsyntax-only -march=${LANEFUSE_CPU_ARCH}
-                       -isystem "${PROJECT_BINARY_DIR}/third_party")
+                       -isystem "${PROJECT_BINARY_DIR}/third_party" ${sysroot})
   endforeach()
 endif()
 
@@ -66,7 +69,7 @@ if(lanefuse_HAS_CUDA)
 endif()
 
 # Both ways to use the library from another project.
-function(add_example_test name project install_from)
+function(add_project_test name script project)
   list(APPEND ARGN "-G${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
        "-DCMAKE_EXE_LINKER_FLAGS=${CMAKE_EXE_LINKER_FLAGS}")
   if(LANEFUSE_DRAFT_TEST_KERNELS AND lanefuse_HAS_CUDA)
@@ -74,19 +77,25 @@ function(add_example_test name project install_from)
     list(APPEND ARGN "-DCMAKE_CUDA_FLAGS=${example_cuda_flags}" -DCMAKE_CUDA_ARCHITECTURES=${newest})
   endif()
   list(JOIN ARGN "$<SEMICOLON>" options)
-  add_script_test(Example.${name} use_example "-DPROJECT=${project}" "-DINSTALL_FROM=${install_from}"
+  add_script_test(${name} ${script} "-DPROJECT=${project}" "-DINSTALL_FROM=${install_from}"
                   "-DWORK=${CMAKE_CURRENT_BINARY_DIR}/${name}" "-DOPTIONS=${options}")
-  set_tests_properties(Example.${name} PROPERTIES PROCESSORS 2)
 endfunction()
 
-add_example_test(Installed "${PROJECT_SOURCE_DIR}/examples/custom_op" "${PROJECT_BINARY_DIR}"
-                 "-DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE}")
-add_example_test(InstalledGemm "${PROJECT_SOURCE_DIR}/examples/custom_activation" "${PROJECT_BINARY_DIR}"
-                 "-DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE}")
+# With no build type, as in the docs.
+set(install_from "${PROJECT_BINARY_DIR}")
+add_project_test(Example.Installed use_example "${PROJECT_SOURCE_DIR}/examples/custom_op")
+add_project_test(Example.InstalledGemm use_example "${PROJECT_SOURCE_DIR}/examples/custom_activation")
+unset(install_from)
+
+set(parent "${CMAKE_CURRENT_SOURCE_DIR}/parent"
+    "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}" "-DLANEFUSE_CUTLASS_DIR=${cutlass_include_dir}")
 # This one builds the library again, so it doesn't optimise, and takes one backend: the quicker, if there are two.
-add_example_test(AsSubdirectory "${CMAKE_CURRENT_SOURCE_DIR}/parent" ""
-                 "-DLANEFUSE_BACKEND=$<IF:$<BOOL:${lanefuse_HAS_CPU}>,cpu,cuda>"
-                 "-DLANEFUSE_HIGHWAY_DIR=${highway_include_dir}" "-DLANEFUSE_CUTLASS_DIR=${cutlass_include_dir}")
+add_project_test(Example.AsSubdirectory use_example ${parent} -DCMAKE_CXX_FLAGS=-O0
+                 "-DLANEFUSE_BACKEND=$<IF:$<BOOL:${lanefuse_HAS_CPU}>,cpu,cuda>")
+set_tests_properties(Example.Installed Example.InstalledGemm Example.AsSubdirectory PROPERTIES PROCESSORS 2)
+
+add_project_test(Configure.OptimisesUnlessToldOtherwise build_types ${parent} -DLANEFUSE_BACKEND=${LANEFUSE_BACKEND})
 if(lanefuse_HAS_CPU)
   set_tests_properties(Example.AsSubdirectory PROPERTIES ENVIRONMENT LANEFUSE_REQUIRE_GPU=0)
+  add_project_test(Configure.ExplainsAnOldNvcc old_nvcc ${parent})
 endif()
