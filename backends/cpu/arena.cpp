@@ -6,6 +6,11 @@
 
 namespace lanefuse::detail::cpu {
 
+Arena& own_arena() noexcept {
+  thread_local constinit Arena arena;
+  return arena;
+}
+
 void Arena::grow(size_t index, size_t bytes) {
   if (index == kBlocks) refuse("lanefuse", "a program may keep at most ", kBlocks, " rows at once");
   // Not a destructor of the Arena, or each use would test whether that is registered.

@@ -51,15 +51,17 @@ class Arena {
   std::array<Block, kBlocks + 1> blocks_{};  // The last stays empty, so that grow() can refuse it.
 };
 
-inline thread_local constinit Arena arena;
+/// The calling thread's. In a shared library each look at a thread_local is a call, and in this form the
+/// compiler takes that out of loops.
+[[gnu::const]] Arena& own_arena() noexcept;
 
 /// An uninitialised array in the calling thread's arena.
 template <class T, size_t kCount>
 class ArenaArray {
  public:
-  LF_FN ArenaArray() : loan_(arena.borrow(kCount * sizeof(T))) {}
+  LF_FN ArenaArray() : loan_(own_arena().borrow(kCount * sizeof(T))) {}
   LF_FN ArenaArray(ArenaArray&& other) noexcept : loan_(std::exchange(other.loan_, {})) {}
-  LF_FN ~ArenaArray() { arena.give_back(loan_.block); }
+  LF_FN ~ArenaArray() { own_arena().give_back(loan_.block); }
 
   [[nodiscard]] LF_FN T* data() { return static_cast<T*>(loan_.memory); }
   [[nodiscard]] LF_FN const T* data() const { return static_cast<const T*>(loan_.memory); }

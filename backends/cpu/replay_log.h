@@ -24,9 +24,9 @@ class ReplayLog {
   [[gnu::noinline]] void until_left(const Run& run) {
     // The destructors that the jump skips would have put these two back.
     [[maybe_unused]] const Blame<ReplayLog> blame{};
-    const Arena::Blocks lent = arena.lent();
+    const Arena::Blocks lent = own_arena().lent();
     if (_setjmp(exit_) == 0) return run();
-    arena.give_back(~lent);
+    own_arena().give_back(~lent);
   }
 
   void leave() { _longjmp(exit_, 1); }

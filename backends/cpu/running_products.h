@@ -9,6 +9,8 @@ namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 /// above them carry exponents, which takes a third of the time and gives the same bits.
 template <int kCapacity>
 class RunningProducts {
+  using Factors = LocalArray<Lanes<float>, kCapacity>;
+  using Limits = ModeratePack<kLanes>;
   static constexpr int kBatches = ceil_div(kCapacity, kLanes);
   static constexpr Product<float> kPlain{};
   static constexpr ScaledProduct<float> kScaled{};
@@ -19,18 +21,20 @@ class RunningProducts {
       : prefixes_(kPlain, packs, last_lanes,
                   [&](int index) LANEFUSE_DETAIL_INLINE { return watched(pack_at(index)); }),
         lacks_own_factor_(!exclusive) {
-    if (is_moderate()) [[likely]] {
+    if (is_moderate(prefixes_.firsts())) [[likely]] {
       join_packs(link);
     } else {
-      for (int i = 0; i < packs; ++i) prefixes_[i] = pack_at(i);
-      scale_each_factor(packs, last_lanes, link);
+      Factors all;
+      for (int i = 0; i < packs; ++i) all[i] = pack_at(i);
+      is_moderate_but_for_zeros(all, packs, last_lanes) ? join_packs(link)
+                                                        : scale_each_factor(all, packs, last_lanes, link);
     }
   }
 
   template <class Slot>
   [[nodiscard]] LF_FN Lanes<float> results(const Slot& slot, const Lanes<float>& pack) const {
     const Lanes<float> before = prefixes_[slot.index];
-    return (lacks_own_factor_ ? before * pack : before) * factors_[slot.index] * factors_[slot.index];
+    return (lacks_own_factor_ ? before * pack : before) * scales_[slot.index] * scales_[slot.index];
   }
 
  private:
@@ -41,9 +45,7 @@ class RunningProducts {
     return pack;
   }
 
-  [[nodiscard]] LF_FN bool is_moderate() const {
-    using Limits = ModeratePack<kLanes>;
-    const auto& nodes = prefixes_.firsts();
+  [[nodiscard]] LF_FN bool is_moderate(const VectorLevel<Product<float>, kCapacity>& nodes) const {
     Lanes<bool> fails = largest_bits_ > std::bit_cast<int32_t>(Limits::kLargestFactor);
     for (int i = 0; i * kLanes < nodes.count(); ++i) {
       fails = fails || lanefuse::abs(padded(kPlain, nodes.pack(i), nodes.count() - i * kLanes)) <
@@ -52,7 +54,13 @@ class RunningProducts {
     return !lanewise_any(fails);
   }
 
-  // These two are not inlined, so that all dtypes share them.
+  // The rest are not inlined, so that all dtypes share them.
+  [[nodiscard, gnu::noinline, gnu::flatten]] bool is_moderate_but_for_zeros(const Factors& factors, int packs,
+                                                                            int last_lanes) const {
+    return is_moderate(
+        {kPlain, packs, last_lanes, [&](int index) { return Limits::unless_zero(factors[index]); }});
+  }
+
   template <class Link>
   [[gnu::noinline, gnu::flatten]] void join_packs(Link& link) {
     auto& nodes = prefixes_.firsts();
@@ -63,30 +71,31 @@ class RunningProducts {
     above.turn_into_prefixes(link);
     for (int i = 0; i < batches; ++i) {
       nodes.set_pack(i, above[i].raw[0]);
-      FromScaled<float>::half_factor(above[i].raw[1]).store(&factors_[i * kLanes]);
+      FromScaled<float>::half_factor(above[i].raw).store(&scales_[i * kLanes]);
     }
     prefixes_.descend();
   }
 
-  /// Finds the factors in place of the prefixes, and leaves the results there.
+  /// Leaves the results themselves in place of the prefixes.
   template <class Link>
-  [[gnu::noinline, gnu::flatten]] void scale_each_factor(int packs, int last_lanes, Link& link) {
+  [[gnu::noinline, gnu::flatten]] void scale_each_factor(const Factors& factors, int packs, int last_lanes,
+                                                         Link& link) {
     LocalArray<Lanes<Scaled>, kCapacity> elements;
-    for (int i = 0; i < packs; ++i) elements[i] = scaled(prefixes_[i]);
+    for (int i = 0; i < packs; ++i) elements[i] = scaled(factors[i]);
     LanePrefixes<ScaledProduct<float>, kCapacity> all(kScaled, packs, last_lanes,
                                                       [&](int index) { return elements[index]; });
     all.turn_into_prefixes(link);
     for (int i = 0; i < packs; ++i) {
       prefixes_[i] =
           mapped(FromScaled<float>{}, lacks_own_factor_ ? mapped(kScaled, all[i], elements[i]) : all[i]);
-      factors_[i] = 1.0F;
+      scales_[i] = 1.0F;
     }
     lacks_own_factor_ = false;
   }
 
   Lanes<int32_t> largest_bits_ = 0;
   LanePrefixes<Product<float>, kCapacity> prefixes_;
-  LocalArray<float, size_t{kBatches} * kLanes> factors_;
+  LocalArray<float, size_t{kBatches} * kLanes> scales_;  // For each pack, to be applied twice.
   bool lacks_own_factor_;
 };
 

@@ -31,7 +31,7 @@ struct RunningProducts {
   [[nodiscard]] LF_DEVICE Pack results(const Slot& slot, const Pack& pack) const {
     const Scaled first = firsts[slot.index];
     if (is_moderate(slot, pack)) [[likely]] {
-      const float factor = FromScaled<float>::half_factor(first[1]);
+      const float factor = FromScaled<float>::half_factor(first);
       const Pack plain = Simd<kWidth>::scanned(Product<float>{}, first[0], pack, exclusive);
       return Pack::generate([&](int lane) { return plain[lane] * factor * factor; });
     }
@@ -53,8 +53,12 @@ struct RunningProducts {
     float largest = 0;
 #pragma unroll
     for (int lane = 0; lane < kWidth; ++lane) largest = ::fmaxf(largest, ::fabsf(pack[lane]));
-    return (slot.count == 0) |
-           ((largest <= Limits::kLargestFactor) & (::fabsf(plain_product(pack)) >= Limits::kSmallestProduct));
+    const bool none_is_large = largest <= Limits::kLargestFactor;
+    if ((slot.count == 0) | (none_is_large & (::fabsf(plain_product(pack)) >= Limits::kSmallestProduct)))
+        [[likely]]
+      return true;
+    const Pack others = Pack::generate([&](int lane) { return Limits::unless_zero(pack[lane]); });
+    return none_is_large & (::fabsf(plain_product(others)) >= Limits::kSmallestProduct);
   }
 };
 

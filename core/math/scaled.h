@@ -38,16 +38,19 @@ struct ToScaled<float> {
 
 template <>
 struct FromScaled<float> {
-  /// Multiplying by it twice rounds once, for significands from 2^-100 to 2^100.
+  /// Multiplying by it twice rounds once, for the significand times anything from 2^-100 to 2^32.
   template <class V>
-  static LF_FN V half_factor(V half_exponent) {
-    const V biased = at_most(at_least(half_exponent, -126.0F), 127.0F) + (0x1p23F + 127);
-    return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(biased) << 23);
+  static LF_FN V half_factor(Pixel<V, 2> scaled) {
+    const V biased = at_most(at_least(scaled[1], -126.0F), 127.0F) + (0x1p23F + 127);
+    // Some CPUs take a hundred times as long over a product that underflows as over one with zero.
+    const auto vanishes = scaled[1] <= -112.0F && lanefuse::abs(scaled[0]) < kInfinity;
+    return lanefuse::select(vanishes, 0.0F,
+                            lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(biased) << 23));
   }
 
   template <class V>
   [[nodiscard]] LF_FN V exec(Pixel<V, 2> scaled) const {
-    const V factor = half_factor(scaled[1]);
+    const V factor = half_factor(scaled);
     return scaled[0] * factor * factor;
   }
 };
@@ -116,12 +119,17 @@ template <class Op>
 using Joined = decltype(joining(std::declval<const Op&>()).identity());
 
 /// A pack of kCount factors may be multiplied as plain floats, and with a Scaled's significand, if no factor
-/// is larger than kLargestFactor and their product is no smaller than kSmallestProduct. All that arises on
-/// the way then has a size from 2^-100 to 2^64.
+/// is larger than kLargestFactor, and the product of those that are not zero is no smaller than
+/// kSmallestProduct. All that arises on the way is then zero, or has a size from 2^-100 to 2^64.
 template <int kCount>
 struct ModeratePack {
   static constexpr float kLargestFactor = static_cast<float>(uint64_t{1} << (32 / kCount));
   static constexpr float kSmallestProduct = 0x1p-68F;
+
+  template <class V>
+  static LF_FN V unless_zero(V factor) {
+    return lanefuse::select(factor == 0.0F, 1.0F, factor);
+  }
 };
 
 }  // namespace lanefuse::detail

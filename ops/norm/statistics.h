@@ -25,24 +25,24 @@ LF_FN float second_mean(auto& row, const auto& value) {
 
 /// A lazy h / sqrt(mean(h^2) + eps).
 LF_FN auto over_rms(auto& row, const auto& h, float eps) {
-  float mean_square = row.mean(h * h) + eps;
-  float factor = 1.0F;
+  const float mean_square = row.mean(h * h) + eps;
+  float scale = lanefuse::rsqrt(mean_square);
   if (!is_in_range(mean_square)) [[unlikely]] {
-    factor = rescale(mean_square, eps);
-    mean_square = second_mean(row, squared(h * factor)) + eps;
+    const float factor = rescale(mean_square, eps);
+    scale = lanefuse::rsqrt(second_mean(row, squared(h * factor)) + eps) * factor;
   }
-  return h * (lanefuse::rsqrt(mean_square) * factor);
+  return h * scale;
 }
 
 /// A lazy (h - mean(h)) / sqrt(var(h) + eps).
 LF_FN auto standardized(auto& row, const auto& h, float eps) {
   float mean = row.mean(h);
-  float shrink = 1.0F;
-  if (!(lanefuse::abs(mean) < 0x1p100F)) [[unlikely]] {  // The sum may have overflowed, and h - mean could.
-    shrink = rescale(kInfinity, eps);
-    mean = second_mean(row, h * shrink);
+  if (!(lanefuse::abs(mean) < 0x1p100F)) [[unlikely]] {  // The sum may have overflowed.
+    mean = second_mean(row, h * 0x1p-90F) * 0x1p90F;
+    // Where centring overflows, the spread is as large as the mean, and the next branch finds both.
+    if (!(row.reduce(Seldom<Max<float>>{}, lanefuse::abs(h - mean)) < kInfinity)) mean = 0.0F;
   }
-  const auto centred = lanefuse::fma(h, shrink, -mean);
+  const auto centred = h - mean;
   const float variance = row.mean(centred * centred);
   float scale = lanefuse::rsqrt(variance + eps);
   float shift = -0.0F;
