@@ -2,8 +2,10 @@
 
 import transformers
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 from torch.torch_version import TorchVersion
 
+from ._core import is_addressable
 from ._models.calls import align_weights
 from ._models.experts import Experts
 from ._models.formula import Unfit
@@ -25,7 +27,8 @@ def _forward(experts: nn.Module, hidden_states: Tensor, top_k_index: Tensor, top
     except Unfit as reason:
         kind = type(experts).__name__
         raise ValueError(f'experts_implementation="lanefuse" can\'t run this model: {kind} {reason}') from None
-    align_weights([experts])
+    if not is_dynamo_compiling() and not is_addressable(weights):
+        align_weights([experts])
     try:
         return _EXPERTS.run(experts, options, hidden_states, top_k_index, top_k_weights, *weights)
     except Unfit:  # The call's dtypes aren't the weights'.

@@ -19,8 +19,6 @@ _DEVICE_TYPES = tuple(_core.backends())
 
 def align_weights(modules: Iterable[nn.Module]) -> None:
     """Moves the modules' misaligned weights, so that no call has to copy them. If one can't be moved, none is."""
-    if is_dynamo_compiling():
-        return
     copies = []
     for module in modules:
         for weight in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
@@ -74,7 +72,8 @@ def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Tensor:
     options, weights = options_and_weights(family, module, family.situation(module, *inputs))
     if is_compiling or not _core.is_plain(weights):
         _check_tensors(weights)
-        align_weights([module])  # They may have been loaded after the patch.
+        if not is_compiling:
+            align_weights([module])  # They may have been loaded after the patch.
     try:
         return family.run(module, options, *inputs, *weights)
     except ValueError as error:  # An op refuses before it writes.
