@@ -108,7 +108,7 @@ struct ComputeChain : ChainSteps<Steps...> {
   using Vouched = ComputeChain;
 
   template <class... Values>
-    requires(!Accesses<Steps> && ...) && requires { typename OutputOf<TypeList<Lane<Values>...>, Steps...>; }
+    requires(!Accesses<Steps> && ...) && HasOutput<TypeList<Lane<Values>...>, Steps...>
   [[nodiscard]] LF_FN auto exec(Values... values) const {
     return fold_steps<sizeof...(Steps)>(this->steps, NoReads{}, ComputeNow{}, values...);
   }
@@ -116,7 +116,7 @@ struct ComputeChain : ChainSteps<Steps...> {
 
 template <class... Steps>
 auto as_one(const std::tuple<Steps...>& steps) {
-  if constexpr (requires { typename OutputOf<TypeList<>, Steps...>; }) {
+  if constexpr (HasOutput<TypeList<>, Steps...>) {
     return ReadChain<Steps...>(steps);
   } else if constexpr (WriteOperation<Last<Steps...>> && (int{Accesses<Steps>} + ...) == 1) {
     return WriteChain<Steps...>{{steps}};
@@ -169,7 +169,7 @@ auto spliced(const std::tuple<Steps...>& done, const Step& step, const Rest&... 
     return spliced(
         with_last(done, std::make_index_sequence<kDone - 1>{}, read_back(step, std::get<kDone - 1>(done))),
         rest...);
-  } else if constexpr (ReadBackOperation<Step> && requires { typename OutputOf<TypeList<>, Steps...>; }) {
+  } else if constexpr (ReadBackOperation<Step> && HasOutput<TypeList<>, Steps...>) {
     return spliced(std::make_tuple(read_back(step, as_one(done))), rest...);
   } else {
     return spliced(std::tuple_cat(done, std::make_tuple(step)), rest...);

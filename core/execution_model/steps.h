@@ -41,6 +41,10 @@ Value only_type(TypeList<Value> list);  // Only declared.
 template <class Inputs, class... Steps>
 using OutputOf = decltype(only_type(values_after(Inputs{}, TypeList<Steps...>{})));
 
+/// nvcc 12.4 gets this wrong where it is spelled out in a member's constraint.
+template <class Inputs, class... Steps>
+concept HasOutput = requires { typename OutputOf<Inputs, Steps...>; };
+
 /// Runs the steps before kEnd. `read(step)` gives a Read's value, and `compute(step, values...)` an
 /// Operation's.
 template <size_t kEnd, size_t kAt = 0, class Steps, class Read, class Compute, class... Values>
