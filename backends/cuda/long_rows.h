@@ -49,24 +49,20 @@ __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant_
   const int64_t row = Grid::row_of_team(cluster_index());
   if (row >= job.grid.rows) return;
   if (blockIdx.x < kFirstWave) job.prefetch({row, rank});
-#ifdef DUAL
+  wait_for_earlier_kernels();
+  // A replay does not inline the program, which then finds its operands in memory and not as constants.
   if (rounds == 1) {
     Cluster cluster(Unlinked{}, blocks);
-    wait_for_earlier_kernels();
     return job.template run_or_idle<Cluster<Unlinked>&>({row, rank}, cluster);
   }
-#endif
   Replay replay(log, rounds);
   Cluster<Replay<ReplayLog>&> cluster(replay, blocks);
-  wait_for_earlier_kernels();
   replay.run(
       [&job, &cluster, row, blocks, rank](int64_t round) {
         job.template run_or_idle<decltype(cluster)&>({row, static_cast<unsigned>(round) * blocks + rank},
                                                      cluster);
       },
-      [&] {
-        if (rounds > 1) __syncthreads();
-      });
+      [] { __syncthreads(); });
 }
 
 /// Spreads a long row over a cluster of small teams, if the kernel has those. It may still not fit.

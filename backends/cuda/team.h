@@ -15,6 +15,8 @@ template <class Op>
 inline constexpr bool kCommutes = false;
 template <class Op>
 inline constexpr bool kCommutes<EitherZero<Op>> = true;
+template <class Op>
+inline constexpr bool kCommutes<Seldom<Op>> = kCommutes<Op>;
 
 /// Combines a lane's own node with its sibling's, in their order.
 template <class Op, class T>

@@ -324,10 +324,12 @@ consteval void check_parameters() {
 }
 
 template <class Program, class Row, class... Bound>
+concept Runs = requires(const Program& program, Row& row) { program.exec(row, std::declval<Bound>()...); };
+
+template <class Program, class Row, class... Bound>
 LF_FN void run_program(const Program& program, Row& row, Bound&&... operands) {
-  constexpr bool kFits = requires { program.exec(row, std::forward<Bound>(operands)...); };
-  check_parameters<kFits>();
-  if constexpr (kFits) program.exec(row, std::forward<Bound>(operands)...);
+  check_parameters<Runs<Program, Row, Bound...>>();
+  if constexpr (Runs<Program, Row, Bound...>) program.exec(row, std::forward<Bound>(operands)...);
 }
 
 /// Runs a program on one window.

@@ -19,8 +19,8 @@ LF_FN float rescale(float mean_square, float& eps) {
 
 LF_FN auto squared(const auto& value) { return value * value; }
 
-LF_FN float second_mean(auto& row, const auto& value) {
-  return row.reduce(Seldom<Sum<float>>{}, value) / static_cast<float>(row.length());
+LF_FN float seldom_mean(auto& row, const auto& value) {
+  return row.reduce(Seldom<Sum<float>>{}, value) * (1.0F / static_cast<float>(row.length()));
 }
 
 /// A lazy h / sqrt(mean(h^2) + eps).
@@ -29,37 +29,38 @@ LF_FN auto over_rms(auto& row, const auto& h, float eps) {
   float scale = lanefuse::rsqrt(mean_square);
   if (!is_in_range(mean_square)) [[unlikely]] {
     const float factor = rescale(mean_square, eps);
-    scale = lanefuse::rsqrt(second_mean(row, squared(h * factor)) + eps) * factor;
+    scale = lanefuse::rsqrt(seldom_mean(row, squared(h * factor)) + eps) * factor;
   }
   return h * scale;
+}
+
+/// The mean of a row whose sum may overflow. With both signs in it, so might h - mean. Its spread is then as
+/// large as its mean, and 0 will do as a first guess.
+LF_FN float mean_of_huge(auto& row, const auto& h) {
+  const float mean = seldom_mean(row, h * 0x1p-90F);
+  return seldom_mean(row, lanefuse::abs(h) * 0x1p-90F) == lanefuse::abs(mean) ? mean * 0x1p90F : 0.0F;
 }
 
 /// A lazy (h - mean(h)) / sqrt(var(h) + eps).
 LF_FN auto standardized(auto& row, const auto& h, float eps) {
   float mean = row.mean(h);
-  if (!(lanefuse::abs(mean) < 0x1p100F)) [[unlikely]] {  // The sum may have overflowed.
-    mean = second_mean(row, h * 0x1p-90F) * 0x1p90F;
-    // Where centring overflows, the spread is as large as the mean, and the next branch finds both.
-    if (!(row.reduce(Seldom<Max<float>>{}, lanefuse::abs(h - mean)) < kInfinity)) mean = 0.0F;
-  }
+  if (!(lanefuse::abs(mean) < 0x1p100F)) [[unlikely]]
+    mean = mean_of_huge(row, h);
   const auto centred = h - mean;
-  const float variance = row.mean(centred * centred);
-  float scale = lanefuse::rsqrt(variance + eps);
-  float shift = -0.0F;
-  // Far from zero, the mean's rounding error would count as spread. It is the mean of the centred values.
+  float variance = row.mean(centred * centred);
+  float factor = 1.0F;
+  float error = 0.0F;  // Of the mean. Far from zero, it would count as spread.
   const bool is_near_zero = mean * mean < 256.0F * variance || mean == 0.0F;
   if (!is_near_zero || !is_in_range(variance + eps)) [[unlikely]] {
-    const float factor = rescale(variance + eps, eps);
-    const float top = row.reduce(Seldom<Max<float>>{}, centred) * factor;
-    const float below_top =
-        second_mean(row, lanefuse::fma(centred, factor, -top));  // Exactly 0 in a constant row.
-    const float error = top + below_top;
-    scale = lanefuse::rsqrt(second_mean(row, squared(lanefuse::fma(centred, factor, -error))) + eps);
-    if (below_top == 0.0F) scale *= 0.0F;
-    shift = -error * scale;
-    scale *= factor;
+    factor = rescale(variance + eps, eps);
+    const float top = row.reduce(Seldom<EitherZero<Max<float>>>{}, centred) * factor + 0.0F;
+    const float below_top = seldom_mean(row, lanefuse::fma(centred, factor, -top));
+    error = top + below_top;
+    variance = seldom_mean(row, squared(lanefuse::fma(centred, factor, -error)));
+    if (below_top == 0.0F) factor = error = 0.0F;  // A constant row.
   }
-  return lanefuse::fma(centred, scale, shift);
+  const float scale = lanefuse::rsqrt(variance + eps);
+  return lanefuse::fma(centred, scale * factor, -error * scale);
 }
 
 }  // namespace lanefuse::detail

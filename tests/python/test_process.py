@@ -22,6 +22,7 @@ def test_self_check(device):
     assert f"{device}: {lanefuse.backends()[device]}, self-check passed" in lines
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="threads and libraries are counted through /proc")
 @pytest.mark.parametrize("imports", ["lanefuse, torch", "torch, lanefuse"])
 def test_shares_torchs_openmp_runtime_and_thread_count(cpu, imports):
     script = f"""
