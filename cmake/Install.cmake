@@ -21,5 +21,5 @@ install(FILES LICENSE TYPE DOC)
 configure_package_config_file(cmake/lanefuseConfig.cmake.in lanefuseConfig.cmake INSTALL_DESTINATION "${package_dir}")
 write_basic_package_version_file(lanefuseConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT lanefuse_targets NAMESPACE lanefuse:: FILE lanefuseTargets.cmake DESTINATION "${package_dir}")
-install(FILES cmake/LanefuseKernels.cmake "${PROJECT_BINARY_DIR}/lanefuseConfig.cmake"
+install(FILES cmake/LanefuseKernels.cmake cmake/explain_nvcc.sh "${PROJECT_BINARY_DIR}/lanefuseConfig.cmake"
               "${PROJECT_BINARY_DIR}/lanefuseConfigVersion.cmake" DESTINATION "${package_dir}")

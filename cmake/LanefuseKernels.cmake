@@ -80,6 +80,11 @@ function(_lanefuse_add_cuda_kernel target source)
   if(CMAKE_CUDA_FLAGS MATCHES "-Of(ast-compile|c)[= ]m")  # nvcc has no macro for it.
     set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS -DLANEFUSE_DETAIL_DRAFT_KERNELS)
   endif()
+  get_property(launcher TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER)
+  if(NOT launcher MATCHES explain_nvcc)
+    set_property(TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER
+      sh "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/explain_nvcc.sh" ${launcher})
+  endif()
   get_target_property(architectures ${target} CUDA_ARCHITECTURES)
   if(NOT architectures)  # The target is older than the language.
     set_property(TARGET ${target} PROPERTY CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES})

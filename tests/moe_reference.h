@@ -23,8 +23,8 @@ struct Steering {
 inline std::vector<size_t> ranking(const Values& keys) {
   std::vector<size_t> order(keys.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order,
-                           [&](size_t a, size_t b) { return !std::isnan(keys[b]) && !(keys[a] <= keys[b]); });
+  const auto beats = [&](size_t a, size_t b) { return !std::isnan(keys[b]) && !(keys[a] <= keys[b]); };
+  std::ranges::sort(order, [&](size_t a, size_t b) { return beats(a, b) || (!beats(b, a) && a < b); });
   return order;
 }
 

@@ -9,7 +9,7 @@ namespace detail {
 template <class Operand>
 const Operand& with_value_dim(const Operand& operand, std::span<const OperandSummary> /*all*/,
                               size_t /*index*/) {
-  return operand;
+  return operand;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the caller's own.
 }
 
 /// A PerRow operand of the rows' shape alone gets a last dimension of 1.

@@ -98,7 +98,8 @@ class Replay {
     T value = op.identity();
     if (!learning_) {
       const size_t offset = reached_;
-      if (!fits_ && (reached_ += sizeof(T)) <= known_) {
+      if (!fits_) reached_ += sizeof(T);
+      if (offset < known_) {
         memcpy(&value, log_->result(offset, sizeof(T)), sizeof(T));
         return value;
       }

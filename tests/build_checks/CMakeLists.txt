@@ -12,7 +12,7 @@ endfunction()
 set(wrong_kernels "${CMAKE_CURRENT_SOURCE_DIR}/wrong_kernels.cpp")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${wrong_kernels}")
 add_library(lanefuse_right_kernels OBJECT)
-lanefuse_add_kernels(lanefuse_right_kernels SOURCES "${wrong_kernels}")
+lanefuse_add_kernels(lanefuse_right_kernels SOURCES "${wrong_kernels}" many_operands.cpp)
 
 function(add_one_error_test name case)
   list(APPEND ARGN -std=c++20 -DLANEFUSE_DETAIL_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include")
@@ -33,9 +33,18 @@ if(lanefuse_HAS_CPU)
 endif()
 
 if(lanefuse_HAS_CUDA)
-  foreach(case SilentNarrowing PlainExec NoWrite)
+  foreach(case SilentNarrowing PlainExec NoWrite StdFunctionOfARow NoLoadInArithmetic TooFewOperands)
     add_one_error_test(${case}_nvcc ${case} "${CMAKE_CUDA_COMPILER}" -x cu -arch=sm_80 --expt-relaxed-constexpr -ptx -o /dev/null)
   endforeach()
+
+  add_test(NAME WrongKernel.TenAutos_nvcc
+    COMMAND sh "${PROJECT_SOURCE_DIR}/cmake/explain_nvcc.sh" "${CMAKE_CUDA_COMPILER}" -x cu -std=c++20 -arch=sm_80 --expt-relaxed-constexpr
+            -DALL_AUTO -DLANEFUSE_DETAIL_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include"
+            -c "${CMAKE_CURRENT_SOURCE_DIR}/many_operands.cpp" -o /dev/null)
+  set_tests_properties(WrongKernel.TenAutos_nvcc PROPERTIES PASS_REGULAR_EXPRESSION "give some of them named types")
+  if(NOT CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0\\.")  # Other versions may compile it.
+    set_tests_properties(WrongKernel.TenAutos_nvcc PROPERTIES DISABLED ON)
+  endif()
 
   # The kernels hold 128-bit accesses. nvcc keeps the very PTX that it assembles.
   function(add_wide_access_test name target stores only_wide)

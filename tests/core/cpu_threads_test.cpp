@@ -73,6 +73,7 @@ TEST(CpuThreads, AChildCallsAnObjectThatAnotherThreadWasUsing) {
   int children = 0;
   while (children < 100 && passes_in_a_child(gives_one)) ++children;
   done = true;
+  other.wait();
   EXPECT_EQ(children, 100);
 }
 

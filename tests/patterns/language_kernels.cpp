@@ -18,7 +18,7 @@ struct SteeredByReductions {
     row.store_at(facts, 0, static_cast<float>(spacing));
     float factor = 1.0F;
     int halvings = 0;
-    for (; lf::abs(row.max(values * factor)) >= 1.0F; factor *= 0.5F) ++halvings;
+    for (; lf::abs(row.max(values * factor)) >= 1.0F; ++halvings) factor *= 0.5F;
     row.store_at(facts, 1, static_cast<float>(halvings));
     const float best = dense[row.index() * row.length() + row.arg_max(values).index];
     row.store(y, row.sum_terms(2, [&](int64_t /*term*/) { return values * (factor / 2.0F); }));

@@ -18,7 +18,7 @@ void check_steered(Backend backend, int64_t rows, int64_t length, Placement plac
     x[(row + 1) * length - 2] = best;
     for (int64_t i = 0; i < length; ++i)
       y.push_back(std::ldexp(x[row * length + i], static_cast<int>(-3 - row)));
-    const float sum = static_cast<float>(1 + best - 0x1p30 * static_cast<double>(length - 2));
+    const auto sum = static_cast<float>(1 + best - 0x1p30 * static_cast<double>(length - 2));
     facts.insert(facts.end(), {std::floor(static_cast<double>(length) / 2), static_cast<double>(3 + row),
                                best, sum / static_cast<float>(length)});
   }
