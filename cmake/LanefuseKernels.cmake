@@ -75,6 +75,7 @@ function(_lanefuse_add_cuda_kernel target source)
   set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
     -std=c++20 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true  # These override a --use_fast_math.
     --Werror=cross-execution-space-call  # As a warning, it leaves a kernel that does nothing.
+    -Xcicc=--Xopt,-nv-inline-all  # A replay can leave a program only from code that is inlined into it.
     --diag-suppress=177  # nvcc takes a flag such as kLaneByLane for unused when only a concept reads it.
     --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_DETAIL_KERNEL_FILE)
   if(CMAKE_CUDA_FLAGS MATCHES "-Of(ast-compile|c)[= ]m")  # nvcc has no macro for it.

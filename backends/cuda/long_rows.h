@@ -108,6 +108,10 @@ void launch_replay(CudaStream stream, const Extent& extent, const Program& progr
   constexpr auto kKernel = replay_kernel<Job<kFusion, Tile, Program, Operands...>>;
   const Grid grid =
       clustered_grid<kKernel, Tile>(stream, extent, kMaxTeam, demand_of(extent, operands...).is_light);
+#ifdef LANEFUSE_DETAIL_DRAFT_KERNELS  // They inline nothing, so a replay could not leave the program.
+  if (grid.windows > grid.cluster)
+    refuse("execute_rows", "rows of ", extent.width, " elements need kernels built without --Ofast-compile");
+#endif
   const auto job = make_job<kFusion, Tile>(grid, program, operands...);
   launch<kKernel>(stream, ceil_div(grid.rows, grid.teams_per_block()) * grid.cluster, job.block(), job,
                   ceil_div(grid.windows, grid.cluster));

@@ -16,7 +16,8 @@ struct GroupedGemm {
   View<const int32_t> gather{};    ///< optional [M]; without it, M is R
   bool zeroes_other_rows = false;  ///< Otherwise the rows that are in no group are left as they are.
   /// Takes groups that overlap or leave the result for wrong data. The CPU throws. The GPU writes NaN, or -1
-  /// for integers, to the rows that they affect: their own, and those in no group.
+  /// for integers, to the rows that two groups share; and if a group leaves the result, to its rows and those
+  /// in no group.
   bool checks_groups = false;
 };
 

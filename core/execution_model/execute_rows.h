@@ -15,7 +15,7 @@ const Operand& with_value_dim(const Operand& operand, std::span<const OperandSum
 /// A PerRow operand of the rows' shape alone gets a last dimension of 1.
 template <class Op>
 PerRow<Op> with_value_dim(PerRow<Op> operand, std::span<const OperandSummary> all, size_t index) {
-  constexpr bool kIsOneView = Direct<Op> && !HasExtent<Op> && requires { layout_of(operand.op.view) = {}; };
+  constexpr bool kIsOneView = OfAView<Op> && !HasExtent<Op> && requires { layout_of(operand.op.view) = {}; };
   [[maybe_unused]] const bool lacks_it = lacks_value_dim("execute_rows", all, index, kIsOneView);
   if constexpr (kIsOneView) {
     Layout& layout = layout_of(operand.op.view);

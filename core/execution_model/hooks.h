@@ -64,10 +64,14 @@ template <class Op>
 using ElementOf =
     typename std::remove_cvref_t<decltype(std::declval<const Op&>().contiguous_data())>::Element;
 
-/// A plain access into a view. One whose exec() changes the type is not plain, whatever hook it has.
+/// Its values are a view's. One whose exec() changes the type is not that, whatever hook it has.
 template <class Op>
-concept Direct = Accesses<Op> && HasContiguousData<Op> && !OverridesExec<Op> &&
-                 std::same_as<std::remove_const_t<ElementOf<Op>>, ValueOf<Op>>;
+concept OfAView =
+    Accesses<Op> && HasContiguousData<Op> && std::same_as<std::remove_const_t<ElementOf<Op>>, ValueOf<Op>>;
+
+/// A plain access into a view.
+template <class Op>
+concept Direct = OfAView<Op> && !OverridesExec<Op>;
 
 template <class Op>
 using Pointee = std::conditional_t<MemoryTraits<Op>::kReads, const ValueOf<Op>, ValueOf<Op>>;

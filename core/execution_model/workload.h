@@ -40,7 +40,7 @@ concept Pads = Op::kPads;
 
 /// Its one row or plane can serve for all.
 template <class Op>
-concept Broadcasts = ReadOperation<Op> && (Direct<Op> || Op::kBroadcasts);
+concept Broadcasts = ReadOperation<Op> && (OfAView<Op> || Op::kBroadcasts);
 
 /// An operand without its type.
 struct OperandSummary {
@@ -70,7 +70,7 @@ OperandSummary summarize(const Operand& operand) {
                Pads<Op>,
                extent_of(op),
                sizeof(ValueOf<Op>)};
-    if constexpr (Direct<Op>) summary.layout = &layout_of(op.contiguous_data());
+    if constexpr (OfAView<Op>) summary.layout = &layout_of(op.contiguous_data());
     if constexpr (HasPlaneExtents<Op>) {
       summary.batch = &op;
       summary.plane_extent = [](const void* batch, int64_t z) {

@@ -27,6 +27,23 @@ struct SteeredByReductions {
   }
 };
 
+/// The lambda is long and called often, so nvcc would not inline it by itself.
+struct SteeredInALambda {
+  const float* dense;
+
+  LF_FN void exec(auto& row, auto x, auto total) const {
+    const auto values = row.keep(row.load(x));
+    const auto likeliest = [&](float factor) {
+      const float top = row.max(values * factor);
+      const float sum = row.sum(lf::exp(values * factor - top));
+      const float mean = row.mean(lf::sigmoid(values / sum));
+      return dense[row.arg_max(lf::exp(values * (factor * mean))).index];
+    };
+    row.store_at(total, 0,
+                 likeliest(1) + likeliest(2) + likeliest(3) + likeliest(-1) + likeliest(-2) + likeliest(-3));
+  }
+};
+
 struct ScaleRows {
   static constexpr auto kKind = lf::RowKind::kColumnwise;
 
@@ -86,6 +103,12 @@ void Language<Stream>::steered_by_reductions(Stream stream, In<float> x, const f
                                              Out<float> facts) {
   lf::execute_rows(stream, SteeredByReductions{dense}, PerThreadRead{x}, PerThreadWrite{y},
                    PerRow{PerThreadWrite{facts}});
+}
+
+template <class Stream>
+void Language<Stream>::steered_in_a_lambda(Stream stream, In<float> x, const float* dense, Out<float> total) {
+  lf::execute_rows<lf::TF::DISABLED>(stream, SteeredInALambda{dense}, PerThreadRead{x},
+                                     PerRow{PerThreadWrite{total}});
 }
 
 template <class Stream>

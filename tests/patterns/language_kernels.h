@@ -15,6 +15,9 @@ struct Language {
   /// number of halvings, the element of `dense` at x's arg-max, and the mean of x as integers.
   static void steered_by_reductions(Stream stream, In<float> x, const float* dense, Out<float> y,
                                     Out<float> facts);
+  /// For rows of zeros with one 1 and one -1: `total` gets the sum of `dense` at their columns, three times
+  /// each.
+  static void steered_in_a_lambda(Stream stream, In<float> x, const float* dense, Out<float> total);
   /// y = x * scales[0], and `sizes` gets how many scales the row has.
   static void scale_rows(Stream stream, In<float> x, In<float> scales, Out<float> y, Out<int32_t> sizes);
   /// The same with scales that come through a chain.

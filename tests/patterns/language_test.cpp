@@ -43,6 +43,24 @@ LANEFUSE_TEST(Language, ReductionsSteerAlikeOnBothSidesOfEachKernelsLimit) {
   }
 }
 
+LANEFUSE_TEST(Language, ReductionsSteerFromInsideALambda) {
+  for (const int64_t length : {100, 131'073}) {
+    std::vector<float> columns(length);
+    std::iota(columns.begin(), columns.end(), 0);
+    std::vector<float> x(length);
+    x[7] = 1;
+    x.back() = -1;
+    compare(backend, [&](Trial& trial) {
+      const auto row = trial.input({length}, x);
+      const auto dense = trial.input({length}, columns);
+      const auto total = trial.output<float>({1});
+      trial.run(
+          [&]<class S>(S stream) { Language<S>::steered_in_a_lambda(stream, row, dense.data(), total); });
+      trial.expect_equal(total, {3.0 * static_cast<double>(7 + length - 1)});
+    });
+  }
+}
+
 TEST(Language, AProgramRunsOnASmallStack) {
   if (const auto reason = lf::testing::reason_to_skip(Backend::kCpu)) GTEST_SKIP() << *reason;
   on_small_stack([] {
