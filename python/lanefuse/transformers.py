@@ -7,7 +7,7 @@ from torch.torch_version import TorchVersion
 
 from ._core import is_addressable
 from ._models.calls import align_weights
-from ._models.experts import Experts
+from ._models.experts import Experts, Situation
 from ._models.formula import Unfit
 from ._models.plans import options_and_weights
 
@@ -19,11 +19,12 @@ from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS, grouped_mm_expe
 __all__: list[str] = []
 
 _EXPERTS = Experts()
+_SITUATION = tuple(Situation("lanefuse"))
 
 
 def _forward(experts: nn.Module, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
     try:
-        options, weights = options_and_weights(_EXPERTS, experts, "lanefuse")
+        options, weights = options_and_weights(_EXPERTS, experts, _SITUATION)
     except Unfit as reason:
         kind = type(experts).__name__
         raise ValueError(f'experts_implementation="lanefuse" can\'t run this model: {kind} {reason}') from None

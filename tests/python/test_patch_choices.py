@@ -1,8 +1,12 @@
 """Which modules patch() takes, and the reasons that it gives for the others."""
 
 import copy
+import functools
 import importlib
 import pickle
+import random
+import time
+import types
 
 import pytest
 import torch
@@ -44,7 +48,14 @@ class Whitening(nn.Module):
         return (self.shift + centred / spread * self.gain).view(rows.shape)
 
 
+class OnePassNorm(nn.Module):
+    def forward(self, x):
+        variance, mean = torch.var_mean(x, -1, correction=0, keepdim=True)
+        return (x - mean) * torch.rsqrt(variance + 1e-5)
+
+
 PLAIN = {
+    "var_mean": OnePassNorm,
     "without_bias": lambda: nn.LayerNorm(8, bias=False),
     "without_weights": lambda: nn.LayerNorm(8, elementwise_affine=False),
     "default_eps": lambda: nn.RMSNorm(8),
@@ -81,6 +92,27 @@ class RecordingNorm(nn.RMSNorm):
         return super().forward(x)
 
 
+def record(x):
+    RECORDED.append(x)
+
+
+def recorded(forward):
+    @functools.wraps(forward)
+    def wrapper(self, x):
+        return record(x) or forward(self, x)
+
+    return wrapper
+
+
+class DecoratedNorm(nn.RMSNorm):
+    forward = recorded(nn.RMSNorm.forward)
+
+
+def with_attribute(norm, value):
+    norm.extra = value
+    return norm
+
+
 def with_own_forward(norm):
     norm.forward = lambda x: 2 * x
     return norm
@@ -114,6 +146,22 @@ DOING_MORE = [
     (nn.LayerNorm(8).double(), "is in torch.float64"),
     (nn.GroupNorm(2, 8), "runs native_group_norm"),
     (RecordingNorm(8), "may have a side effect, through RECORDED"),
+    (DecoratedNorm(8), "may have a side effect, through RECORDED"),
+    (norm_with(lambda self, x, y: record(x) or y), "may have a side effect, through RECORDED"),
+    (with_attribute(norm_with(lambda self, x, y: self.extra(x) or y), record), "may have a side effect"),
+    (norm_with(lambda self, x, y: x if random.random() < 1e-9 else y), "may have a side effect, through random"),
+    (norm_with(lambda self, x, y: x if time.time() < 0 else y), "may have a side effect, through time"),
+    (norm_with(lambda self, x, y: F.dropout(y, 0.1, torch.is_grad_enabled())), "depends on is_grad_enabled"),
+    (norm_with(lambda self, x, y: -y if self.weight.requires_grad else y), "depends on requires_grad"),
+    (norm_with(lambda self, x, y: -y if self.__class__.dump_patches else y), "depends on __class__.dump_patches"),
+    (norm_with(lambda self, x, y: y[:, :4096] if y.dim() > 2 else y), "runs slice"),
+    (norm_with(lambda self, x, y: y.squeeze()), "depends on how many rows"),
+    (norm_with(lambda self, x, y: y.squeeze(0)), "depends on how many rows"),
+    (norm_with(lambda self, x, y: -y if int(x.shape[0]) > 4096 else y), "depends on how many rows"),
+    (norm_with(lambda self, x, y: -y if x.shape[:-1].numel() > 4096 else y), "depends on how many rows"),
+    (norm_with(lambda self, x, y: -y if x.nbytes > 1 << 20 else y), "depends on how many rows"),
+    (norm_with(lambda self, x, y: -y if x.stride(0) > 1 << 20 else y), "depends on how many rows"),
+    (norm_with(lambda self, x, y: -y if x.dim() > 2 and len(x.view(-1, 8)) > 99 else y), "depends on how many rows"),
     (GatedNorm(8), "also takes gate"),
     (with_own_forward(nn.LayerNorm(8)), "has a forward that was replaced on the instance"),
 ]
@@ -144,6 +192,27 @@ def test_a_branch_that_the_patch_did_not_see_still_runs(device, condition, provo
     lf.patch(norm)
     assert our_ops_in(lambda: norm(x)) == ["rms_norm"]
     assert (provoke(norm, x) == 0).all()
+
+
+RECTIFIES = False
+SETTINGS = types.SimpleNamespace(rectifies=False)
+
+
+@pytest.mark.parametrize("compiles", [False, True], ids=["eager", "compiled"])
+@pytest.mark.parametrize("where", ["global", "object", "closure"])
+def test_a_setting_outside_the_module_is_followed(device, monkeypatch, where, compiles):
+    rectifies = False
+    norm = norm_with(lambda self, x, y: y.relu() if RECTIFIES or SETTINGS.rectifies or rectifies else y).to(device)
+    x = -torch.ones(3, 8, device=device)
+    lf.patch(norm, strict=True)
+    call = torch.compile(norm, fullgraph=True, backend="aot_eager") if compiles else norm
+    assert (call(x) < 0).all()
+    lf.patch(norm)
+    assert (call(x) < 0).all()
+    monkeypatch.setitem(globals(), "RECTIFIES", where == "global")
+    monkeypatch.setattr(SETTINGS, "rectifies", where == "object")
+    rectifies = where == "closure"
+    assert (call(x) == 0).all()
 
 
 def test_modules_that_cannot_be_examined_are_passed_over(cpu):
@@ -239,6 +308,41 @@ def test_experts_that_do_more_are_left_with_the_reason(cpu):
         "biased": "GptOssExperts also uses gate_up_proj_bias",
         "llama4": "Llama4TextExperts takes (hidden_states), not tokens with their experts' ids and weights",
     }
+
+
+def over_capacity(ids):
+    return F.one_hot(ids, 6).cumsum(0).gather(2, ids[..., None])[..., 0] > 16
+
+
+# Each gets the usual forward and its arguments, and differs from it only in some calls.
+EXPERTS_DOING_MORE = {
+    "clamps_halves": lambda f, x, ids, w: f(x, ids, w).clamp(-0.1, 0.1) if x.dtype == torch.half else f(x, ids, w),
+    "widens": lambda f, x, ids, w: f(x, ids, w).float(),
+    "has_a_capacity": lambda f, x, ids, w: f(x, ids, w.masked_fill(over_capacity(ids), 0)),
+    "keeps_two": lambda f, x, ids, w: f(x, ids[:, :2], w[:, :2]),
+    "counts_choices": lambda f, x, ids, w: f(x, ids, w / (ids.shape[1] - 1)),
+    "counts_tokens": lambda f, x, ids, w: f(x, ids, w * 2 if x.shape[0] > 50 else w),
+    "squeezes": lambda f, x, ids, w: f(x, ids, w).squeeze(0),
+}
+
+
+@pytest.mark.parametrize("name", EXPERTS_DOING_MORE)
+def test_experts_that_do_more_in_some_calls_still_do(device, name):
+    step = EXPERTS_DOING_MORE[name]
+
+    class OddExperts(Qwen3MoeExperts):
+        def forward(self, x, ids, weights):
+            return step(super().forward, x, ids, weights)
+
+    experts = experts_of(random_model("qwen3_moe", MOE, device, torch.half, experts_implementation="eager"))
+    experts.__class__ = OddExperts
+    original = copy.deepcopy(experts)
+    lf.patch(experts)
+    for tokens in (1, 64):
+        weights, ids = torch.rand(tokens, 6, device=device).topk(3)
+        inputs = torch.randn(tokens, 64, device=device).half(), ids, weights
+        ours, theirs = experts(*inputs), original(*inputs)
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype) and distance(ours, theirs) < 5e-3
 
 
 def test_transformers_can_ask_for_our_experts(device):

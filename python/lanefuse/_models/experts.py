@@ -1,5 +1,6 @@
 """transformers' experts modules that fused_experts can stand for."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +11,20 @@ from sympy import Expr
 from torch import Tensor, nn
 
 from .. import _ops
-from .formula import FLOATS, BranchWatcher, Rule, Tracer, Unfit, gelu, is_same, matmul, silu, text_of, unchanged
+from .formula import (
+    FLOATS,
+    BranchWatcher,
+    Rule,
+    Tracer,
+    Unfit,
+    autocast_dtype,
+    gelu,
+    is_same,
+    matmul,
+    silu,
+    text_of,
+    unchanged,
+)
 from .stand_in import MISSING, Path, Reader, check_weight, input_names
 
 _MOST_EXPERTS = 1024
@@ -27,6 +41,15 @@ _ACTIVATIONS: dict[str, tuple[Rule, Callable[[Tensor], Tensor]]] = {
     "gelu": (gelu, F.gelu),
     "gelu_tanh": (lambda x: gelu(x, "tanh"), lambda x: F.gelu(x, approximate="tanh")),
 }
+
+
+class Situation(NamedTuple):
+    implementation: str | None
+    top_k: int = 2
+    dtype: torch.dtype = torch.float32
+    weights_dtype: torch.dtype = torch.float32
+    """Of the routing weights."""
+    autocast: torch.dtype | None = None
 
 
 class Options(NamedTuple):
@@ -85,42 +108,69 @@ def _expert_count(reader: Reader, is_transposed: bool) -> int:
     return down[0]
 
 
-def _examine_implementation(reader: Reader, implementation: str, experts: int, is_transposed: bool) -> str:
-    """The activation. Every expert gets tokens, but the matrices are small, since real ones may not fit the CPU."""
-    generator = torch.Generator().manual_seed(0)
+class _Probe:
+    """Every expert gets tokens, but the matrices are small, since real ones may not fit the CPU."""
 
-    def drawn(*shape: int) -> Tensor:
-        return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
+    def __init__(self, reader: Reader, experts: int, is_transposed: bool, top_k: int) -> None:
+        generator = torch.Generator().manual_seed(0)
 
-    gate_up, down = drawn(experts, 2 * _PROBE_FFN, _PROBE_HIDDEN), drawn(experts, _PROBE_HIDDEN, _PROBE_FFN)
-    stored = [each.mT.contiguous() if is_transposed else each for each in (gate_up, down)]
-    probes = dict(zip(_WEIGHTS, stored, strict=True))
-    ids = torch.arange(2 * (experts // 2 + 3), device="cpu").view(-1, 2) % experts
-    hidden, weights = drawn(len(ids), _PROBE_HIDDEN), drawn(*ids.shape)
+        def drawn(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
 
-    def probe_for(name: str, weight: Tensor) -> Tensor:
-        if name not in probes:
-            raise Unfit(f"also uses {name}")
-        return probes[name]
+        tokens = max(experts, _PROBE_HIDDEN, top_k) + 2  # Unlike any other size.
+        self._reader, self._is_transposed = reader, is_transposed
+        self._row_counts = tokens, tokens * top_k
+        self._matrices = drawn(experts, 2 * _PROBE_FFN, _PROBE_HIDDEN), drawn(experts, _PROBE_HIDDEN, _PROBE_FFN)
+        self._ids = torch.arange(tokens * top_k, device="cpu").view(-1, top_k) % experts
+        self._hidden, self._weights = drawn(tokens, _PROBE_HIDDEN), drawn(tokens, top_k)
 
-    def forward(hidden: Tensor) -> Any:
-        overrides: dict[Path, object] = {("config", "_experts_implementation"): implementation}
-        return reader.run_forward((hidden, ids.clone(), weights), probe_for, overrides)
+    def _operands(self, situation: Situation) -> dict[str, Tensor]:
+        stored = [each.mT.contiguous() if self._is_transposed else each for each in self._matrices]
+        matrices = (each.to(situation.autocast or situation.dtype) for each in stored)
+        inputs = dict(hidden=self._hidden.to(situation.dtype), weights=self._weights.to(situation.weights_dtype))
+        return dict(zip(_WEIGHTS, matrices, strict=True)) | inputs
 
-    tracer = Tracer(_RULES)
-    for name, tensor in dict(probes, hidden=hidden, weights=weights).items():
-        tracer.named(name, tensor)
-    with BranchWatcher(), tracer:
-        result = forward(hidden)
-    activation = _recognise(tracer.formula_of(result))
+    def _forward(self, situation: Situation, operands: dict[str, Tensor]) -> Any:
+        def probe_for(name: str, weight: Tensor) -> Tensor:
+            if name not in _WEIGHTS:
+                raise Unfit(f"also uses {name}")
+            return operands[name]
 
-    for scale in (1.0, 1e3):
-        theirs = forward(hidden * scale)
-        gate, up = torch.einsum("th,tkfh->tkf", hidden * scale, gate_up[ids]).chunk(2, -1)
-        expected = torch.einsum("tkf,tkhf,tk->th", _ACTIVATIONS[activation][1](gate) * up, down[ids], weights)
-        if theirs.shape != expected.shape or ((theirs - expected).norm(dim=-1) > 1e-3 * expected.norm(dim=-1)).any():
-            raise Unfit("pairs or weighs its rows in another way than fused_experts")
-    return activation
+        overrides: dict[Path, object] = {("config", "_experts_implementation"): situation.implementation}
+        inputs = operands["hidden"], self._ids.clone(), operands["weights"]
+        return self._reader.run_forward(inputs, probe_for, overrides)
+
+    def trace(self, situation: Situation) -> str:
+        """The activation."""
+        tracer = Tracer(_RULES)
+        operands = {name: tracer.named(name, each) for name, each in self._operands(situation).items()}
+        autocast = torch.autocast("cpu", situation.autocast, enabled=situation.autocast is not None)
+        with autocast, BranchWatcher(self._row_counts.__contains__), tracer:
+            result = self._forward(situation, operands)
+        activation = _recognise(tracer.formula_of(result))
+        if result.dtype is not situation.dtype:
+            raise Unfit(f"turns {situation.dtype} into {result.dtype}")
+        return activation
+
+    def confirm(self, implementation: str) -> str:
+        """The activation in float32, where the formula can be checked against the module itself."""
+        situation = Situation(implementation)
+        activation, operands = self.trace(situation), self._operands(situation)
+        gate_up, down = (each[self._ids] for each in self._matrices)
+        for hidden in (self._hidden, self._hidden * 1e3):
+            theirs = self._forward(situation, dict(operands, hidden=hidden))
+            gate, up = torch.einsum("th,tkfh->tkf", hidden, gate_up).chunk(2, -1)
+            expected = torch.einsum("tkf,tkhf,tk->th", _ACTIVATIONS[activation][1](gate) * up, down, self._weights)
+            # The floor is for a token whose gates are all shut, where an activation's own rounding is all there is.
+            allowed = 1e-3 * expected.norm(dim=-1) + 1e-6 * expected.abs().max()
+            if theirs.shape != expected.shape or ((theirs - expected).norm(dim=-1) > allowed).any():
+                raise Unfit("pairs or weighs its rows in another way than fused_experts")
+        return activation
+
+
+def _implementation_of(module: Any) -> str | None:
+    implementation: str | None = module.config._experts_implementation
+    return implementation
 
 
 class Experts:
@@ -133,28 +183,36 @@ class Experts:
         return self.may_include(module) or type(module).__name__.endswith("Experts") or name.endswith(".experts")
 
     def survey(self, module: nn.Module) -> Iterator[list[Hashable]]:
-        yield [getattr(getattr(module, "config", None), "_experts_implementation", None)]
+        yield [Situation(getattr(getattr(module, "config", None), "_experts_implementation", None))]
 
     def situation(self, module: nn.Module, *inputs: Tensor) -> Hashable:
-        config: Any = module.config
-        implementation: Hashable = config._experts_implementation
-        return implementation
+        hidden, ids, weights = inputs
+        top_k = operator.index(ids.shape[-1]) if ids.dim() == 2 else 2  # run() refuses other ranks.
+        return _implementation_of(module), top_k, hidden.dtype, weights.dtype, autocast_dtype(hidden.device)
 
     def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Options]:
+        situation = Situation(*situation)
         if isinstance(reader.module, (nn.ModuleList, nn.ModuleDict)):
             raise Unfit("keeps each expert in a module of its own")
         if len(names := input_names(reader.module)) != self.inputs:
             raise Unfit(f"takes ({', '.join(names)}), not tokens with their experts' ids and weights")
         if (is_transposed := reader.read("is_transposed")) is MISSING or reader.read("config") is MISSING:
             raise Unfit("doesn't use transformers' interface for experts")
-        if situation not in (None, "eager", *_IMPLEMENTATIONS):
-            raise Unfit(f"runs the experts implementation {situation!r}")
+        if situation.implementation not in (None, "eager", *_IMPLEMENTATIONS):
+            raise Unfit(f"runs the experts implementation {situation.implementation!r}")
         experts = _expert_count(reader, is_transposed)
-        own, generic = (
-            _examine_implementation(reader, each, experts, is_transposed) for each in ("eager", "batched_mm")
-        )
+        if situation.dtype not in FLOATS or situation.weights_dtype not in FLOATS or situation.top_k == 0:
+            raise Unfit(
+                f"is given {situation.dtype} tokens, each with {situation.top_k} {situation.weights_dtype} weights"
+            )
+        probe = _Probe(reader, experts, is_transposed, situation.top_k)
+        own, generic = probe.confirm("eager"), probe.confirm("batched_mm")
         if own != generic:
             raise Unfit(f"has the activation {own} or {generic}, depending on the experts implementation")
+        examined = "batched_mm" if situation.implementation in _IMPLEMENTATIONS else "eager"
+        situation = situation._replace(implementation=examined)
+        if situation != Situation(examined, situation.top_k) and (other := probe.trace(situation)) != own:
+            raise Unfit(f"has the activation {own} or {other}, depending on the dtype")
         return tuple((name,) for name in _WEIGHTS), Options(own, is_transposed)
 
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
@@ -170,7 +228,7 @@ class Experts:
         if options.is_transposed:
             gate_up, down = gate_up.mT, down.mT
         # An id past the last marks an expert that another rank holds. The eager code always passes over it.
-        if getattr(module, "_is_expert_parallel", True) or self.situation(module) in (None, "eager"):
+        if getattr(module, "_is_expert_parallel", True) or _implementation_of(module) in (None, "eager"):
             ids = ids.masked_fill(ids == len(down), -1)
         routing = (weights.float(), ids, gate_up, down, options.activation, None, 1.0, None)
         return _ops.fused_experts(hidden.to(dtype), *routing).to(hidden.dtype)

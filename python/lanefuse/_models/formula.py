@@ -5,7 +5,7 @@ clamp or other extra step, which no probe can. A probe then proves that the righ
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
@@ -23,6 +23,11 @@ matmul = sympy.Function("matmul")
 _sigmoid = sympy.Function("sigmoid")
 _INDICES = sympy.Symbol("integers")
 _WITH_STATISTICS = ("native_layer_norm", "_fused_rms_norm")
+
+
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    casts = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if casts else None
 
 
 class Unfit(Exception):
@@ -61,7 +66,7 @@ def gelu(x: Expr, approximate: str = "none") -> Expr:
 
 
 Rule = Callable[..., Expr]
-"""Takes an aten op's arguments, with an expression for each float tensor, and gives the expression of its result."""
+"""Takes an aten op's arguments, with an expression for each float tensor, and gives the expression of each result."""
 
 
 def unchanged(x: Expr, *_: Any, **__: Any) -> Expr:
@@ -153,8 +158,8 @@ class Tracer(TorchDispatchMode):
         result = op(*args, **kwargs)
         if name == "_to_copy" and result.dtype not in (*FLOATS, torch.float64):
             raise Unfit(f"converts to {result.dtype}")
-        for tensor in _floats_in(result[0] if name in _WITH_STATISTICS else result):
-            self._formulas[tensor.untyped_storage()] = formula
+        for place, tensor in enumerate(_floats_in(result[0] if name in _WITH_STATISTICS else result)):
+            self._formulas[tensor.untyped_storage()] = formula[place] if isinstance(formula, tuple) else formula
         return result
 
 
@@ -165,39 +170,72 @@ def _size_dependent(*_: object) -> Any:
 class _RowCount(int):
     """A size that a function may hand on to a view, but not look at."""
 
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __float__ = _size_dependent
-    __add__ = __radd__ = __sub__ = __rsub__ = __mod__ = __pow__ = _size_dependent
-    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = _size_dependent
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __bool__ = __float__ = __int__ = _size_dependent
+    __add__ = __radd__ = __sub__ = __rsub__ = __neg__ = __mod__ = __rmod__ = __pow__ = __rpow__ = _size_dependent
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __divmod__ = __and__ = __rshift__ = _size_dependent
     __hash__ = int.__hash__
 
     def __mul__(self, other: int) -> "_RowCount":
-        return _RowCount(int(self) * int(other)) if isinstance(other, int) else _size_dependent()
+        return _RowCount(int.__mul__(self, other)) if isinstance(other, int) else _size_dependent()
 
     __rmul__ = __mul__
+
+
+class _Shape(tuple[int, ...]):
+    """Stands for a torch.Size, whose numel() would give a row count away."""
+
+    def __getitem__(self, index: Any) -> Any:
+        part = super().__getitem__(index)
+        return _Shape(part) if isinstance(index, slice) else part
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+
+def _cuts_rows(x: Tensor, index: Any) -> bool:
+    """As x[:, :4096] does, which on a small probe runs no op at all."""
+    parts = index if isinstance(index, tuple) else (index,)
+    if x.is_floating_point() and (len(parts) == x.dim() or any(part is ... for part in parts[:-1])):
+        parts = parts[:-1]
+    return any(isinstance(part, slice) and part.stop is not None for part in parts)
 
 
 class BranchWatcher(TorchFunctionMode):
     """Refuses what Python can learn from a tensor without an op, since a probe would show only one branch on it.
 
-    That is its values, and the sizes in `row_counts`.
+    That is its values, and the sizes that count rows. It also refuses steps that act only at some row counts.
     """
 
-    def __init__(self, row_counts: Collection[int] = ()) -> None:
+    def __init__(self, counts_rows: Callable[[int], bool]) -> None:
         super().__init__()
-        self._row_counts = row_counts
+        self._counts_rows = counts_rows
 
     def _hidden(self, size: int) -> int:
-        return _RowCount(size) if size in self._row_counts else size
+        return _RowCount(size) if self._counts_rows(size) else size
+
+    def _squeezes_rows(self, x: Tensor, dim: Any = None) -> bool:
+        dims = range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim
+        return x.dim() > 0 and any(self._counts_rows(x.shape[each]) for each in dims)
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(function, "__name__", "")
+        name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        if name == "__get__":  # A property.
+            name = getattr(function.__self__, "__name__", "")
         if name in ("tolist", "numpy", "data_ptr", "__array__", "__dlpack__") and _floats_in(args):
             raise Unfit(f"reads its values outside torch, with {name}")
-        if name == "__len__" and len(args[0]) in self._row_counts:
+        if name == "__getitem__" and _cuts_rows(*args):
+            raise Unfit("runs slice, on its rows")
+        if name == "cumsum":  # On ids, it is how a limit on an expert's tokens is kept.
+            raise Unfit("runs cumsum")
+        if name == "__len__" and self._counts_rows(len(args[0])):
             _size_dependent()
-        result = function(*args, **(kwargs or {}))
+        if name in ("squeeze", "squeeze_") and self._squeezes_rows(*args, **kwargs):
+            _size_dependent()
+        result = function(*args, **kwargs)
         if isinstance(result, torch.Size):
-            return torch.Size([self._hidden(size) for size in result])
-        if name == "numel" and any(size in self._row_counts for size in args[0].shape):
+            return _Shape(map(self._hidden, result))
+        if name in ("numel", "nbytes") and any(map(self._counts_rows, args[0].shape)):
             return _RowCount(result)
-        return self._hidden(result) if name == "size" else result
+        if name in ("size", "stride"):
+            return tuple(map(self._hidden, result)) if isinstance(result, tuple) else self._hidden(result)
+        return result

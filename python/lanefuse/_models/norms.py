@@ -11,7 +11,7 @@ from sympy import Expr
 from torch import Tensor, nn
 
 from .. import _ops
-from .formula import FLOATS, BranchWatcher, Rule, Tracer, Unfit, exact, is_same, row_mean, text_of
+from .formula import FLOATS, BranchWatcher, Rule, Tracer, Unfit, autocast_dtype, exact, is_same, row_mean, text_of
 from .stand_in import Path, Reader, input_names
 
 _MOST_DIMENSIONS = 8
@@ -66,13 +66,14 @@ def _rules(width: int) -> dict[str, Rule]:
         "mean": lambda x, *_, **__: row_mean(x),
         "sum": lambda x, *_, **__: width * row_mean(x),
         "var": variance,
+        "var_mean": lambda x, *args, **kwargs: (variance(x, *args, **kwargs), row_mean(x)),
         "native_layer_norm": lambda x, shape, weight, bias, eps: _normalised(x, True, eps, weight, bias),
         "_fused_rms_norm": rms_norm,
     }
 
 
 def _check_reduction(width: int, name: str, x: Any = None, over: Any = None, *_: Any, **__: Any) -> None:
-    if name in ("mean", "sum", "var"):
+    if name in ("mean", "sum", "var", "var_mean"):
         is_over_rows = over is not None and list(over) in ([-1], [x.dim() - 1])
     elif name in ("native_layer_norm", "_fused_rms_norm"):
         is_over_rows = len(over) == 1
@@ -111,12 +112,12 @@ def _trace(reader: Reader, situation: Situation, weight_dtype: torch.dtype | Non
         x = x.transpose(0, 1).contiguous().transpose(0, 1)
 
     def probe_for(name: str, weight: Tensor) -> Tensor:
-        if (size := [int(each) for each in weight.shape]) != [width]:
+        if (size := list(map(operator.index, weight.shape))) != [width]:
             raise Unfit(f"has {name} of shape {size}, for rows of {width}")
         return tracer.named(name, torch.ones(width, dtype=weight_dtype or weight.dtype, device=device))
 
     autocast = torch.autocast(device.type, situation.autocast, enabled=situation.autocast is not None)
-    with autocast, BranchWatcher(shape[:-1]), tracer:
+    with autocast, BranchWatcher(lambda size: size not in (1, width)), tracer:
         result = reader.run_forward((tracer.named(_X.name, x),), probe_for)
     norm = _recognise(tracer.formula_of(result))
     if (result.shape, result.device) != (x.shape, x.device) or result.dtype not in FLOATS:
@@ -169,9 +170,8 @@ class Norms:
     def situation(self, module: nn.Module, *inputs: Tensor) -> Hashable:
         (x,) = inputs
         device, shape = x.device, x.shape
-        casts = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device.type)
-        autocast = torch.get_autocast_dtype(device.type) if casts else None
-        return x.dtype, device, autocast, len(shape), operator.index(shape[-1]) if shape else 0, x.is_contiguous()
+        width = operator.index(shape[-1]) if shape else 0
+        return x.dtype, device, autocast_dtype(device), len(shape), width, x.is_contiguous()
 
     def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Options]:
         situation = Situation(*situation)

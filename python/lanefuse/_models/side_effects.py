@@ -1,42 +1,136 @@
-"""Finds in a forward's bytecode what no tensor operation would show: that it records or prints something.
+"""Finds in a forward's bytecode what no tensor operation would show: what it reads or changes outside its module.
 
-Such a forward must keep running, and must not run on probes.
+A forward that records, prints or draws something must keep running, and must not run on probes. One that only reads
+a global setting is fine while that stays the same.
 """
 
-import collections
-import contextlib
 import dis
+import enum
 import functools
-import inspect
+import numbers
 import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
 
 from .formula import Unfit
 
-_CONTAINERS = (list, set, dict, collections.deque, collections.Counter, collections.defaultdict)
+# Their functions keep no state that a formula could depend on, apart from the names below.
+_LIBRARIES = ("torch", "transformers", "numpy", "math", "operator", "_operator", "functools", "typing", "contextlib")
+_LIBRARIES_AND_LOGS = (*_LIBRARIES, "logging", "warnings", "_warnings")
+_WITH_EFFECTS = ("print", "open", "random")
+_GRADIENT_MODES = ("is_grad_enabled", "is_inference_mode_enabled", "requires_grad")
+_SETTINGS = (numbers.Number, str, type(None), tuple, enum.Enum, torch.dtype, torch.device, type)
+
+Read = Callable[..., Any]
+"""Takes a Scope and attribute names, and gives the value that they lead to. The plan then depends on that value."""
+
+
+class Scope:
+    """A function's globals, or a variable of its closure, as attributes."""
+
+
+class _Globals(Scope):
+    def __init__(self, function: types.FunctionType) -> None:
+        self.__dict__ = function.__globals__
+
+
+class _Cell(Scope):
+    """Read by a closure over the same cell, since torch.compile fails on one that it met as a plain object."""
+
+    def __init__(self, cell: types.CellType) -> None:
+        self._get = types.FunctionType((lambda: cell).__code__, globals(), closure=(cell,))
+
+    @property
+    def value(self) -> Any:
+        return self._get()
 
 
 @functools.cache
-def _outside_state(function: types.FunctionType) -> str | None:
-    """The name of something that a function's code may change."""
-    code = function.__code__
-    outer = dict(function.__globals__)
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # The cell is empty.
-            outer[name] = cell.cell_contents
-    for step in dis.get_instructions(code):
-        is_outer = step.opname.endswith("_GLOBAL") or (
-            step.opname.endswith("_DEREF") and step.argval in code.co_freevars
-        )
-        if step.opname == "STORE_ATTR" or (is_outer and step.opname.startswith("STORE")):
-            return str(step.argval)
-        if is_outer and (step.argval == "print" or type(outer.get(step.argval)) in _CONTAINERS):
-            return str(step.argval)
-    return None
+def _start_of_path(function: types.FunctionType, is_global: bool, name: str) -> tuple[Scope, str]:
+    if is_global:
+        return _Globals(function), name
+    return _Cell((function.__closure__ or ())[function.__code__.co_freevars.index(name)]), "value"
 
 
-def check_side_effects(kind: type, method: str) -> None:
-    """In each definition that super() may reach."""
-    for base in kind.__mro__:
-        function = inspect.unwrap(vars(base)[method]) if method in vars(base) else None
-        if isinstance(function, types.FunctionType) and (name := _outside_state(function)):
-            raise Unfit(f"may have a side effect, through {name}")
+def _is_in_library(module_name: object) -> bool:
+    return str(module_name).partition(".")[0] in _LIBRARIES_AND_LOGS
+
+
+def _dotted_names(code: types.CodeType) -> Iterator[tuple[str, list[str]]]:
+    """Each instruction, with its name and the attributes that the next ones take from its result."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for place, step in enumerate(steps):
+        names = [str(step.argval)]
+        for later in steps[place + 1 :]:
+            if later.opname not in ("LOAD_ATTR", "LOAD_METHOD"):
+                break
+            names.append(later.argval)
+        yield step.opname, names
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _dotted_names(inner)
+
+
+@functools.cache
+def _outer_names(code: types.CodeType) -> tuple[tuple[bool, list[str]], ...]:
+    """The dotted names that the code reads from outside, and whether each is global or in the closure."""
+    found = []
+    for opname, names in _dotted_names(code):
+        is_global = opname.endswith("_GLOBAL")
+        is_outer = is_global or (opname.endswith("_DEREF") and names[0] in code.co_freevars)
+        is_named = is_outer or opname.endswith(("_ATTR", "_METHOD"))
+        stores = opname == "STORE_ATTR" or (is_outer and opname.startswith("STORE"))
+        if stores or (is_named and names[0] in _WITH_EFFECTS):
+            raise Unfit(f"may have a side effect, through {names[0]}")
+        if is_named and names[0] in _GRADIENT_MODES:
+            raise Unfit(f"depends on {names[0]}")
+        if opname == "LOAD_ATTR" and names[0] == "__class__" and names[1:2] not in ([], ["__name__"]):
+            raise Unfit(f"depends on {'.'.join(names)}")
+        if is_outer and names[0] != "__class__":  # That cell is super()'s.
+            found.append((is_global, names))
+    return tuple(found)
+
+
+class OutsideWatcher:
+    """Follows a function and its helpers. Raises Unfit for a side effect, and reads each setting that they read."""
+
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self._visited: set[types.FunctionType] = set()
+
+    def check_method(self, kind: type, method: str) -> None:
+        """In each definition that super() may reach, and in its decorators."""
+        for base in kind.__mro__:
+            function: Any = vars(base).get(method)
+            while hasattr(function, "__wrapped__"):
+                if isinstance(function, types.FunctionType):
+                    self.check_value(method, function)
+                function = function.__wrapped__
+            if isinstance(function, types.FunctionType):
+                self._check_code(function)
+
+    def check_value(self, name: str, value: object) -> None:
+        if isinstance(value, types.FunctionType):
+            if not _is_in_library(value.__globals__.get("__name__")):
+                self._check_code(value)
+        elif isinstance(value, functools.partial):
+            self.check_value(name, value.func)
+        elif not isinstance(value, _SETTINGS):
+            is_function = callable(value) and not isinstance(value, torch.nn.Module)
+            if not is_function or not _is_in_library(getattr(value, "__module__", None)):
+                raise Unfit(f"may have a side effect, through {name}")
+
+    def _check_code(self, function: types.FunctionType) -> None:
+        if function in self._visited:
+            return
+        self._visited.add(function)
+        for is_global, (name, *attributes) in _outer_names(function.__code__):
+            start = _start_of_path(function, is_global, name)
+            try:
+                root = getattr(*start)
+            except (AttributeError, NameError):  # A builtin, or a name in a branch that can't run.
+                continue
+            if not (isinstance(root, types.ModuleType) and _is_in_library(root.__name__)):
+                self.check_value(name, self._read(*start, *attributes))

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from .formula import FLOATS, Unfit
-from .side_effects import check_side_effects
+from .side_effects import OutsideWatcher, Scope
 
-Path = tuple[str, ...]
-"""Attribute names that lead from a module to a value."""
+Path = tuple[Any, ...]
+"""Attribute names that lead to a value: from the module, or from a Scope that comes first."""
 
 MISSING = "(no such attribute)"
 _SCALARS = (float, int, bool, str, type(None))
@@ -33,9 +33,10 @@ _CONSTANTS = (
 
 
 def fetch(module: nn.Module, path: Path) -> Any:
-    value: Any = module._parameters.get(path[0])  # Quicker than the module's __getattr__.
-    if value is None:
-        value = getattr(module, path[0], MISSING)
+    value: Any = path[0]
+    if type(value) is str:
+        weight = module._parameters.get(value)  # Quicker than the module's __getattr__.
+        value = getattr(module, value, MISSING) if weight is None else weight
     for name in path[1:]:
         value = getattr(value, name, MISSING)
     return value
@@ -103,10 +104,11 @@ class Reader:
         self.module = module
         self.seen: dict[Path, object] = {}
 
-    def read(self, *path: str) -> Any:
+    def read(self, *path: str | Scope) -> Any:
         """MISSING if there is no such attribute."""
         value = fetch(self.module, path)
-        self.seen[path] = summary(value)
+        with torch._C.DisableTorchFunction():  # A BranchWatcher would hide the sizes.
+            self.seen[path] = summary(value)
         return value
 
     def run_forward(
@@ -116,8 +118,8 @@ class Reader:
         overrides: Mapping[Path, object] | None = None,
     ) -> Any:
         """The class's forward, with `probe_for(name, weight)` in each weight's place."""
-        check_side_effects(type(self.module), "forward")
-        run = _Run(self, probe_for, overrides or {}, [])
+        run = _Run(self, OutsideWatcher(self.read), probe_for, overrides or {}, [])
+        run.outside.check_method(type(self.module), "forward")
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # They would be about the probe.
@@ -139,6 +141,7 @@ class Refused(Unfit):
 
 class _Run(NamedTuple):
     reader: Reader
+    outside: OutsideWatcher
     probe_for: Callable[[str, Tensor], Tensor]
     overrides: Mapping[Path, object]
     lists: list[tuple[str, list[Any], list[Any]]]
@@ -183,23 +186,24 @@ class _StandIn:
         if getattr(value, "__self__", None) is real:
             if not isinstance(value, types.MethodType):
                 raise Unfit(f"calls {name}")
-            check_side_effects(type(real), attribute)
+            run.outside.check_method(type(real), attribute)
             return types.MethodType(value.__func__, self)
         if not _is_constant(value):
             return _StandIn(run, value, path)
         if isinstance(value, list):
             run.lists.append((name, value, copy := list(value)))
             return copy
+        run.outside.check_value(name, value)
         return value
 
     def __setattr__(self, attribute: str, value: object) -> None:
         raise Unfit(f"changes its attribute {'.'.join((*_parts(self)[2], attribute))}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        _, real, path = _parts(self)
+        run, real, path = _parts(self)
         if not isinstance(real, nn.Module):
             _refuse_use(self)
         if _is_hooked(real):
             raise Unfit(f"calls {'.'.join(path)}, which has hooks")
-        check_side_effects(type(real), "forward")
+        run.outside.check_method(type(real), "forward")
         return type(real).forward(self, *args, **kwargs)
