@@ -10,6 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and benchmarks" ON)
   option(LANEFUSE_TESTS_ONLY "Leave out the benchmarks, and the tests of full-size workloads, compiler messages and installing" OFF)
   option(LANEFUSE_DRAFT_TEST_KERNELS "Compile the tests' own CUDA kernels just to unoptimised PTX" OFF)
+  option(LANEFUSE_DRAFT_OPS "Compile the shipped ops' CUDA kernels just far enough for the tests that need no GPU" OFF)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
   endif()
@@ -39,21 +40,25 @@ endforeach()
 
 # Everything but the shipped ops.
 add_library(lanefuse_base STATIC
-  backends/cpu/memory.cpp
+  backends/cpu/runtime/memory.cpp
   core/data/bounds.cpp
   core/data/checks.cpp
   core/data/dtype.cpp
   core/data/layout.cpp
   core/data/overlap.cpp
   core/data/stream.cpp
-  core/execution_model/plan_cache.cpp
-  core/execution_model/sampled_read.cpp
-  core/execution_model/workload.cpp
+  core/execution_model/call/plan_cache.cpp
+  core/execution_model/call/spec_check.cpp
+  core/execution_model/operations/sampled_read.cpp
+  core/execution_model/launch/operand_checks.cpp
   core/fork_safe_mutex.cpp
-  core/testing/trial.cpp)
+  core/testing/trial.cpp
+  generated/scratch_bytes.cpp
+  generated/specs.cpp)
 target_compile_features(lanefuse_base PUBLIC cxx_std_20)
 target_include_directories(lanefuse_base PUBLIC
-  "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+  "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>" "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/generated/include>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_compile_definitions(lanefuse_base PUBLIC
   LANEFUSE_HAS_CPU=$<BOOL:${lanefuse_HAS_CPU}> LANEFUSE_HAS_CUDA=$<BOOL:${lanefuse_HAS_CUDA}>)
 if(LANEFUSE_CHECKED)
@@ -73,7 +78,7 @@ endmacro()
 
 if(lanefuse_HAS_CPU)
   _lanefuse_find_highway(highway_include_dir)
-  target_sources(lanefuse_base PRIVATE backends/cpu/arena.cpp backends/cpu/threads.cpp)
+  target_sources(lanefuse_base PRIVATE backends/cpu/runtime/arena.cpp backends/cpu/runtime/threads.cpp)
   _lanefuse_use_openmp(lanefuse_base)
   _lanefuse_add_third_party("${highway_include_dir}/hwy")
   _lanefuse_find_onednn()
@@ -84,38 +89,31 @@ if(lanefuse_HAS_CPU)
     target_sources(lanefuse_base PRIVATE backends/cpu/gemm/amx_absent.cpp)
   endif()
   if(NOT LANEFUSE_PORTABLE)
-    _lanefuse_add_cpu_kernel(lanefuse_base "${PROJECT_SOURCE_DIR}/backends/cpu/isa_native.cpp" "${LANEFUSE_CPU_ARCH}")
+    _lanefuse_add_cpu_kernel(lanefuse_base "${PROJECT_SOURCE_DIR}/backends/cpu/runtime/isa_native.cpp" "${LANEFUSE_CPU_ARCH}")
   endif()
 endif()
 if(lanefuse_HAS_CUDA)
   find_package(CUDAToolkit ${lanefuse_OLDEST_NVCC} REQUIRED)
-  target_sources(lanefuse_base PRIVATE backends/cuda/device_scope.cpp backends/cuda/runtime.cpp)
+  target_sources(lanefuse_base PRIVATE backends/cuda/runtime/device_scope.cpp backends/cuda/runtime/runtime.cpp)
   target_link_libraries(lanefuse_base PUBLIC CUDA::cudart_static)
   _lanefuse_find_cutlass(cutlass_include_dir)
   _lanefuse_add_third_party("${cutlass_include_dir}/cute")
   _lanefuse_add_third_party("${cutlass_include_dir}/cutlass")
 endif()
 
+# Drafts are PTX alone, with unoptimised host code.
+macro(_lanefuse_compile_drafts_if option level)
+  if(${option} AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
+    string(REGEX REPLACE " --Ofast-compile=[a-z]+" "" CMAKE_CUDA_FLAGS "${CMAKE_CUDA_FLAGS}")
+    string(APPEND CMAKE_CUDA_FLAGS " --Ofast-compile=${level}")
+    set(CMAKE_CUDA_FLAGS_RELEASE -DNDEBUG)
+    list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^([0-9]+a?).*" "\\1-virtual")
+  endif()
+endmacro()
+
+_lanefuse_compile_drafts_if(LANEFUSE_DRAFT_OPS mid)  # The quickest level that shows a kernel's accesses.
 _lanefuse_add_shipped_library()
-_lanefuse_add_shipped_ops(moe/experts WITH_GEMM
-  moe_grouped_gemm MoeGroupedGemmArgs
-  fused_experts    FusedExpertsArgs
-  fused_moe        FusedMoeArgs)
-_lanefuse_add_shipped_ops(scan/cumsum cumsum CumsumArgs)
-_lanefuse_add_shipped_ops(scan/cumprod cumprod CumprodArgs)
-_lanefuse_add_shipped_ops(norm/layer_norm
-  layer_norm           LayerNormArgs
-  fused_add_layer_norm FusedAddLayerNormArgs
-  ada_layer_norm       AdaLayerNormArgs
-  ada_layer_norm_zero  AdaLayerNormZeroArgs)
-_lanefuse_add_shipped_ops(norm/rms_norm rms_norm RmsNormArgs fused_add_rms_norm FusedAddRmsNormArgs)
-_lanefuse_add_shipped_ops(norm/rms_norm_fp8 rms_norm_fp8 RmsNormFp8Args)
-_lanefuse_add_shipped_ops(norm/softmax softmax SoftmaxArgs)
-_lanefuse_add_shipped_ops(norm/gated silu_and_mul SiluAndMulArgs gelu_and_mul GeluAndMulArgs)
-_lanefuse_add_shipped_ops(image/crop_resize_normalize crop_resize_normalize CropResizeNormalizeArgs)
-_lanefuse_add_shipped_ops(moe/fused_topk fused_topk FusedTopKArgs)
-_lanefuse_add_shipped_ops(moe/moe_permute_nopad moe_permute_nopad MoePermuteNopadArgs)
-_lanefuse_add_shipped_ops(moe/moe_unpermute moe_unpermute MoeUnpermuteArgs)
+include(generated/shipped_ops.cmake)
 add_library(lanefuse::lanefuse ALIAS lanefuse)
 
 include(cmake/Install.cmake)
@@ -129,14 +127,12 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   block()  # Or the flags would reach the targets above too.
     set(optimised_cuda_flags "${CMAKE_CUDA_FLAGS}")
-    if(LANEFUSE_DRAFT_TEST_KERNELS AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
-      string(APPEND CMAKE_CUDA_FLAGS " --Ofast-compile=max")
-      list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^([0-9]+a?).*" "\\1-virtual")
-    endif()
+    _lanefuse_compile_drafts_if(LANEFUSE_DRAFT_TEST_KERNELS max)
     if(BUILD_TESTING)
       add_subdirectory(tests)
     endif()
     if(NOT LANEFUSE_TESTS_ONLY)
+      add_subdirectory(fixtures)
       add_subdirectory(bench)
     endif()
   endblock()

@@ -2,11 +2,11 @@
 
 // The header for kernel files, which lanefuse_add_kernels() compiles once for each backend.
 
-#include <lanefuse/core/execution_model/execute_operations.h>
-#include <lanefuse/core/execution_model/execute_partition.h>
-#include <lanefuse/core/execution_model/execute_per_plane.h>
-#include <lanefuse/core/execution_model/execute_rows.h>
-#include <lanefuse/core/execution_model/execute_scan.h>
+#include <lanefuse/core/execution_model/partition/execute_partition.h>
+#include <lanefuse/core/execution_model/row/execute_rows.h>
+#include <lanefuse/core/execution_model/scan/execute_scan.h>
+#include <lanefuse/core/execution_model/transform/execute_operations.h>
+#include <lanefuse/core/execution_model/transform/execute_per_plane.h>
 #include <lanefuse/ops/elementwise/activations.h>
 #include <lanefuse/ops/elementwise/arithmetic.h>
 #include <lanefuse/ops/elementwise/channels.h>

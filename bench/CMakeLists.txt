@@ -1,10 +1,5 @@
-include(../cmake/Workloads.cmake)
-_lanefuse_write_workloads("${CMAKE_CURRENT_BINARY_DIR}/workloads.inc")
-
-add_library(lanefuse_bench_support STATIC EXCLUDE_FROM_ALL
-  case_for.cpp expert_cases.cpp moe_cases.cpp norm_cases.cpp timing.cpp workloads.cpp)
-target_include_directories(lanefuse_bench_support PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(lanefuse_bench_support PUBLIC lanefuse_base)
+add_library(lanefuse_bench_support STATIC EXCLUDE_FROM_ALL timing.cpp)
+target_link_libraries(lanefuse_bench_support PUBLIC lanefuse_fixtures)
 if(lanefuse_HAS_CPU)
   # The copy gets the same instructions as the ops.
   _lanefuse_add_cpu_kernel(lanefuse_bench_support timing_cpu.cpp "${LANEFUSE_CPU_ARCH}")
@@ -14,21 +9,15 @@ if(lanefuse_HAS_CUDA)
   _lanefuse_add_cuda_kernel(lanefuse_bench_support "${CMAKE_CURRENT_SOURCE_DIR}/negate.cu")
 endif()
 
-add_executable(lanefuse_demo EXCLUDE_FROM_ALL demo.cpp)
+add_executable(lanefuse_demo EXCLUDE_FROM_ALL demo.cpp routing_case.cpp)
 target_link_libraries(lanefuse_demo PRIVATE lanefuse_bench_support)
-if(lanefuse_isa_modules)
-  target_link_libraries(lanefuse_demo PRIVATE lanefuse)
-else()
-  # Only the ops that it runs, so that `./dev run` stays quick as others are added.
-  foreach(op rms_norm cumsum fused_topk moe_permute_nopad moe_unpermute experts)
-    target_link_libraries(lanefuse_demo PRIVATE lanefuse_op_${op})
-  endforeach()
-endif()
+# Only the ops that it runs, so that `./dev run` stays quick as others are added.
+_lanefuse_link_kernels(lanefuse_demo norm/rms_norm scan/cumsum moe/fused_topk moe/moe_permute_nopad moe/moe_unpermute moe/experts)
 
 if(BUILD_TESTING)
   _lanefuse_find_benchmark()
   add_executable(lanefuse_bench benchmarks.cpp free/cases.cpp pipeline_cases.cpp user_cases.cpp)
-  target_link_libraries(lanefuse_bench PRIVATE lanefuse_bench_support my_ops benchmark::benchmark)
+  target_link_libraries(lanefuse_bench PRIVATE lanefuse_bench_support lanefuse_fixtures my_ops benchmark::benchmark)
   lanefuse_add_kernels(lanefuse_bench SOURCES pipeline_kernels.cpp)
   if(lanefuse_HAS_CPU)
     _lanefuse_add_cpu_kernel(lanefuse_bench free/twins_cpu.cpp "${LANEFUSE_CPU_ARCH}")

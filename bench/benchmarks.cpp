@@ -1,5 +1,6 @@
 #include <benchmark/benchmark.h>
 
+#include "cases.h"
 #include "timing.h"
 
 namespace bench {
@@ -24,7 +25,7 @@ Race& race_for(const std::string& name, const Case& one, BuiltStream stream) {
     const Problem problem = one.make_problem();
     current.second = std::make_unique<Race>(problem, one.bytes, stream);
     const std::vector<double> output = current.second->output();
-    if (problem.error(output) > 1) throw std::runtime_error(name + " gives wrong results");
+    if (problem.error && problem.error(output) > 1) throw std::runtime_error(name + " gives wrong results");
     for (const auto& make_twin : problem.twins) {
       const Call twin = make_twin(stream);
       twin.run();

@@ -2,7 +2,10 @@
 #include <iomanip>
 #include <numeric>
 
-#include "scan_case.h"
+#include <lanefuse/ops/norm/fused_add_rms_norm.h>
+#include <lanefuse/ops/scan/cumsum.h>
+
+#include "cases.h"
 #include "timing.h"
 
 // What `./dev run` shows: three pipelines and a whole MoE layer on each backend, checked and then timed.
@@ -14,10 +17,10 @@ constexpr int kLaps = 13;
 
 std::vector<Case> pipelines() {
   const auto norm = [](const char* name, const char* dtype) {
-    return norm_case<norms::kAddRms>(find_workload({"fused_add_rms_norm", name, dtype}));
+    return drawn_case<lf::FusedAddRmsNormArgs>(find_workload({"fused_add_rms_norm", name, dtype}));
   };
   const auto scan = [](const char* dtype) {
-    return scan_case<lf::CumsumArgs>(find_workload({"cumsum/prefill", dtype}));
+    return drawn_case<lf::CumsumArgs>(find_workload({"cumsum/prefill", dtype}));
   };
   const auto routing = [](const char* tokens) {
     return routing_case(find_workload({"fused_topk/deepseek-v3", tokens}),

@@ -1,6 +1,6 @@
 #include <cstdint>
 
-#include <lanefuse/backends/cuda/runtime.h>
+#include <lanefuse/backends/cuda/runtime/runtime.h>
 
 namespace bench {
 namespace {

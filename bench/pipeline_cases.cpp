@@ -1,5 +1,6 @@
-#include "../tests/image_reference.h"
-#include "case_parts.h"
+#include "../fixtures/case_parts.h"
+#include "../fixtures/reference/image.h"
+#include "cases.h"
 #include "pipelines.h"
 
 namespace bench {
@@ -146,8 +147,8 @@ std::vector<Case> pipeline_cases() {
   for (const Workload& workload : workloads()) {
     if (workload.op != "crop_resize_normalize") continue;
     const auto& sizes = workload.sizes;
-    add_variants<float>(cases, workload.label(), workload.bytes, sizes.at("to"), [&sizes] {
-      return crop_resize_normalize(sizes.at("boxes"), sizes.at("from"), sizes.at("to"));
+    add_variants<float>(cases, workload.label(), workload.bytes, sizes.at("X"), [&sizes] {
+      return crop_resize_normalize(sizes.at("B"), sizes.at("side"), sizes.at("X"));
     });
   }
   return cases;

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "case.h"
+#include "../fixtures/case.h"
 
 namespace bench {
+
+using namespace fixtures;
 
 using Calls = std::vector<std::function<void()>>;
 

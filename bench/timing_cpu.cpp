@@ -1,7 +1,7 @@
 #include <chrono>
 #include <cstring>
 
-#include <lanefuse/backends/cpu/threads.h>
+#include <lanefuse/backends/cpu/runtime/threads.h>
 
 #include "timing.h"
 

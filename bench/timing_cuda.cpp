@@ -1,4 +1,4 @@
-#include <lanefuse/backends/cuda/runtime.h>
+#include <lanefuse/backends/cuda/runtime/runtime.h>
 
 #include "timing.h"
 

@@ -1,5 +1,5 @@
 #include "../examples/custom_op/my_ops.h"
-#include "case.h"
+#include "cases.h"
 
 namespace bench {
 
@@ -8,8 +8,8 @@ std::vector<Case> user_cases() {
   for (Workload workload : workloads()) {
     if (workload.op != "softmax" || workload.dtype != lf::DType::bf16) continue;
     workload.family = "custom_op";
-    cases.push_back(norm_case(workload, norms::kSoftmax.traits, [](BuiltStream on, const NormViews& views) {
-      return [on, x = views.x.as<lf::bf16>(), y = views.out.as<lf::bf16>()] {
+    cases.push_back(drawn_case(workload, [](BuiltStream on, const Views& views) {
+      return [on, x = views("x").as<lf::bf16>(), y = views("out").as<lf::bf16>()] {
         std::visit([&](auto stream) { ::softmax(stream, x, 1.0F, y); }, on);
       };
     }));

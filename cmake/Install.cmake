@@ -10,7 +10,7 @@ install(TARGETS lanefuse lanefuse_base EXPORT lanefuse_targets)
 if(lanefuse_isa_modules)
   install(TARGETS ${lanefuse_isa_modules} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 endif()
-install(DIRECTORY core backends ops DESTINATION "${header_dir}" FILES_MATCHING PATTERN "*.h")
+install(DIRECTORY core backends ops generated/include/lanefuse/ops DESTINATION "${header_dir}" FILES_MATCHING PATTERN "*.h")
 install(FILES kernel.h gemm_kernel.h DESTINATION "${header_dir}")
 install(FILES python/kernel_binding.h python/tensors.h DESTINATION "${header_dir}/python")
 # Users' kernels need these headers too, and a downloaded copy goes away with the build tree.
@@ -23,3 +23,7 @@ write_basic_package_version_file(lanefuseConfigVersion.cmake COMPATIBILITY AnyNe
 install(EXPORT lanefuse_targets NAMESPACE lanefuse:: FILE lanefuseTargets.cmake DESTINATION "${package_dir}")
 install(FILES cmake/LanefuseKernels.cmake cmake/explain_nvcc.sh "${PROJECT_BINARY_DIR}/lanefuseConfig.cmake"
               "${PROJECT_BINARY_DIR}/lanefuseConfigVersion.cmake" DESTINATION "${package_dir}")
+
+if(LANEFUSE_DRAFT_OPS)
+  install(CODE [[message(WARNING "lanefuse: these CUDA kernels are drafts for testing; to deploy, configure with LANEFUSE_DRAFT_OPS=OFF")]])
+endif()

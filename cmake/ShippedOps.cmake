@@ -1,4 +1,4 @@
-# Prebuilds the shipped ops. ops/<family>/<op>.h declares an op's function, and a kernel header defines one or more
+# Prebuilds the shipped ops. A generated header declares an op's function, and a kernel header defines one or more
 # ops against core alone. The files generated here join the two to a backend.
 
 # Writes a source file for the ops of one kernel header, and returns its name in `source`.
@@ -22,7 +22,7 @@ endfunction()
 macro(_lanefuse_add_shipped_library)
   if(LANEFUSE_PORTABLE AND lanefuse_HAS_CPU)
     # Shared, so that it can find the modules beside itself.
-    add_library(lanefuse SHARED backends/cpu/isa_portable.cpp)
+    add_library(lanefuse SHARED backends/cpu/runtime/isa_portable.cpp)
     target_link_libraries(lanefuse PRIVATE ${CMAKE_DL_LIBS})
     if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
       set(lanefuse_isas neon)
@@ -55,6 +55,7 @@ function(_lanefuse_add_shipped_ops kernel)
     set(entry_header kernel.h)
     set_property(GLOBAL APPEND PROPERTY lanefuse_exact_kernels ${kernel})  # Their bits are the same on every ISA.
   endif()
+  set_property(GLOBAL APPEND PROPERTY lanefuse_kernels ${kernel})
   set_property(GLOBAL PROPERTY lanefuse_ops_of_${kernel} ${arg_UNPARSED_ARGUMENTS})
   set(templates "${PROJECT_SOURCE_DIR}/cmake")
 
@@ -79,4 +80,13 @@ function(_lanefuse_add_shipped_ops kernel)
   elseif(lanefuse_HAS_CPU)
     _lanefuse_add_cpu_kernel(${target} "${source}" "${LANEFUSE_CPU_ARCH}")
   endif()
+endfunction()
+
+# Links a program with the ops of some kernel headers alone, where the build allows that.
+function(_lanefuse_link_kernels target)
+  list(TRANSFORM ARGN REPLACE ".*/" lanefuse_op_ OUTPUT_VARIABLE libraries)
+  if(lanefuse_isa_modules)
+    set(libraries lanefuse)
+  endif()
+  target_link_libraries(${target} PRIVATE ${libraries})
 endfunction()

@@ -1,32 +1,22 @@
 #pragma once
 
+#include <lanefuse/core/execution_model/call/spec.h>
 #include <lanefuse/ops/image/box.h>
-#include <lanefuse/ops/moe/fused_moe.h>
-#include <lanefuse/ops/norm/gelu_and_mul.h>
 #include <lanefuse/python/kernel_binding.h>
 
 // The shipped ops' own types of option, from Python.
 
 namespace lanefuse::python::detail {
 
-// In the order of the enumerators.
-inline std::array<std::string, 2> choices(ScoringFunc /*type*/) { return {"softmax", "sigmoid"}; }
-inline std::array<std::string, 2> choices(GeluApproximation /*type*/) { return {"none", "tanh"}; }
-inline std::array<std::string, 3> choices(ExpertActivation /*type*/) { return {"silu", "gelu", "gelu_tanh"}; }
-
-template <class Choice>
-  requires requires { choices(Choice{}); }
-struct FromPython<Choice> {
-  static Choice convert(Parameter parameter, nb::handle object) {
-    const auto names = choices(Choice{});
-    const auto* const found = std::ranges::find(names, text_of(object));
-    if (found != names.end()) return static_cast<Choice>(found - names.begin());
-    std::string all;
-    for (const std::string& name : names)
-      all += lanefuse::detail::join(all.empty() ? "'" : " or '", name, "'");
-    refuse(parameter.op, parameter.name, " must be ", all, ", but is ", nb::repr(object).c_str());
+inline int place_among(std::initializer_list<const char*> choices, Parameter parameter, nb::handle object) {
+  const std::string text = text_of(object);
+  for (const char* const& choice : choices) {
+    if (text == choice) return static_cast<int>(&choice - choices.begin());
   }
-};
+  std::string all;
+  for (const char* choice : choices) all += lanefuse::detail::join(all.empty() ? "'" : " or '", choice, "'");
+  refuse(parameter.op, parameter.name, " must be ", all, ", but is ", nb::repr(object).c_str());
+}
 
 template <>
 struct FromPython<DType> {

@@ -48,6 +48,10 @@ struct FromPython<View<T>> {
   }
 };
 
+inline void check_count(const char* op, size_t wanted, size_t given) {
+  if (given != wanted) refuse(op, "the kernel takes ", wanted, " arguments, but was given ", given);
+}
+
 /// A Python function's name and those of its parameters.
 struct Signature {
   std::string op;
@@ -56,9 +60,7 @@ struct Signature {
   /// A tuple of `arguments[i]` as the i-th of the Types.
   template <class... Types>
   [[nodiscard]] auto convert(const auto& arguments) const {
-    if (arguments.size() != sizeof...(Types))
-      refuse(op.c_str(), "the kernel takes ", sizeof...(Types), " arguments, but was given ",
-             arguments.size());
+    check_count(op.c_str(), sizeof...(Types), arguments.size());
     return lanefuse::detail::with_indices<sizeof...(Types)>([&](auto... i) {
       // Braces, so that the first wrong argument is the one that is refused.
       return std::tuple<decltype(FromPython<Types>::convert({}, {}))...>{

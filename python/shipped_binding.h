@@ -1,99 +1,86 @@
 #pragma once
 
-#include <ranges>
+#include <lanefuse/core/execution_model/call/op_object.h>
 
 #include "conversions.h"
 
-// How a shipped op and its object reach Python. Both take the fields of the op's arguments in order, less the
-// scratch, which comes from torch's allocator.
+// How a shipped op and its object reach Python. Both take the op's views and then its options, in the order
+// of its Spec. The scratch comes from torch's allocator.
 
 namespace lanefuse::python::detail {
 
-/// Some fields of a struct: their names, and a function that ties them.
-template <class Struct, class Tie>
-struct Fields {
-  const char* names;
-  Tie tie;
-
-  [[nodiscard]] Signature signature(const char* op) const {
-    Signature result{op, {}};
-    for (const auto name : std::views::split(std::string_view(names), std::string_view(", ")))
-      result.names.emplace_back(name.begin(), name.end());
-    return result;
-  }
-
-  /// Calls `use(struct, device)`.
-  void fill(const Signature& signature, const auto& arguments, const auto& use) const {
-    Struct whole;
-    const auto values = [&]<class... Types>(std::tuple<Types&...> /*fields*/) {
-      return signature.convert<Types...>(arguments);
-    }(tie(whole));
-    tie(whole) = values;
-    use(whole, device_among(values));
-  }
-};
-
-template <class Struct, class Tie>
-Fields<Struct, Tie> fields_of(const char* names, Tie tie) {
-  return {names, tie};
-}
-
-// A structured binding, so that a field that is added or removed breaks the build.
-#define LANEFUSE_DETAIL_FIELDS(Struct, ...)         \
-  fields_of<Struct>(#__VA_ARGS__, [](Struct& all) { \
-    auto& [__VA_ARGS__] = all;                      \
-    return std::tie(__VA_ARGS__);                   \
-  })
-#define LANEFUSE_DETAIL_FIELDS_AND_SCRATCH(Struct, ...) \
-  fields_of<Struct>(#__VA_ARGS__, [](Struct& all) {     \
-    auto& [__VA_ARGS__, scratch] = all;                 \
-    return std::tie(__VA_ARGS__);                       \
-  })
-
-template <class Args, class Tie>
+template <class Args>
 class BoundOp {
- public:
-  /// `call(stream, args)` is the op's function.
-  BoundOp(nb::module_& module, const char* name, const Fields<Args, Tie>& fields, const auto& call)
-      : module_(module), fields_(fields), signature_(fields.signature(name)) {
-    module.def(name, [self = *this, call](const nb::args& arguments) { self.run(arguments, call); });
-  }
+  using Fields = lanefuse::detail::Signature<Args>;
 
-  /// Adds a class that is made from its config's fields by name. `forward(object, stream, args)` runs it.
-  template <class Object>
-  void object(const char* name, const auto& config, const auto& forward) const {
-    nb::class_<Object>(module_, name)
-        .def("__init__",
-             [config, signature = config.signature(name)](Object* object, const nb::kwargs& by_name) {
-               nb::list in_order;
-               for (const std::string& field : signature.names) in_order.append(by_name[field.c_str()]);
-               config.fill(signature, in_order,
-                           [&](const auto& own, Device /*none*/) { new (object) Object(own); });
-             })
+ public:
+  static void define(nb::module_& module) {
+    module.def(Fields::kSpec.name, [](const nb::args& arguments) { run(arguments, nullptr); });
+    if (Fields::kSpec.object == nullptr) return;
+    nb::class_<BoundOp>(module, Fields::kSpec.object)
+        .def("__init__", [](BoundOp* op, const nb::kwargs& config) { new (op) BoundOp(config); })
         .def("__call__",
-             [self = *this, forward](const Object& object, const nb::args& arguments) {
-               self.run(arguments, [&](auto stream, const Args& args) { forward(object, stream, args); });
-             })
-        .def("plan_count", [](const Object& object) { return object.plan_count(); });
+             [](const BoundOp& op, const nb::args& arguments) { run(arguments, op.plans_.get()); })
+        .def("plan_count", [](const BoundOp& op) { return lanefuse::detail::plan_count(*op.plans_); });
   }
 
  private:
-  void run(const nb::args& arguments, const auto& call) const {
-    fields_.fill(signature_, arguments, [&](Args& args, Device device) {
-      const auto launch = [&](auto stream) { call(stream, args); };
-      if constexpr (requires { args.scratch; }) {
-        const TorchScratch scratch(device, scratch_bytes(args));
-        args.scratch = scratch.view();
-        on_current_stream(signature_.op.c_str(), device, launch);
-      } else {
-        on_current_stream(signature_.op.c_str(), device, launch);
-      }
-    });
+  /// Each call brings the options again. They are converted here only to refuse wrong ones early.
+  explicit BoundOp(const nb::kwargs& config) {
+    const char* const object = Fields::kSpec.object;
+    lanefuse::detail::Commitments commitments;
+    auto* size = commitments.sizes.data();
+    for (const auto& rule : Fields::kSpec.commitments)
+      *size++ = FromPython<Commitment<int64_t>>::convert({object, rule.name}, config[rule.name]);
+    commitments.dtype = FromPython<Commitment<DType>>::convert({object, "dtype"}, config["dtype"]);
+    Args unused;
+    converted(object, Fields::options(unused), [&](const char* name) { return config[name]; });
+    plans_ = lanefuse::detail::make_plan_cache(commitments);
   }
 
-  nb::handle module_;
-  Fields<Args, Tie> fields_;
-  Signature signature_;
+  /// A value for each option, from `object_for(name)`.
+  template <class... Types>
+  static auto converted([[maybe_unused]] const char* op, std::tuple<Types&...> /*options*/,
+                        [[maybe_unused]] const auto& object_for) {
+    [[maybe_unused]] const auto* next = Fields::kSpec.options.begin();
+    [[maybe_unused]] const auto convert = [&]<class T>(std::type_identity<T> /*type*/) {
+      const lanefuse::detail::OptionRule& rule = *next++;
+      if constexpr (std::is_enum_v<T>) {
+        return static_cast<T>(place_among(rule.choices, {op, rule.name}, object_for(rule.name)));
+      } else {
+        return FromPython<T>::convert({op, rule.name}, object_for(rule.name));
+      }
+    };
+    // Braces, so that they are converted in order.
+    return std::tuple<decltype(convert(std::type_identity<Types>{}))...>{
+        convert(std::type_identity<Types>{})...};
+  }
+
+  static void run(const nb::args& arguments, lanefuse::detail::PlanCache* plans) {
+    const lanefuse::detail::Spec& spec = Fields::kSpec;
+    check_count(spec.name, spec.views.size() + spec.options.size(), arguments.size());
+    size_t taken = 0;
+    const auto next = [&](const char* /*name*/) { return arguments[taken++]; };
+    Args args;
+    const auto convert = [&]<class View>(View& view) {
+      const char* const name = spec.views.begin()[taken].name;
+      view = FromPython<View>::convert({spec.name, name}, next(name));
+    };
+    std::apply([&](auto&... view) { (convert(view), ...); }, Fields::views(args));
+    const auto options = converted(spec.name, Fields::options(args), next);
+    Fields::options(args) = options;
+    const Device device = device_among(Fields::views(args));
+    const auto launch = [&](auto stream) { lanefuse::detail::run_prebuilt(stream, args, plans); };
+    if constexpr (lanefuse::detail::TakesScratch<Args>) {
+      const TorchScratch scratch(device, scratch_bytes(args));
+      args.scratch = scratch.view();
+      on_current_stream(spec.name, device, launch);
+    } else {
+      on_current_stream(spec.name, device, launch);
+    }
+  }
+
+  std::shared_ptr<lanefuse::detail::PlanCache> plans_;
 };
 
 }  // namespace lanefuse::python::detail

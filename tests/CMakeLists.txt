@@ -1,58 +1,75 @@
 _lanefuse_find_googletest()
 include(GoogleTest)
 
-# Each shipped op without a GEMM again, with thread fusion off. One backend is enough, since CUDA's bits are compared
-# with the CPU's.
-add_library(lanefuse_unfused_ops STATIC)
-target_link_libraries(lanefuse_unfused_ops PUBLIC lanefuse)
-target_compile_options(lanefuse_unfused_ops PRIVATE $<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-O1>)
-get_property(kernels GLOBAL PROPERTY lanefuse_exact_kernels)
-foreach(kernel IN LISTS kernels)
-  _lanefuse_generate_for_ops("${CMAKE_CURRENT_SOURCE_DIR}/unfused.cpp.in" ${kernel} unfused)
-  if(lanefuse_HAS_CPU)
-    _lanefuse_add_cpu_kernel(lanefuse_unfused_ops "${source}" "${LANEFUSE_CPU_ARCH}")
-  else()
-    _lanefuse_add_cuda_kernel(lanefuse_unfused_ops "${source}")
-  endif()
-endforeach()
+# The tests' own code never wins back the time that more optimising would take. Its inputs must be those that
+# were recorded, on a CPU with a fused multiply-add too.
+add_library(lanefuse_test_flags INTERFACE)
+target_compile_options(lanefuse_test_flags INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:$<$<CONFIG:Release>:-O1>;-ffp-contract=off>")
+target_link_libraries(lanefuse_test_flags INTERFACE lanefuse_base GTest::gmock)
 
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)  # Or a program and the precompiled header would get different flags.
 add_library(lanefuse_test_main OBJECT main.cpp)
-target_link_libraries(lanefuse_test_main PUBLIC lanefuse_base GTest::gmock)
-target_compile_definitions(lanefuse_test_main PRIVATE "LANEFUSE_RECORDED_BITS=\"${CMAKE_CURRENT_SOURCE_DIR}/recorded_bits.txt\"")
+target_link_libraries(lanefuse_test_main PUBLIC lanefuse_test_flags)
+# Parsing these is half the work of compiling a test.
+target_precompile_headers(lanefuse_test_main PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/support.h>")
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_DEFINITIONS "LANEFUSE_RECORDED_BITS=\"${CMAKE_CURRENT_SOURCE_DIR}/recorded_bits.txt\"")
 
-function(add_test_program name library)
-  add_executable(${name} ${ARGN})
-  target_link_libraries(${name} PRIVATE lanefuse_test_main ${library})
-  # The tests' own code never wins back the time that more optimising would take. Its inputs must be those that
-  # were recorded, on a CPU with a fused multiply-add too.
-  target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:$<$<CONFIG:Release>:-O1>;-ffp-contract=off>")
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+# add_test_program(<name> <source>...) makes lanefuse_<name>_tests, which `./dev test <name>` runs.
+function(add_test_program name)
+  add_executable(lanefuse_${name}_tests ${ARGN})
+  target_link_libraries(lanefuse_${name}_tests PRIVATE lanefuse_test_main)
+  if(NOT name STREQUAL checked)  # Its flags are a kernel file's.
+    target_precompile_headers(lanefuse_${name}_tests REUSE_FROM lanefuse_test_main)
+  endif()
+  gtest_discover_tests(lanefuse_${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})
 endfunction()
 
-add_test_program(lanefuse_op_tests lanefuse_unfused_ops
+# The shipped ops: a program for each family, of the files in its folder, and one for tests across families.
+get_property(kernels GLOBAL PROPERTY lanefuse_kernels)
+get_property(exact_kernels GLOBAL PROPERTY lanefuse_exact_kernels)
+list(TRANSFORM kernels REPLACE "/.*" "" OUTPUT_VARIABLE families)
+list(REMOVE_DUPLICATES families)
+add_test_program(op
   $<$<BOOL:${lanefuse_HAS_CPU}>:ops/cpu_regimes_test.cpp>
-  ops/crop_resize_normalize_test.cpp
-  ops/fused_moe_refusal_test.cpp
-  ops/fused_moe_test.cpp
-  ops/fused_topk_test.cpp
-  ops/moe_grouped_gemm_test.cpp
-  ops/moe_permute_test.cpp
-  ops/norm_cases_test.cpp
-  ops/norm_range_test.cpp
-  ops/norm_refusal_test.cpp
-  ops/norm_test.cpp
   ops/op_object_test.cpp
   ops/rounding_test.cpp
-  ops/scan_range_test.cpp
-  ops/scan_test.cpp
   properties/calls.cpp
   properties/extents_test.cpp
   properties/property_test.cpp
   properties/scene.cpp
   properties/small_stack_test.cpp
   properties/special_values_test.cpp)
+foreach(family IN LISTS families)
+  set(own_kernels ${kernels})
+  list(FILTER own_kernels INCLUDE REGEX "^${family}/")
+  file(GLOB sources CONFIGURE_DEPENDS ops/${family}/*_test.cpp)
+  add_test_program(${family} ${sources})
+  _lanefuse_link_kernels(lanefuse_${family}_tests ${own_kernels})
+
+  # Each op without a GEMM again, with thread fusion off. One backend is enough, since CUDA's bits are compared with
+  # the CPU's.
+  foreach(kernel IN LISTS own_kernels)
+    if(kernel IN_LIST exact_kernels)
+      _lanefuse_generate_for_ops("${CMAKE_CURRENT_SOURCE_DIR}/unfused.cpp.in" ${kernel} unfused)
+      cmake_path(GET source STEM twin)
+      add_library(lanefuse_${twin} OBJECT)
+      target_link_libraries(lanefuse_${twin} PRIVATE lanefuse_test_flags)
+      if(lanefuse_HAS_CPU)
+        _lanefuse_add_cpu_kernel(lanefuse_${twin} "${source}" "${LANEFUSE_CPU_ARCH}")
+      else()
+        _lanefuse_add_cuda_kernel(lanefuse_${twin} "${source}")
+      endif()
+      target_link_libraries(lanefuse_${family}_tests PRIVATE lanefuse_${twin})
+      target_link_libraries(lanefuse_op_tests PRIVATE lanefuse_${twin})
+    endif()
+  endforeach()
+endforeach()
+target_link_libraries(lanefuse_op_tests PRIVATE lanefuse)
+
 if(NOT LANEFUSE_TESTS_ONLY)
-  add_test_program(lanefuse_workload_tests "lanefuse_bench_support;lanefuse" ops/workload_test.cpp)
+  add_test_program(workload ops/workload_test.cpp)
+  target_link_libraries(lanefuse_workload_tests PRIVATE lanefuse_fixtures lanefuse)
 endif()
 
 add_library(lanefuse_pattern_kernels STATIC)
@@ -62,53 +79,49 @@ lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
   patterns/language_kernels.cpp
   patterns/math_kernels.cpp
   patterns/row_kernels.cpp)
-add_test_program(lanefuse_pattern_tests lanefuse_pattern_kernels
+add_test_program(pattern
   patterns/chain_test.cpp
   patterns/gemm_test.cpp
   patterns/language_test.cpp
   patterns/math_test.cpp
   patterns/row_test.cpp)
+target_link_libraries(lanefuse_pattern_tests PRIVATE lanefuse_pattern_kernels)
 
 set(groups composed elementwise fused image memory)
 list(TRANSFORM groups REPLACE ".+" "pipelines/\\0_kernels.cpp" OUTPUT_VARIABLE kernels)
 list(TRANSFORM groups REPLACE ".+" "pipelines/\\0_test.cpp" OUTPUT_VARIABLE tests)
 add_library(lanefuse_pipeline_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pipeline_kernels SOURCES ${kernels})
-add_test_program(lanefuse_pipeline_tests lanefuse_pipeline_kernels ${tests}
-  $<$<BOOL:${lanefuse_HAS_CUDA}>:pipelines/graph_test.cpp>)
+add_test_program(pipeline ${tests} $<$<BOOL:${lanefuse_HAS_CUDA}>:pipelines/graph_test.cpp>)
+target_link_libraries(lanefuse_pipeline_tests PRIVATE lanefuse_pipeline_kernels)
 
-add_test_program(lanefuse_core_tests lanefuse
+add_test_program(core
   core/host_threads_test.cpp
   core/limits_test.cpp
   core/testing_test.cpp
   core/view_test.cpp
   $<$<BOOL:${lanefuse_HAS_CPU}>:core/cpu_threads_test.cpp>
   $<$<BOOL:${lanefuse_HAS_CUDA}>:core/cuda_stream_test.cpp>)
+target_link_libraries(lanefuse_core_tests PRIVATE lanefuse)
 if(lanefuse_HAS_CUDA)
   _lanefuse_add_cuda_kernel(lanefuse_core_tests "${CMAKE_CURRENT_SOURCE_DIR}/core/occupy.cu")
 endif()
 
 # Checked in any build, since it uses no shipped op.
 if(lanefuse_HAS_CPU)
-  add_test_program(lanefuse_checked_tests lanefuse_base)
+  add_test_program(checked)
   _lanefuse_add_cpu_kernel(lanefuse_checked_tests checked/checked_test.cpp "${LANEFUSE_CPU_ARCH}")
   target_compile_definitions(lanefuse_checked_tests PRIVATE LANEFUSE_CHECKED)
 endif()
 
-find_package(Python3 3.10 COMPONENTS Interpreter)
-add_test(NAME Manifest.AgreesWithTheCode COMMAND "${Python3_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/tools/manifest.py")
-add_test(NAME Manifest.ValidatorCanFail COMMAND "${Python3_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/manifest/validator_test.py")
-if(NOT Python3_FOUND)
-  set_tests_properties(Manifest.AgreesWithTheCode Manifest.ValidatorCanFail PROPERTIES DISABLED ON)
-endif()
-
 # The examples, in the build tree.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_subdirectory(../examples/custom_activation custom_activation)
 add_subdirectory(../examples/custom_op custom_op)
 add_subdirectory(../examples/image_preprocessing image_preprocessing)
 
 if(LANEFUSE_PYTHON)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
   function(add_pytest name selection)
     add_test(NAME Python.${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
              COMMAND "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider -k "${selection}" ${ARGN})
@@ -121,7 +134,7 @@ if(LANEFUSE_PYTHON)
     add_pytest(${name}_cpu "not cuda" ${files})
   endfunction()
   add_cpu_pytest(models patch patch_choices patch_interop checkpoints architectures)
-  add_cpu_pytest(ops ops values memory properties docs)
+  add_cpu_pytest(ops ops values memory properties docs manifest)
   add_cpu_pytest(parallel parallel)
   add_cpu_pytest(process process)
   add_cpu_pytest(torch torch tracers)
@@ -177,10 +190,14 @@ if(lanefuse_isa_modules AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   endfunction()
   if(LANEFUSE_QEMU AND LANEFUSE_CPU_ARCH STREQUAL "x86-64-v2")
     # qemu gets a gather wrong whose indices are in ymm4 (its issue 2474), so the one op that gathers runs on this CPU.
-    add_emulated_tests(Haswell op *_cpu-*Crop*)
-    add_test(NAME Portable.CropsWithAvx2 COMMAND lanefuse_op_tests --gtest_filter=*Crop*_cpu)
-    set_tests_properties(Portable.CropsWithAvx2 PROPERTIES ENVIRONMENT LANEFUSE_CPU_ISA=avx2)
-    foreach(program op pattern pipeline core)
+    foreach(program op ${families})
+      add_emulated_tests(Haswell ${program} *_cpu-*Crop*)
+    endforeach()
+    foreach(program op image)
+      add_test(NAME Portable.CropsWithAvx2_${program} COMMAND lanefuse_${program}_tests --gtest_filter=*Crop*_cpu)
+      set_tests_properties(Portable.CropsWithAvx2_${program} PROPERTIES ENVIRONMENT LANEFUSE_CPU_ISA=avx2)
+    endforeach()
+    foreach(program op ${families} pattern pipeline core)
       add_emulated_tests(Nehalem ${program} *_cpu)
     endforeach()
   endif()

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/execute_operations.h>
+#include <lanefuse/core/execution_model/transform/execute_operations.h>
 
 // For kernels written as a user would. Each struct of them is instantiated by its own file, for the backend
 // that the file is being compiled for.

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "call_op.h"
-#include "moe_reference.h"
+#include <lanefuse/ops/all.h>
+
+#include "../fixtures/call_op.h"
+#include "../fixtures/reference/moe.h"
 #include "support.h"
 
 /// A shipped op with TF::DISABLED. tests/CMakeLists.txt instantiates it for each, on one backend.

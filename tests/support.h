@@ -4,7 +4,7 @@
 
 #include <lanefuse/core/testing/gtest.h>
 
-#include "reference.h"
+#include "../fixtures/reference/rows.h"
 
 namespace lf = lanefuse;
 using lf::bf16;

@@ -1,29 +1,28 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/column_scan.h>
-#include <lanefuse/backends/cpu/partition.h>
-#include <lanefuse/backends/cpu/rows.h>
-#include <lanefuse/backends/cpu/scan.h>
+#include <lanefuse/backends/cpu/partition/partition.h>
+#include <lanefuse/backends/cpu/row/rows.h>
+#include <lanefuse/backends/cpu/scan/column_scan.h>
+#include <lanefuse/backends/cpu/scan/scan.h>
 
 namespace lanefuse::detail {
 
 template <>
 struct Backend<CpuStream> {
   template <TF kFusion, class Program, class... Operands>
-  static void rows(CpuStream stream, const Workload& work, const Program& program,
-                   const Operands&... operands) {
+  static void rows(CpuStream stream, const Work& work, const Program& program, const Operands&... operands) {
     cpu::run_rows<kFusion>(stream, work, program, operands...);
   }
 
   template <TF kFusion, class Op, class... Steps>
-  static void scan(CpuStream stream, const Workload& work, const Scratch& /*scratch*/, const Scan<Op>& scan,
+  static void scan(CpuStream stream, const Work& work, const Scratch& /*scratch*/, const Scan<Op>& scan,
                    const Steps&... steps) {
     cpu::run_scan<kFusion>(stream, work, scan, steps...);
   }
 
   template <TF kFusion, class Op, class... Steps>
-  static void column_scan(CpuStream stream, const Workload& work, const Scratch& scratch,
-                          const Scan<Op>& scan, const Steps&... steps) {
+  static void column_scan(CpuStream stream, const Work& work, const Scratch& scratch, const Scan<Op>& scan,
+                          const Steps&... steps) {
     cpu::run_column_scan<kFusion>(stream, work, scratch, scan, steps...);
   }
 

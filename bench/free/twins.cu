@@ -1,7 +1,7 @@
 #include <cub/block/block_scan.cuh>
 #include <cuda_bf16.h>
 
-#include <lanefuse/backends/cuda/launch.h>
+#include <lanefuse/backends/cuda/runtime/launch.h>
 #include <lanefuse/core/with_indices.h>
 
 #include "twins.h"

@@ -1,4 +1,4 @@
-"""Times one-row calls from Python beside torch's own ops. On a GPU that is the host's time to queue one."""
+"""Times one-row calls from Python beside torch's own ops, as CSV. On a GPU that is the host's time to queue one."""
 
 import argparse
 import timeit
@@ -26,7 +26,7 @@ def main() -> None:
     shape = (4096,)
     pairs: dict[str, tuple[Callable[[], object], Callable[[], object]]] = {
         "rms_norm": (lambda: lanefuse.rms_norm(x, weight), lambda: F.rms_norm(x, shape, weight, 1e-6)),
-        "rms_norm, dispatched": (
+        "rms_norm/through torch.ops": (
             lambda: torch.ops.lanefuse.rms_norm.default(x, weight, 1e-6, 0.0),
             lambda: F.rms_norm(x, shape, weight, 1e-6),
         ),
@@ -43,11 +43,11 @@ def main() -> None:
         "cumsum": (lambda: lanefuse.cumsum(x), lambda: x.cumsum(-1)),
         "fused_topk": (lambda: lanefuse.fused_topk(logits, 8, renormalize=True), lambda: logits.topk(8)[0].softmax(-1)),
     }
-    print(f"{'µs on ' + str(lanefuse.backends()[x.device.type]):32} lanefuse    torch")
+    print("workload,lanefuse,torch")
     with torch.inference_mode():
         for name, contenders in pairs.items():
             ours, theirs = microseconds(*contenders)
-            print(f"{name:32} {ours:8.2f} {theirs:8.2f}")
+            print(f"{name},{ours:.2f},{theirs:.2f}")
 
 
 if __name__ == "__main__":

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from inputs import Call
+from calls import Call
+from sweeps import VIEWS
 from torch import Tensor
 from torch_ops import route, torch_call
-from workloads import Workload
+
+from tools.manifest.workloads import Workload
 
 
 def compiled(workload: Workload) -> Call | None:
@@ -61,7 +63,7 @@ def cub_library() -> ctypes.CDLL:
 
 
 def cub(workload: Workload) -> Call | None:
-    if workload.op != "cumsum" or workload.options or workload.sizes["segments"] or workload.view:
+    if workload.op != "cumsum" or workload.options or workload.own_given or workload.name in VIEWS:
         return None
     function = cub_library()[f"cumsum_{workload.dtype}"]
     scratch = torch.empty(64 << 20, dtype=torch.uint8, device="cuda")

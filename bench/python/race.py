@@ -6,14 +6,16 @@ import re
 import sys
 
 import torch
-from inputs import arguments, drawn, moved_bytes, our_call
+from calls import arguments, moved_bytes, our_call
 from peers import MISSING, PEERS
+from sweeps import SETS
 from timing import keep_freed_memory, medians, rotation, stopwatch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
-from workloads import SETS, Workload
 
 import lanefuse
+from fixtures.tensors import normal
+from tools.manifest.workloads import Workload
 
 UNRACED = ("crop_resize_normalize", "fused_experts", "moe_grouped_gemm")  # The C++ benchmarks have these.
 
@@ -38,11 +40,11 @@ def distance(theirs: object, ours: object) -> float:
 def race(workload: Workload, device: str, peers: list[str]) -> dict[str, object]:
     first = arguments(workload, device)
     moved = moved_bytes(workload, first)
-    sets, halves = rotation(first, moved), rotation([drawn(device, torch.float32, moved // 8)], moved)
+    sets, halves = rotation(first, moved), rotation([normal(device, torch.float32, moved // 8)], moved)
     ours = our_call(workload)
     stopwatches = {"neg": stopwatch(torch.neg, halves), "clone": stopwatch(Tensor.clone, halves)}
     stopwatches["lanefuse"] = stopwatch(ours, sets)
-    row: dict[str, object] = {"bytes": moved, "flops": workload.roofline("flops")}
+    row: dict[str, object] = {"bytes": moved, "flops": workload.flops}
     for name in peers:
         try:
             if call := PEERS[name].call_for(workload):

@@ -1,14 +1,14 @@
-"""Runs ops at a named workload's size and at ten times that, and shows how their time and memory grow."""
+"""Runs ops at a named workload's size and at ten times that, and prints as CSV how their time and memory grow."""
 
 import argparse
 import dataclasses
 
 import torch
-from inputs import arguments, moved_bytes, our_call
+from calls import arguments, moved_bytes, our_call
+from sweeps import named
 from timing import keep_freed_memory, rotation, stopwatch
-from workloads import Workload, named
 
-import lanefuse
+from tools.manifest.workloads import Workload
 
 # The start of a workload's name, and the size that grows.
 GROWING = {
@@ -41,14 +41,13 @@ def main() -> None:
     parser.add_argument("device", choices=["cpu", "cuda"])
     device = parser.parse_args().device
     keep_freed_memory()
-    print(f"{'On ' + str(lanefuse.backends()[device]):72} {'ms':>9} {'× time':>7} {'MB':>8} {'× memory':>9}")
+    print("workload,× time,× memory")
     for start, key in GROWING.items():
         small = next(workload for workload in named() if str(workload).startswith(start))
         large = dataclasses.replace(small, sizes={**small.sizes, key: 10 * small.sizes[key]})
         with torch.inference_mode():
             (time, memory), (longer, more) = (microseconds_and_bytes(one, device) for one in (small, large))
-        name = f"{small}, 10 × {key}"
-        print(f"{name:72} {time / 1e3:9.3f} {longer / time:7.1f} {memory / 1e6:8.1f} {more / memory:9.2f}")
+        print(f'"{small}/10 × {key}",{longer / time:.1f},{more / memory:.2f}')
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 import torch
-from inputs import Call
+from calls import Call
 from torch import Tensor
 
 Stopwatch = Callable[[], float]  # Runs one lap, and gives the microseconds for each call in it.

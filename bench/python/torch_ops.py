@@ -4,9 +4,10 @@ import functools
 
 import torch
 import torch.nn.functional as F
-from inputs import Call
+from calls import Call
 from torch import Tensor
-from workloads import Workload
+
+from tools.manifest.workloads import Workload
 
 
 def rms_norm(x: Tensor, weight: Tensor) -> Tensor:
@@ -60,7 +61,7 @@ def layer(top_k: int, hidden: Tensor, logits: Tensor, gate_up: Tensor, down: Ten
 def torch_call(workload: Workload) -> Call | None:
     """None where PyTorch has no short way to say it."""
     options, size, bind = workload.options, workload.sizes, functools.partial
-    if size.get("segments") or options.keys() - {"dim", "approximate", "renormalize"}:
+    if workload.own_given or options.keys() - {"dim", "approximate", "renormalize", "top_k", "num_experts"}:
         return None
     dim = options.get("dim", -1)
     calls: dict[str, Call] = {
@@ -81,4 +82,4 @@ def torch_call(workload: Workload) -> Call | None:
         "moe_unpermute": unpermute,
         "fused_moe": bind(layer, size.get("K", 0)),
     }
-    return calls[workload.op]
+    return calls.get(workload.op)

@@ -8,7 +8,7 @@ namespace lanefuse::detail {
 namespace {
 
 bool is_aligned(const void* address, size_t alignment) {
-  return reinterpret_cast<uintptr_t>(address) % alignment == 0;
+  return (reinterpret_cast<uintptr_t>(address) & (alignment - 1)) == 0;
 }
 
 std::string describe(const Argument& argument) {
@@ -33,7 +33,7 @@ void check_alone(const char* op, Device device, const Argument& argument) {
 }
 
 void check_pair(const char* op, const Argument& a, const Argument& b) {
-  if (!a.written && !b.written) return;
+  if ((!a.written && !b.written) || b.is_empty()) return;
   const bool may_share = a.written != b.written && a.name.chain == b.name.chain &&
                          a.name.plane == b.name.plane && a.in_place == InPlace::kAllowed &&
                          b.in_place == InPlace::kAllowed;
@@ -57,9 +57,7 @@ void check_pointers_and_overlap(const char* op, Device device, std::span<const A
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (arguments[i].is_empty()) continue;
     check_alone(op, device, arguments[i]);
-    for (const Argument& earlier : arguments.first(i)) {
-      if (!earlier.is_empty()) check_pair(op, arguments[i], earlier);
-    }
+    for (const Argument& earlier : arguments.first(i)) check_pair(op, arguments[i], earlier);
   }
 }
 
@@ -74,15 +72,19 @@ void check_scratch(const char* op, const Scratch& scratch, size_t bytes) {
   }
 }
 
-void check_dtype(const char* op, const char* name, const ConstAnyView& view,
-                 std::initializer_list<DType> dtypes) {
-  if (!view.is_given()) refuse(op, name, " is required, but was not given");
-  if (std::ranges::find(dtypes, view.dtype()) != dtypes.end()) return;
+void check_dtype(const char* op, const Argument& view, std::span<const DType> dtypes) {
+  if (!view.is_given() || !view.dtype) refuse(op, view.name, " is required, but was not given");
+  if (std::ranges::find(dtypes, *view.dtype) != dtypes.end()) return;
   std::string choices;
   for (const DType dtype : dtypes) {
     if (!choices.starts_with(join(dtype))) choices += join(choices.empty() ? "" : " or ", dtype);
   }
-  refuse(op, name, " must have dtype ", choices, ", but has ", view.dtype());
+  refuse(op, view.name, " must have dtype ", choices, ", but has ", *view.dtype);
+}
+
+void check_dtype(const char* op, const char* name, const ConstAnyView& view,
+                 std::initializer_list<DType> dtypes) {
+  check_dtype(op, {{name}, view}, dtypes);
 }
 
 void check_view(const char* op, const char* name, const ConstAnyView& view, const Dims& shape,

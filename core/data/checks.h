@@ -63,17 +63,6 @@ struct Argument {
   InPlace in_place = InPlace::kRefused;
 };
 
-/// An input that an output may be exactly, or such an output.
-template <class Void>
-Argument sharable(const char* name, const ErasedView<Void>& view) {
-  return {{name}, view, InPlace::kAllowed};
-}
-
-template <class Void>
-Argument apart(const char* name, const ErasedView<Void>& view) {
-  return {{name}, view};
-}
-
 inline constexpr int kMaxCpuThreads = 4096;
 
 void check_pointers_and_overlap(const char* op, Device device, std::span<const Argument> arguments);
@@ -98,6 +87,7 @@ void check_memory(const char* op, Stream stream, std::span<const Argument> argum
 void check_scratch(const char* op, const Scratch& scratch, size_t bytes);
 
 /// The view was given and has one of these dtypes.
+void check_dtype(const char* op, const Argument& view, std::span<const DType> dtypes);
 void check_dtype(const char* op, const char* name, const ConstAnyView& view,
                  std::initializer_list<DType> dtypes);
 
@@ -112,20 +102,14 @@ void check_rank(const char* op, const char* name, const ConstAnyView& view, int 
 Layout as_column(const char* op, const char* rows_name, const Dims& shape, const char* name,
                  const Layout& layout);
 
-/// The element types that an argument may have, for checking it and then picking its kernel.
+/// The element types that an argument may have, for picking its kernel.
 template <class... Types>
 struct DTypeSet {
-  static void check(const char* op, const char* name, const ConstAnyView& view) {
-    check_dtype(op, name, view, {kDTypeOf<Types>...});
-  }
-
   /// Calls `function(T{})` for the T that a checked dtype stands for.
   template <class Function>
   static void dispatch(DType dtype, const Function& function) {
     ((dtype == kDTypeOf<Types> ? function(Types{}) : void()), ...);
   }
 };
-
-using FloatTypes = DTypeSet<float, fp16, bf16>;
 
 }  // namespace lanefuse::detail

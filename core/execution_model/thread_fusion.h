@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include <lanefuse/core/execution_model/hooks.h>
-#include <lanefuse/core/execution_model/row_value.h>
-#include <lanefuse/core/execution_model/slot.h>
+#include <lanefuse/core/execution_model/operations/hooks.h>
+#include <lanefuse/core/execution_model/operations/slot.h>
+#include <lanefuse/core/execution_model/row/row_value.h>
 #include <lanefuse/core/math/channels.h>
 #include <lanefuse/core/math/functions.h>
 
@@ -18,8 +18,8 @@ namespace lanefuse::detail {
 ///   can_sample(columns)             whether sample() may be used on the first `columns`
 ///   sample(x, columns)              widened elements at a column or a vector of them; or zeros, given a Hint
 ///   prefetch(x)                     starts fetching what a sampled column is made from
-/// A backend supplies Simd: kWidth, is_aligned, load, store, generate and for_each_lane; prefetch_sample for
-/// its kind of Hint; and lanewise_gather if it has vectors. It may add zeros(), for absent operands to load.
+/// Beside a WideSimd, a backend supplies prefetch_sample for its kind of Hint, and lanewise_gather if it has
+/// vectors. Its Simd may have zeros(), for absent operands to load.
 template <class Op, TF kFusion,
           Route kRoute =
               kFusion == TF::ENABLED && ThreadFusionCapable<Op> ? named_route<Op>() : Route::kScalar>
@@ -292,13 +292,13 @@ class ThreadFusionAdapter<Op, kFusion, Route::kChained> : public ScalarAdapter<O
   template <class Simd>
   [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
     if constexpr (MemoryTraits<Op>::kReads) {
-      return node().template is_wide<Simd>(x, count);
+      return expr().template is_wide<Simd>(x, count);
     } else {
       return std::get<kSteps - 1>(steps_).template is_wide<Simd>(x, count);
     }
   }
 
-  [[nodiscard]] LF_FN auto load(const auto& slot) const { return node().at(slot); }
+  [[nodiscard]] LF_FN auto load(const auto& slot) const { return expr().at(slot); }
 
   template <class Pack>
   LF_FN void store(const auto& slot, const Pack& pack) const {
@@ -338,7 +338,7 @@ class ThreadFusionAdapter<Op, kFusion, Route::kChained> : public ScalarAdapter<O
     with_indices<kSteps>([&](auto... index) { (visit_if_read(std::get<index.value>(steps_)), ...); });
   }
 
-  [[nodiscard]] LF_FN auto node() const {
+  [[nodiscard]] LF_FN auto expr() const {
     return fold_steps<kSteps>(
         steps_, []<class Read>(const Read& read) { return Loaded<const Read&>{{}, read}; }, ComputeLater{});
   }

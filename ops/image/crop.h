@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/chain.h>
+#include <lanefuse/core/execution_model/operations/chain.h>
 #include <lanefuse/ops/image/box.h>
 
 namespace lanefuse {

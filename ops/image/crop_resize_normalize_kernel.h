@@ -1,7 +1,7 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/execute_operations.h>
-#include <lanefuse/core/execution_model/shipped_op.h>
+#include <lanefuse/core/execution_model/call/shipped_op.h>
+#include <lanefuse/core/execution_model/transform/execute_operations.h>
 #include <lanefuse/ops/elementwise/arithmetic.h>
 #include <lanefuse/ops/image/crop.h>
 #include <lanefuse/ops/image/crop_resize_normalize.h>
@@ -30,39 +30,26 @@ void crop_all(Stream stream, const CropResizeNormalizeArgs& args, const Image& i
 
 template <>
 struct Definition<CropResizeNormalizeArgs> {
-  static constexpr const char* kName = "crop_resize_normalize";
-
   static void check(const CropResizeNormalizeArgs& args) {
-    check_dtype(kName, "image", args.image, {DType::u8});
-    check_rank(kName, "image", args.image, 3, "[height, width, 3]");
+    const char* const op = name_of(args);
     const Extent image{args.image.shape()[1], args.image.shape()[0]};
-    check_view(kName, "image", args.image, {image.height, image.width, 3}, {DType::u8});
-    FloatTypes::check(kName, "out", args.out);
-    check_rank(kName, "out", args.out, 4, "[boxes, 3, height, width]");
     const Extent out = args.out.extent();
-    check_view(kName, "out", args.out, {std::ssize(args.boxes), 3, out.height, out.width},
-               {args.out.dtype()});
     for (const Box& box : args.boxes) {
       if (!lies_in(box, image) || box.width == 0 || box.height == 0) {
-        refuse(kName, "boxes[", &box - args.boxes.data(), "] must be inside the image of shape ",
+        refuse(op, "boxes[", &box - args.boxes.data(), "] must be inside the image of shape ",
                args.image.shape(), " and not empty, but is ", box);
       }
-      check_sampled_sizes(kName, {box.width, box.height}, out.width, out.height);
+      check_sampled_sizes(op, {box.width, box.height}, out.width, out.height);
     }
     for (size_t c = 0; c < 3; ++c) {
-      if (!std::isfinite(args.mean[c])) refuse(kName, "mean[", c, "] must be finite, but is ", args.mean[c]);
+      if (!std::isfinite(args.mean[c])) refuse(op, "mean[", c, "] must be finite, but is ", args.mean[c]);
       if (!std::isnormal(args.stddev[c]) || args.stddev[c] < 0)
-        refuse(kName, "stddev[", c, "] must be positive and finite, but is ", args.stddev[c]);
+        refuse(op, "stddev[", c, "] must be positive and finite, but is ", args.stddev[c]);
     }
   }
-  static auto views(const CropResizeNormalizeArgs& args) {
-    return std::array{apart("image", args.image), apart("out", args.out)};
-  }
-  static void dispatch(const CropResizeNormalizeArgs& args, const auto& with) {
-    FloatTypes::dispatch(args.out.dtype(), with);
-  }
+
   template <TF kFusion, class T>
-  static void launch(auto stream, const CropResizeNormalizeArgs& args, T /*type*/) {
+  static void launch(auto stream, const CropResizeNormalizeArgs& args) {
     const View<const uint8_t> image = args.image.as<uint8_t>();
     if (image.strides()[2] == 1)
       return crop_all<kFusion>(stream, args, PerThreadRead{as_pixels<3>(image)}, args.out.as<T>());

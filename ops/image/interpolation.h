@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/sampled_read.h>
+#include <lanefuse/core/execution_model/operations/sampled_read.h>
 
 // The samplers behind Resize. Output pixel i has its centre at (i + 1/2) * in / out of the source.
 

@@ -55,4 +55,9 @@ class WideningRead {
   bool is_wide_;
 };
 
+template <class Narrow, class Wide>
+Optional<WideningRead<Narrow, Wide>> widen_if_given(const ConstAnyView& view) {
+  return {WideningRead<Narrow, Wide>(view), view.is_given()};
+}
+
 }  // namespace lanefuse::detail

@@ -3,7 +3,7 @@
 #include <optional>
 #include <ranges>
 
-#include <lanefuse/core/execution_model/chain.h>
+#include <lanefuse/core/execution_model/operations/chain.h>
 #include <lanefuse/ops/memory/fill.h>
 
 namespace lanefuse {

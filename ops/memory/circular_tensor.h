@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/data/buffer.h>
-#include <lanefuse/core/execution_model/execute_rows.h>
+#include <lanefuse/core/execution_model/row/execute_rows.h>
 #include <lanefuse/ops/memory/tensor.h>
 
 namespace lanefuse {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/execute_rows.h>
+#include <lanefuse/core/execution_model/row/execute_rows.h>
 #include <lanefuse/ops/memory/any.h>
 #include <lanefuse/ops/moe/indices.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>

@@ -7,27 +7,10 @@
 namespace lanefuse {
 namespace detail {
 
-template <class Args, class Gating>
-struct WithGating : Args {
-  Gating gating;
-};
-
-template <class Args, class Gating>
-struct Definition<WithGating<Args, Gating>> : Definition<Args> {
-  static void dispatch(const Args& args, const auto& with) {
-    FloatTypes::dispatch(args.hidden.dtype(), with);
-  }
-
-  template <TF kFusion, class T>
-  static void launch(auto stream, const WithGating<Args, Gating>& args, T type) {
-    Definition<Args>::template launch<kFusion>(stream, args, type, args.gating);
-  }
-};
-
 template <class Args, class Activation>
 void run_with_activation(AnyStream auto stream, const Args& args, const Activation& activation) {
   if constexpr (kTakesPairs<Activation>) {
-    run<TF::ENABLED>(stream, WithGating<Args, Activation>{args, activation}, nullptr);
+    run<TF::ENABLED>(stream, args, nullptr, activation);
   } else if constexpr (check_compute<Activation, float>()) {
     run_with_activation(stream, args, Gated<Activation>{activation});
   }

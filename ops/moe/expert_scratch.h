@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include <lanefuse/core/data/any_view.h>
 #include <lanefuse/core/data/scratch.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>

@@ -1,169 +1,92 @@
 #pragma once
 
+#include <lanefuse/core/execution_model/call/shipped_op.h>
 #include <lanefuse/ops/elementwise/activations.h>
 #include <lanefuse/ops/elementwise/gated.h>
-#include <lanefuse/ops/moe/combine_experts.h>
+#include <lanefuse/ops/moe/expert_layer.h>
 #include <lanefuse/ops/moe/fused_moe.h>
-#include <lanefuse/ops/moe/half_range.h>
-#include <lanefuse/ops/moe/local_experts.h>
-#include <lanefuse/ops/moe/moe_grouped_gemm_kernel.h>
+#include <lanefuse/ops/moe/fused_topk.h>
+#include <lanefuse/ops/moe/moe_grouped_gemm.h>
 #include <lanefuse/ops/moe/routing_checks.h>
 
-// fused_experts and fused_moe. They are built together with moe_grouped_gemm, whose kernels they share.
+// The three ops with a GEMM. They are built together, since they share its kernels.
 
 namespace lanefuse::detail {
 
-/// Notes a pair's row, and that row's token. The tokens themselves stay where they are.
-struct PairWrite {
-  RowOfPairWrite row_of_pair;
-  View<int32_t> token_of_row;
+template <>
+struct Definition<MoeGroupedGemmArgs> {
+  static void check(const MoeGroupedGemmArgs& args) {
+    check_gemm_lengths(name_of(args), "rows", args.rows);
+    check_gemm_weights(name_of(args), "weights", args.weights);
+  }
 
-  [[nodiscard]] LF_FN Extent extent() const { return row_of_pair.extent(); }
-  LF_FN void exec(Position pair, int32_t row) const {
-    row_of_pair.exec(pair, row);
-    if (row >= 0) token_of_row[{row}] = static_cast<int32_t>(pair.y);
+  template <TF kFusion, class T>
+  static void launch(auto stream, const MoeGroupedGemmArgs& args) {
+    const GroupedGemm<T> gemm{.rows = args.rows.as<T>(),
+                              .weights = args.weights.as<T>(),
+                              .sizes = args.true_sizes.as<int32_t>(),
+                              .offsets = args.true_offsets.as<int32_t>(),
+                              .zeroes_other_rows = true,
+                              .checks_groups = true};
+    if (stream.device() == Device::cpu())
+      check_groups(name_of(args), "true_", row_groups_of(gemm, args.rows.shape()[0]));
+    project<kFusion, T>(stream, gemm, args.out);
   }
 };
 
-struct GroupWrite {
-  View<int32_t> sizes;
-  View<int32_t> offsets;
-
-  [[nodiscard]] LF_FN Extent extent() const { return sizes.extent(); }
-  LF_FN void exec(Position expert, Group group) const {
-    sizes[expert] = group.size;
-    offsets[expert] = group.start;
-  }
-};
-
-/// `gating` takes a (gate, up) pair.
-template <TF kFusion, class T>
-void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, const auto& gating) {
-  const int64_t local = args.w_down.shape()[0];
-  const LocalExpertRead experts(op, args.topk_ids, args.expert_map,
-                                args.expert_map.is_given() ? args.expert_map.shape()[0] : local, local);
-  ScratchParts parts(args.scratch);
-  const ExpertScratch own = take_expert_scratch(parts, args.topk_ids.extent().elements(), args.w_down);
-  const GroupWrite groups{own.sizes.as<int32_t>(), own.offsets.as<int32_t>()};
-  const PairWrite pairs{{experts, by_token(own.row_of_pair.as<int32_t>(), args.topk_ids.shape())},
-                        own.token_of_row.as<int32_t>()};
-
-  const GroupedGemm<T> gate_up{args.hidden.as<T>(), args.w_gate_up.as<T>(), groups.sizes, groups.offsets,
-                               pairs.token_of_row};
-  const GroupedGemm<T> down{own.activated.as<T>(), args.w_down.as<T>(), groups.sizes, groups.offsets};
-  const MoeUnpermuteArgs combination{
-      own.results,       own.row_of_pair, args.topk_weights, args.out, args.routed_scaling_factor,
-      args.shared_output};
-
-  execute_partition(stream, own.partition, experts, pairs, groups);
-  if constexpr (!std::same_as<T, fp16>) {
-    execute_grouped_gemm<kFusion>(stream, gate_up, gating, Cast<T>{}, write_as<T>(own.activated));
-    project<kFusion, T>(stream, down, own.results);
-    moe_unpermute(stream, combination);
-  } else {
-    const auto of_last_expert = [&](const View<int32_t>& all) {
-      return PerRow{PerThreadRead{all.slice(0, local - 1, local)}};
-    };
-    execute_grouped_gemm<kFusion>(stream, gate_up, gating, Cast<float>{}, write_as<float>(own.unrounded));
-    execute_rows<kFusion>(stream, RoundWithScale{}, read_as<float>(own.unrounded),
-                          of_last_expert(groups.offsets), of_last_expert(groups.sizes),
-                          write_as<T>(own.activated), PerRow{write_as<float>(own.scales)});
-    project<kFusion, float>(stream, down, own.results);
-    const float* const scales = own.activated.extent().width > 0 ? own.scales.as<float>().data() : nullptr;
-    combine_experts<kFusion, float, T>(
-        stream, combination, ScaledWeightRead{args.topk_weights.as<float>(), pairs.row_of_pair.rows, scales});
-  }
+void check_layer_limits(const auto& args, int64_t top_k) {
+  check_gemm_lengths(name_of(args), "hidden", args.hidden);
+  check_gemm_weights(name_of(args), "w_gate_up", args.w_gate_up);
+  const int64_t tokens = args.hidden.shape()[0];
+  if (tokens * top_k > kMaxGemmLength)
+    refuse(name_of(args), "tokens times top_k may be at most 2^30, but these are ", tokens, " and ", top_k);
 }
 
-/// What the two ops share, other than their steps.
-struct ExpertKernels {
-  static void check_layer(const char* op, const auto& args) {
-    FloatTypes::check(op, "hidden", args.hidden);
-    check_rank(op, "hidden", args.hidden, 2, "[tokens, hidden size]");
-    check_gemm_lengths(op, "hidden", args.hidden);
-    const DType dtype = args.hidden.dtype();
-    check_dtype(op, "w_gate_up", args.w_gate_up, {dtype});
-    check_gemm_weights(op, "w_gate_up", args.w_gate_up, "[experts, 2F, hidden size]");
-    const Dims& shape = args.w_gate_up.shape();
-    const int64_t width = args.hidden.shape()[1];
-    if (shape[1] % 2 != 0 || shape[2] != width) {
-      refuse(op, "w_gate_up must have shape [experts, 2F, ", width, "] for hidden of shape ",
-             args.hidden.shape(), ", but has ", shape);
-    }
-    check_view(op, "w_down", args.w_down, {shape[0], width, shape[1] / 2}, {dtype});
-    check_view(op, "out", args.out, args.hidden.shape(), {dtype});
-    if (args.shared_output.is_given())
-      check_view(op, "shared_output", args.shared_output, args.hidden.shape(), {dtype});
-  }
-
-  static void check_pairs(const char* op, int64_t tokens, int64_t choices) {
-    if (tokens * choices > kMaxGemmLength)
-      refuse(op, "tokens times top_k may be at most 2^30, but these are ", tokens, " and ", choices);
-  }
-
-  static auto views_with(const auto& args, const auto&... more) {
-    return std::array{sharable("hidden", args.hidden),
-                      more...,
-                      apart("w_gate_up", args.w_gate_up),
-                      apart("w_down", args.w_down),
-                      apart("expert_map", args.expert_map),
-                      sharable("shared_output", args.shared_output),
-                      sharable("out", args.out)};
-  }
-
-  static void dispatch(const auto& args, const auto& with) {
-    FloatTypes::dispatch(args.hidden.dtype(), [&](auto type) {
-      if (args.activation == ExpertActivation::kGelu) return with(type, Gated<Gelu>{});
-      args.activation == ExpertActivation::kGeluTanh ? with(type, Gated<GeluTanh>{})
-                                                     : with(type, Gated<Silu>{});
-    });
-  }
-};
+template <TF kFusion, class T>
+void run_experts(const char* op, auto stream, const FusedExpertsArgs& args) {
+  const auto with = [&](auto gating) { run_experts<kFusion, T>(op, stream, args, gating); };
+  if (args.activation == ExpertActivation::kGelu) return with(Gated<Gelu>{});
+  args.activation == ExpertActivation::kGeluTanh ? with(Gated<GeluTanh>{}) : with(Gated<Silu>{});
+}
 
 template <>
-struct Definition<FusedExpertsArgs> : ExpertKernels {
-  static constexpr const char* kName = "fused_experts";
+struct Definition<FusedExpertsArgs> {
+  static void check(const FusedExpertsArgs& args) { check_layer_limits(args, args.topk_ids.shape()[1]); }
 
-  static void check(const FusedExpertsArgs& args) {
-    check_layer(kName, args);
-    check_expert_ids(kName, args.topk_ids, args.hidden.shape()[0]);
-    check_pairs(kName, args.topk_ids.shape()[0], args.topk_ids.shape()[1]);
-    check_view(kName, "topk_weights", args.topk_weights, args.topk_ids.shape(), {DType::f32});
-    if (!args.expert_map.is_given()) return;
-    check_dtype(kName, "expert_map", args.expert_map, {DType::i32});
-    check_rank(kName, "expert_map", args.expert_map, 1, "[experts]");
+  static size_t scratch_bytes(const FusedExpertsArgs& args) {
+    ScratchParts parts;
+    take_expert_scratch(parts, args.topk_ids.extent().elements(), args.w_down);
+    return parts.used();
   }
-  static auto views(const FusedExpertsArgs& args) {
-    return views_with(args, apart("topk_weights", args.topk_weights), apart("topk_ids", args.topk_ids));
-  }
+
+  /// A user's `gating` takes the place of args.activation.
   template <TF kFusion, class T>
-  static void launch(auto stream, const FusedExpertsArgs& args, T /*type*/, const auto& gating) {
-    run_experts<kFusion, T>(kName, stream, args, gating);
+  static void launch(auto stream, const FusedExpertsArgs& args, const auto&... gating) {
+    run_experts<kFusion, T>(name_of(args), stream, args, gating...);
   }
 };
 
 template <>
-struct Definition<FusedMoeArgs> : ExpertKernels {
-  static constexpr const char* kName = "fused_moe";
-
+struct Definition<FusedMoeArgs> {
   static void check(const FusedMoeArgs& args) {
-    check_layer(kName, args);
-    check_routing(kName, args);
+    check_routing(args);
+    check_layer_limits(args, args.top_k);
     const int64_t experts = args.logits.shape()[1];
-    check_view(kName, "logits", args.logits, {args.hidden.shape()[0], experts}, {args.logits.dtype()});
-    check_pairs(kName, args.hidden.shape()[0], args.top_k);
-    if (args.expert_map.is_given()) {
-      check_view(kName, "expert_map", args.expert_map, {experts}, {DType::i32});
-    } else if (args.w_gate_up.shape()[0] != experts) {
-      refuse(kName, "without an expert_map, w_gate_up must hold the logits' ", experts,
+    if (!args.expert_map.is_given() && args.w_gate_up.shape()[0] != experts) {
+      refuse(name_of(args), "without an expert_map, w_gate_up must hold the logits' ", experts,
              " experts, but has shape ", args.w_gate_up.shape());
     }
   }
-  static auto views(const FusedMoeArgs& args) {
-    return views_with(args, apart("logits", args.logits), apart("correction_bias", args.correction_bias));
+
+  static size_t scratch_bytes(const FusedMoeArgs& args) {
+    ScratchParts parts;
+    const Dims choices{args.hidden.extent().rows(), std::clamp(args.top_k, 0, kMaxSelected)};
+    take_expert_scratch(parts, take_routing_scratch(parts, choices).ids.extent().elements(), args.w_down);
+    return parts.used();
   }
+
   template <TF kFusion, class T>
-  static void launch(auto stream, const FusedMoeArgs& args, T /*type*/, const auto& gating) {
+  static void launch(auto stream, const FusedMoeArgs& args, const auto&... gating) {
     ScratchParts parts(args.scratch);
     const auto [weights, ids] = take_routing_scratch(parts, {args.hidden.shape()[0], args.top_k});
     fused_topk(stream, {args.logits, weights, ids, args.top_k, args.scoring_func, args.renormalize,
@@ -172,8 +95,8 @@ struct Definition<FusedMoeArgs> : ExpertKernels {
                              args.w_gate_up,    args.w_down,     args.out,
                              args.activation,   args.expert_map, args.routed_scaling_factor,
                              args.shared_output};
-    experts.scratch = parts.take(scratch_bytes(experts));
-    run_experts<kFusion, T>(kName, stream, experts, gating);
+    experts.scratch = parts.take(lanefuse::scratch_bytes(experts));
+    run_experts<kFusion, T>(name_of(args), stream, experts, gating...);
   }
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/operation.h>
+#include <lanefuse/core/execution_model/operations/operation.h>
 #include <lanefuse/core/math/functions.h>
 
 // fp16 ends at 65504, which an expert's activations and results may pass where the layer's output does not.

@@ -9,12 +9,6 @@ namespace lanefuse::detail {
 
 using ExpertIdTypes = DTypeSet<int32_t, int64_t>;
 
-inline void check_expert_ids(const char* op, const ConstAnyView& topk_ids, int64_t tokens) {
-  ExpertIdTypes::check(op, "topk_ids", topk_ids);
-  check_rank(op, "topk_ids", topk_ids, 2, "[tokens, top_k]");
-  check_view(op, "topk_ids", topk_ids, {tokens, topk_ids.shape()[1]}, {topk_ids.dtype()});
-}
-
 /// Reads each pair's local expert. Any other value than that or kSkipped is wrong.
 class LocalExpertRead {
  public:

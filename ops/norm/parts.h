@@ -1,8 +1,8 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/execute_rows.h>
+#include <lanefuse/core/execution_model/call/shipped_op.h>
+#include <lanefuse/core/execution_model/row/execute_rows.h>
 #include <lanefuse/ops/memory/any.h>
-#include <lanefuse/ops/norm/checks.h>
 #include <lanefuse/ops/norm/statistics.h>
 
 // What the norms' programs are made of.
@@ -15,12 +15,12 @@ LF_FN auto keep_input(auto& row, const auto& x, const auto& residual, const auto
   return row.store_keep(residual_out, row.load(x) + row.load(residual));
 }
 
-/// Calls `with(T{}, Parameter{})` for x's type and a parameter's, which is the same or float.
-template <class With>
-void dispatch_with_parameter(const ConstAnyView& x, bool is_float, const With& with) {
-  FloatTypes::dispatch(x.dtype(), [&]<class T>(T) { is_float ? with(T{}, float{}) : with(T{}, T{}); });
-}
-
 inline bool holds_floats(const ConstAnyView& view) { return view.is_given() && view.dtype() == DType::f32; }
+
+/// Calls `use(Parameter{})` with a parameter's type, which is x's own or float.
+template <class T>
+void with_parameter_type(bool is_float, const auto& use) {
+  is_float ? use(float{}) : use(T{});
+}
 
 }  // namespace lanefuse::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/execute_operations.h>
+#include <lanefuse/core/execution_model/transform/execute_operations.h>
 #include <lanefuse/ops/norm/parts.h>
 #include <lanefuse/ops/norm/rms_norm_fp8.h>
 
@@ -23,40 +23,21 @@ struct RmsNormFp8 {
 
 template <>
 struct Definition<RmsNormFp8Args> {
-  static constexpr const char* kName = "rms_norm_fp8";
-
-  static void check(const RmsNormFp8Args& args) {
-    const NormChecks check(kName, args.x);
-    check.parameter("weight", args.weight);
-    check_view(kName, "values", args.values, args.x.shape(), {DType::e4m3});
-    check_dtype(kName, "scales", args.scales, {DType::f32});
-    (void)as_column(kName, "x", args.x.shape(), "scales", layout_of(args.scales));
-    if (args.residual.is_given() || args.residual_out.is_given()) {
-      check.like_x("residual", args.residual);
-      check.like_x("residual_out", args.residual_out);
-    }
-    check.eps(args.eps);
-  }
-  static auto views(const RmsNormFp8Args& args) {
-    return std::array{sharable("x", args.x),        sharable("residual", args.residual),
-                      apart("weight", args.weight), apart("values", args.values),
-                      apart("scales", args.scales), sharable("residual_out", args.residual_out)};
-  }
-  static void dispatch(const RmsNormFp8Args& args, const auto& with) {
-    dispatch_with_parameter(args.x, holds_floats(args.weight), with);
-  }
-  template <TF kFusion, class T, class Weight>
-  static void launch(auto stream, const RmsNormFp8Args& args, T /*type*/, Weight /*type*/) {
+  template <TF kFusion, class T>
+  static void launch(auto stream, const RmsNormFp8Args& args) {
     const PerThreadWrite<float> scales{
         {args.scales.as<float>().data(),
-         as_column(kName, "x", args.x.shape(), "scales", layout_of(args.scales)), args.scales.device()}};
+         as_column(name_of(args), "x", args.x.shape(), "scales", layout_of(args.scales)),
+         args.scales.device()}};
     // Rows of length 0 are not visited, but have scales.
     if (args.x.extent().width == 0)
       return execute_operations<TF::DISABLED>(stream, Ones{scales.view.extent()}, scales);
     const float eps = std::max(args.eps, 0x1p-149F);  // With 0, a row of zeros would become NaN.
-    execute_rows<kFusion>(stream, RmsNormFp8{eps}, read_as<T>(args.x), read_if_given<T>(args.residual),
-                          read_as<Weight>(args.weight), write_as<e4m3>(args.values), PerRow{scales},
-                          write_if_given<T>(args.residual_out));
+    with_parameter_type<T>(holds_floats(args.weight), [&]<class Weight>(Weight) {
+      execute_rows<kFusion>(stream, RmsNormFp8{eps}, read_as<T>(args.x), read_if_given<T>(args.residual),
+                            read_as<Weight>(args.weight), write_as<e4m3>(args.values), PerRow{scales},
+                            write_if_given<T>(args.residual_out));
+    });
   }
 
   struct Ones {

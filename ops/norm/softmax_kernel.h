@@ -15,17 +15,8 @@ struct Softmax {
 
 template <>
 struct Definition<SoftmaxArgs> {
-  static constexpr const char* kName = "softmax";
-
-  static void check(const SoftmaxArgs& args) { NormChecks(kName, args.x).like_x("out", args.out); }
-  static auto views(const SoftmaxArgs& args) {
-    return std::array{sharable("x", args.x), sharable("out", args.out)};
-  }
-  static void dispatch(const SoftmaxArgs& args, const auto& with) {
-    FloatTypes::dispatch(args.x.dtype(), with);
-  }
   template <TF kFusion, class T>
-  static void launch(auto stream, const SoftmaxArgs& args, T /*type*/) {
+  static void launch(auto stream, const SoftmaxArgs& args) {
     execute_rows<kFusion>(stream, Softmax{}, read_as<T>(args.x), write_as<T>(args.out));
   }
 };

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <lanefuse/ops/scan/cumprod.h>
-#include <lanefuse/ops/scan/scan_kernel.h>
+#include <lanefuse/ops/scan/scans.h>
 
 namespace lanefuse::detail {
 
 template <>
-struct Definition<CumprodArgs> : ScanKernels<Definition<CumprodArgs>, Product> {
-  static constexpr const char* kName = "cumprod";
-};
+struct Definition<CumprodArgs> : ScanOf<Product> {};
 
 }  // namespace lanefuse::detail

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <lanefuse/ops/scan/cumsum.h>
-#include <lanefuse/ops/scan/scan_kernel.h>
+#include <lanefuse/ops/scan/scans.h>
 
 namespace lanefuse::detail {
 
 template <>
-struct Definition<CumsumArgs> : ScanKernels<Definition<CumsumArgs>, Sum> {
-  static constexpr const char* kName = "cumsum";
-};
+struct Definition<CumsumArgs> : ScanOf<Sum> {};
 
 }  // namespace lanefuse::detail

@@ -1,11 +1,13 @@
 """A mixture-of-experts layer whose experts are spread over the ranks of torch.distributed."""
 
+from typing import Literal
+
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from ._generated.api import fused_experts, moe_permute_nopad, moe_unpermute
 from ._gradients import taint
-from ._moe import Activation, fused_experts, moe_permute_nopad, moe_unpermute
 
 # What overflows float16 is still a normal number after a division by this.
 _FLOAT16_HEADROOM = 2.0**29
@@ -24,14 +26,14 @@ class ExpertParallelMoe(nn.Module):
         w_gate_up: Tensor,
         w_down: Tensor,
         *,
-        activation: Activation = "silu",
+        activation: Literal["silu", "gelu", "gelu_tanh"] = "silu",
         routed_scaling_factor: float = 1.0,
         group: dist.ProcessGroup | None = None,
     ) -> None:
         super().__init__()
         self.w_gate_up = nn.Parameter(w_gate_up, requires_grad=False)
         self.w_down = nn.Parameter(w_down, requires_grad=False)
-        self.activation: Activation = activation
+        self.activation = activation
         self.routed_scaling_factor = routed_scaling_factor
         self.group = group
         ranks = dist.get_world_size(group)

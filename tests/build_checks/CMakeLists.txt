@@ -4,6 +4,8 @@
 set(example_cuda_flags "${CMAKE_CUDA_FLAGS}")
 set(CMAKE_CUDA_FLAGS "${optimised_cuda_flags}")
 
+set(includes "-I${PROJECT_BINARY_DIR}/include" "-I${PROJECT_SOURCE_DIR}/generated/include")
+
 function(add_script_test name script)
   add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" ${ARGN} -P "${CMAKE_CURRENT_SOURCE_DIR}/${script}.cmake")
 endfunction()
@@ -15,7 +17,7 @@ add_library(lanefuse_right_kernels OBJECT)
 lanefuse_add_kernels(lanefuse_right_kernels SOURCES "${wrong_kernels}" many_operands.cpp)
 
 function(add_one_error_test name case)
-  list(APPEND ARGN -std=c++20 -DLANEFUSE_DETAIL_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include")
+  list(APPEND ARGN -std=c++20 -DLANEFUSE_DETAIL_KERNEL_FILE ${includes})
   list(JOIN ARGN "$<SEMICOLON>" command)
   add_script_test(WrongKernel.${name} expect_one_error "-DCOMPILE=${command}" -DCASE=${case} "-DSOURCE=${wrong_kernels}")
 endfunction()
@@ -39,7 +41,7 @@ if(lanefuse_HAS_CUDA)
 
   add_test(NAME WrongKernel.TenAutos_nvcc
     COMMAND sh "${PROJECT_SOURCE_DIR}/cmake/explain_nvcc.sh" "${CMAKE_CUDA_COMPILER}" -x cu -std=c++20 -arch=sm_80 --expt-relaxed-constexpr
-            -DALL_AUTO -DLANEFUSE_DETAIL_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include"
+            -DALL_AUTO -DLANEFUSE_DETAIL_KERNEL_FILE ${includes}
             -c "${CMAKE_CURRENT_SOURCE_DIR}/many_operands.cpp" -o /dev/null)
   set_tests_properties(WrongKernel.TenAutos_nvcc PROPERTIES PASS_REGULAR_EXPRESSION "give some of them named types")
   if(NOT CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0\\.")  # Other versions may compile it.
@@ -56,7 +58,7 @@ if(lanefuse_HAS_CUDA)
 
   add_test(NAME SeparableCompilation.AnOpCompiles
     COMMAND "${CMAKE_CUDA_COMPILER}" -rdc=true -arch=sm_90 -std=c++20 --fmad=false --expt-relaxed-constexpr -w -DNDEBUG
-            -DLANEFUSE_HAS_CUDA=1 -DLANEFUSE_DETAIL_KERNEL_FILE "-I${PROJECT_BINARY_DIR}/include"
+            -DLANEFUSE_HAS_CUDA=1 -DLANEFUSE_DETAIL_KERNEL_FILE ${includes}
             -x cu -cubin "${PROJECT_SOURCE_DIR}/examples/custom_op/my_ops.cpp" -o separable.cubin)
 
   add_library(lanefuse_wide_kernels OBJECT)

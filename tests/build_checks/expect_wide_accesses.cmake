@@ -1,6 +1,7 @@
 # Reads the PTX that nvcc kept in DIRECTORY. Each kernel that runs a program must hold 128-bit global loads, and
 # 128-bit stores unless STORES is OFF. With ONLY_WIDE, those for aligned rows may hold no narrower access.
 
+cmake_minimum_required(VERSION 3.25)
 file(GLOB files "${DIRECTORY}/*.ptx")
 set(wide "\\.(v4\\.[bfu]32|v2\\.[bfu]64)")
 set(kernels 0)

@@ -1,4 +1,4 @@
-#include <lanefuse/core/execution_model/execute_grouped_gemm.h>
+#include <lanefuse/core/execution_model/gemm/execute_grouped_gemm.h>
 #include <lanefuse/kernel.h>
 
 // Each case is compiled alone, and must fail with one error: the message in its comment.

@@ -1,6 +1,8 @@
 #include <future>
 
-#include "../call_op.h"
+#include <lanefuse/ops/all.h>
+
+#include "../../fixtures/call_op.h"
 #include "../support.h"
 
 #if LANEFUSE_HAS_CUDA

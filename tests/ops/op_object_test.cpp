@@ -1,6 +1,6 @@
 #include <thread>
 
-#include <lanefuse/core/execution_model/shipped_op.h>
+#include <lanefuse/core/execution_model/call/shipped_op.h>
 
 #include "../shipped_ops.h"
 
@@ -16,19 +16,23 @@ struct ProbeArgs {
 }  // namespace
 
 template <>
-struct lanefuse::detail::Definition<ProbeArgs> {
-  static constexpr const char* kName = "probe";
+struct lanefuse::detail::Signature<ProbeArgs> {
+  static inline const Spec kSpec{
+      "probe",
+      {"N"},
+      {{.name = "x", .dtypes = {DType::f32, DType::bf16}, .lengths = {{1, 0, kNone, 0}}}},
+      {},
+      0};
+  using Types = DTypeSet<float, bf16>;
+  static auto views(const ProbeArgs& args) { return std::tie(args.x); }
+  static std::tuple<> options(const ProbeArgs& /*args*/) { return {}; }
+};
 
-  static void check(const ProbeArgs& args) {
-    FloatTypes::check(kName, "x", args.x);
-    ++*args.plans;
-  }
-  static auto views(const ProbeArgs& args) { return std::array{apart("x", args.x)}; }
-  static void dispatch(const ProbeArgs& args, const auto& with) {
-    FloatTypes::dispatch(args.x.dtype(), with);
-  }
+template <>
+struct lanefuse::detail::Definition<ProbeArgs> {
+  static void check(const ProbeArgs& args) { ++*args.plans; }
   template <TF, class T>
-  static void launch(auto /*stream*/, const ProbeArgs& args, T /*type*/) {
+  static void launch(auto /*stream*/, const ProbeArgs& args) {
     *args.launched = kDTypeOf<T>;
   }
 };
@@ -38,7 +42,7 @@ namespace {
 using lf::DType;
 
 TEST(Plans, AreBuiltOnceAndBounded) {
-  lf::detail::PlanCache cache;
+  lf::detail::PlanCache cache({});
   std::array<float, 200> memory{};
   int plans = 0;
   const auto call = [&](DType dtype, int64_t length, int offset = 0) {
@@ -199,6 +203,7 @@ LANEFUSE_TEST(OpObjects, ABrokenCommitmentShowsBothValues) {
   compare(backend, [&](Trial& trial) {
     const auto x = untouchable<bf16>(trial, {4, 8});
     const auto y = untouchable<bf16>(trial, {4, 8});
+    const auto ids = untouchable<int32_t>(trial, {4, 2});
     const auto pairs = untouchable<float>(trial, {4, 2});
     trial.run([&](auto s) {
       const auto norm = [&](const lf::LayerNormConfig& config) {
@@ -214,7 +219,7 @@ LANEFUSE_TEST(OpObjects, ABrokenCommitmentShowsBothValues) {
       expect_refusal(scan({.M = 4, .dim = 0}), "CumprodFwdOp: M is committed to 4, but is 8");
       expect_refusal(scan({.N = 8, .dim = 0}), "N is committed to 8, but is 4");
       expect_refusal(scan({.dtype = DType::i64}), "dtype is committed to i64, but is bf16");
-      expect_refusal(scan({.dim = 2}), "CumprodFwdOp: dim 2 is out of range");
+      expect_refusal(scan({.dim = 2}), "cumprod: dim 2 is out of range");
 
       const auto topk = [&](const lf::FusedTopKConfig& config) {
         return [=] { lf::FusedTopKOp(config).forward(s, x, {}, {}); };
@@ -229,7 +234,7 @@ LANEFUSE_TEST(OpObjects, ABrokenCommitmentShowsBothValues) {
         lf::MoeUnpermuteConfig unpermute;
         set(permute);
         set(unpermute);
-        expect_refusal([&] { lf::MoePermuteNopadFwdOp(permute).forward(s, x, pairs, {}, {}, {}, {}, {}); },
+        expect_refusal([&] { lf::MoePermuteNopadFwdOp(permute).forward(s, x, ids, {}, {}, {}, {}, {}); },
                        text);
         expect_refusal([&] { lf::MoeUnpermuteFwdOp(unpermute).forward(s, x, {}, pairs, y); }, text);
       };

@@ -1,4 +1,4 @@
-#include "norm_support.h"
+#include "norm/norm_support.h"
 
 // The bound lets a half-precision result be an ulp off. Here it must be the f32 result, rounded once.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/execute_grouped_gemm.h>
+#include <lanefuse/core/execution_model/gemm/execute_grouped_gemm.h>
 
 #include "../kernel_support.h"
 

@@ -1,6 +1,6 @@
 #include <future>
 
-#include "../moe_reference.h"
+#include "../../fixtures/reference/moe.h"
 #include "../support.h"
 #include "gemm_kernels.h"
 

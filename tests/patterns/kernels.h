@@ -1,8 +1,8 @@
 #pragma once
 
 #include <lanefuse/core/data/scratch.h>
-#include <lanefuse/core/execution_model/execute_partition.h>
-#include <lanefuse/core/execution_model/ranking.h>
+#include <lanefuse/core/execution_model/partition/execute_partition.h>
+#include <lanefuse/core/execution_model/reduce/ranking.h>
 
 #include "../kernel_support.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../image_reference.h"
+#include "../../fixtures/reference/image.h"
 #include "../support.h"
 #include "kernels.h"
 

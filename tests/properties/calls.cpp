@@ -1,4 +1,6 @@
-#include "../image_reference.h"
+#include <lanefuse/core/execution_model/scratch_sizes.h>
+
+#include "../../fixtures/reference/image.h"
 #include "calls.h"
 
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../ops/norm_support.h"
+#include "../ops/norm/norm_support.h"
 #include "scene.h"
 
 // Each draws an op's options and arrays, runs it, and holds the results to float64.

@@ -187,6 +187,6 @@ void Scene::expect_close(const Array& array, const Values& exact, int dim, int64
 }
 
 void Scene::expect_close_after_gemm(const Array& array, const Values& exact) const {
-  lf::detail::FloatTypes::dispatch(
+  lf::detail::DTypeSet<float, fp16, bf16>::dispatch(
       array.view.dtype(), [&]<class T>(T) { trial_.expect_close_after_gemm(array.view.as<T>(), exact); });
 }

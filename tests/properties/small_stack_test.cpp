@@ -1,4 +1,4 @@
-#include "../ops/moe_layer.h"
+#include "../ops/moe/moe_layer.h"
 #include "../small_stack.h"
 #include "calls.h"
 

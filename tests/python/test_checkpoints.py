@@ -11,6 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import lanefuse as lf
 
+ROOT = Path(__file__).parents[2]
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 REPORTS = {
     "openai-community/gpt2": "swapped 25 LayerNorm",
@@ -24,13 +25,15 @@ REPORTS = {
 )
 def test_a_checkpoint_is_patched_as_it_loads(cpu, no_grad, name):
     model, tokenizer = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
-    inputs = tokenizer("Monday, Tuesday, Wednesday, Thursday,", return_tensors="pt")
+    prompt = tokenizer("Monday, Tuesday, Wednesday, Thursday,", return_tensors="pt")
+    # Over a few tokens, one of them decides the rounding error by chance.
+    inputs = tokenizer(" ".join((ROOT / "LICENSE").read_text("utf-8").split()[:100]), return_tensors="pt")
     greedy = dict(max_new_tokens=3, do_sample=False, pad_token_id=0)
-    theirs, tokens = model(**inputs).logits, model.generate(**inputs, **greedy)
+    theirs, tokens = model(**inputs).logits, model.generate(**prompt, **greedy)
 
     assert str(lf.patch(model, strict=True)) == REPORTS[name]
     ours = model(**inputs).logits
-    assert torch.equal(model.generate(**inputs, **greedy), tokens)
+    assert torch.equal(model.generate(**prompt, **greedy), tokens)
     assert " Friday" in tokenizer.decode(tokens[0])
     if model.dtype != torch.float32:  # The two round at different places, so each is compared with float32.
         widened = model.float()(**inputs).logits
@@ -43,5 +46,5 @@ def test_a_checkpoint_is_patched_as_it_loads(cpu, no_grad, name):
 
 @pytest.mark.full
 def test_the_example_generates_the_same_text(cpu):
-    example = Path(__file__).parents[2] / "examples" / "torch_models" / "generate.py"
+    example = ROOT / "examples" / "torch_models" / "generate.py"
     subprocess.run([sys.executable, example, "--device", cpu, "--tokens", "4"], check=True, timeout=900)

@@ -1,15 +1,20 @@
-"""The docs' Python samples."""
+"""The docs' samples and links."""
 
 import ast
 import inspect
+import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import lanefuse
 
-SAMPLES = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "fill_samples.py"))["samples"]("python")
+ROOT = Path(__file__).parents[2]
+samples = runpy.run_path(str(ROOT / "tests/docs/fill_samples.py"))["samples"]
+SAMPLES = samples("python")
 
 
 @pytest.mark.parametrize("place", SAMPLES, ids=str)
@@ -26,3 +31,24 @@ def test_the_first_sample_runs(device):
     names = {}
     exec(SAMPLES["pytorch.md", 1][2].replace('device="cuda"', f'device="{device}"'), names)
     assert names["y"].float().square().mean().item() == pytest.approx(1, abs=0.01)
+
+
+def test_the_readmes_kernel_is_the_examples():
+    assert samples("cpp")["README.md", 1][2] in (ROOT / "examples/custom_op/my_ops.cpp").read_text("utf-8")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_tables_of_figures_are_current():
+    subprocess.run([sys.executable, ROOT / "bench/python/tables.py", "--check"], check=True)

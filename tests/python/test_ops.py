@@ -97,15 +97,15 @@ def test_a_lazily_negated_tensor_keeps_its_sign(device):
         (lambda x: lf.rms_norm(x.view(4, *[1] * 7, 8)), "rms_norm: x may have at most 8 dimensions, but has 9"),
         (lambda x: lf.layer_norm(x[1:], out=x[:3]), "they must be apart or exactly the same"),
         (lambda x: lf.fused_add_rms_norm(x, None, x[0]), "fused_add_rms_norm: residual is required"),
-        (lambda x: lf.silu_and_mul(x[0, 0]), "silu_and_mul: x must have shape [..., N], but has []"),
+        (lambda x: lf.silu_and_mul(x[0, 0]), "silu_and_mul: x must have shape [..., 2 * N], but has []"),
         (lambda x: lf.gelu_and_mul(x, "fast"), "approximate must be 'none' or 'tanh', but is 'fast'"),
         (lambda x: lf.cumsum(x, 2), "cumsum: dim 2 is out of range"),
         (lambda x: lf.cumsum(x, reverse=1), "cumsum: reverse must be True or False, but is 1"),
-        (lambda x: lf.fused_topk(x, -1), "fused_topk: top_k must be from 1 to 32 and at most the 8 experts, but is -1"),
+        (lambda x: lf.fused_topk(x, -1), "fused_topk: top_k must be from 1 to 32, but is -1"),
         (lambda x: lf.fused_topk(x, 2**40), "top_k must be an integer of 32 bits, but is 1099511627776"),
         (lambda x: lf.fused_topk(x[0, 0], 1), "logits must have shape [tokens, experts], but has []"),
-        (lambda x: lf.moe_permute_nopad(x, x.int(), -3), "num_experts must be at least 1, but is -3"),
-        (lambda x: lf.moe_grouped_gemm(x, x[0], x, x), "weights must have shape [experts, n, k], but has [8]"),
+        (lambda x: lf.moe_permute_nopad(x, x.int(), -3), "num_experts must be 1 or more, but is -3"),
+        (lambda x: lf.moe_grouped_gemm(x, x[0], x, x), "weights must have shape [experts, n, 8], but has [8]"),
         (lambda x: lf.fused_moe(x, x, x[None], x[None], 1), "fused_moe: w_down must have shape [1, 8, 2]"),
         (lambda x: lf.crop_resize_normalize(x, [[0.5, 0, 1, 1]], (2, 2)), "boxes must have dtype i32 or i64"),
         (lambda x: lf.crop_resize_normalize(x, [[0, 0, 1, 1]], (2,)), "size must be a height and a width"),
@@ -143,6 +143,17 @@ def test_objects_infer_each_call_and_hold_to_commitments(device, name):
     assert op.plan_count() == 2
     with pytest.raises(ValueError, match=f"{case.op_object.__name__}: dtype is committed to f16, but is"):
         as_object(case, dtype=torch.float16)[1](*args, **kwargs)
+
+
+def test_an_object_that_was_pickled_by_0_1_0_opens(device):
+    pickled = (
+        b"ccopy_reg\n_reconstructor\n(clanefuse._objects\nRMSNormFwdOp\nc__builtin__\nobject\nNtR"
+        b"(dVM\nNsVN\nI8\nsVdtype\nNsVeps\nF3.0\nsVweight_offset\nF0.0\nsV_recipe\n"
+        b'V["RMSNormFwdOp", {"M": null, "N": 8, "dtype": null, "eps": 3.0, "weight_offset": 0.0}]\nsb.'
+    )
+    op = pickle.loads(pickled)
+    assert op == lf.RMSNormFwdOp(N=8, eps=3.0)
+    assert (op(torch.ones(8, device=device)) == 0.5).all()
 
 
 def test_objects_can_be_copied_subclassed_and_shared(device):

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/grouped_gemm.h>
+#include <lanefuse/core/execution_model/gemm/grouped_gemm.h>
 
 // A tile's sums with AMX, which Highway lacks. oneDNN stays behind this class, so that kernel files need
 // neither its headers nor a flag.

@@ -4,8 +4,8 @@
 
 #include <lanefuse/backends/cpu/gemm/amx.h>
 #include <lanefuse/backends/cpu/gemm/dot_products.h>
-#include <lanefuse/backends/cpu/simd.h>
-#include <lanefuse/backends/cpu/threads.h>
+#include <lanefuse/backends/cpu/runtime/threads.h>
+#include <lanefuse/backends/cpu/simd/simd.h>
 
 namespace lanefuse::detail {
 namespace cpu::inline HWY_NAMESPACE {

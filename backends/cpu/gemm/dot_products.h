@@ -1,8 +1,8 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/arena.h>
-#include <lanefuse/backends/cpu/lane_tree.h>
-#include <lanefuse/core/execution_model/grouped_gemm.h>
+#include <lanefuse/backends/cpu/reduce/lane_tree.h>
+#include <lanefuse/backends/cpu/runtime/arena.h>
+#include <lanefuse/core/execution_model/gemm/grouped_gemm.h>
 #include <lanefuse/core/math/associative.h>
 
 // A tile's sums with Highway. Vectors run along the rows, as the weights lie, so weights are never repacked:

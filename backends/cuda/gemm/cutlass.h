@@ -20,7 +20,7 @@
 #include <cutlass/cuda_host_adapter.hpp>
 // clang-format on
 
-#include <lanefuse/backends/cuda/global_access.h>
+#include <lanefuse/backends/cuda/simd/global_access.h>
 #include <lanefuse/core/data/dtype.h>
 
 namespace lanefuse::detail::cuda {

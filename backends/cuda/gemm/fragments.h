@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/tiles.h>
-#include <lanefuse/backends/cuda/simd.h>
+#include <lanefuse/backends/cuda/simd/simd.h>
 
 // From the tensor cores' layout of sums to rows of the result.
 

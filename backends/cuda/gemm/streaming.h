@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/tiles.h>
-#include <lanefuse/backends/cuda/simd.h>
+#include <lanefuse/backends/cuda/simd/simd.h>
 
 // The GEMM for a few tokens, where only the weights' bandwidth counts. A tile is just 16 rows of weights by 8
 // tokens, so that even one token's experts fill every SM, and a block's warps split its columns.

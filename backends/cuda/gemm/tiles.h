@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/cutlass.h>
-#include <lanefuse/core/execution_model/grouped_gemm.h>
+#include <lanefuse/core/execution_model/gemm/grouped_gemm.h>
 #include <lanefuse/core/math/associative.h>
 
 // What the three GEMM kernels share about tiles. All of them give the weights to the tensor cores as the

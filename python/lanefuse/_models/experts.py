@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from sympy import Expr
 from torch import Tensor, nn
 
-from .. import _ops
+from .._generated import ops
 from .formula import (
     FLOATS,
     BranchWatcher,
@@ -231,4 +231,4 @@ class Experts:
         if getattr(module, "_is_expert_parallel", True) or _implementation_of(module) in (None, "eager"):
             ids = ids.masked_fill(ids == len(down), -1)
         routing = (weights.float(), ids, gate_up, down, options.activation, None, 1.0, None)
-        return _ops.fused_experts(hidden.to(dtype), *routing).to(hidden.dtype)
+        return ops.fused_experts(hidden.to(dtype), *routing).to(hidden.dtype)

@@ -10,7 +10,7 @@ import torch
 from sympy import Expr
 from torch import Tensor, nn
 
-from .. import _ops
+from .._generated import ops
 from .formula import FLOATS, BranchWatcher, Rule, Tracer, Unfit, autocast_dtype, exact, is_same, row_mean, text_of
 from .stand_in import Path, Reader, input_names
 
@@ -199,7 +199,7 @@ class Norms:
         arguments: Any = (x, weight, bias, eps) if is_centred else (x, weight, eps, offset)
         if keeps_layout:
             out = torch.empty_like(x)
-            (_ops.layer_norm_out if is_centred else _ops.rms_norm_out)(*arguments, out)  # type: ignore[call-arg]
+            (ops.layer_norm_out if is_centred else ops.rms_norm_out)(*arguments, out)  # type: ignore[call-arg]
         else:
-            out = (_ops.layer_norm if is_centred else _ops.rms_norm)(*arguments)
+            out = (ops.layer_norm if is_centred else ops.rms_norm)(*arguments)
         return out.to(result_dtype) if converts else out

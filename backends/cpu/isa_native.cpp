@@ -1,5 +1,0 @@
-#include <lanefuse/backends/cpu/highway.h>
-#include <lanefuse/core/data/stream.h>
-
-// Compiled with the kernels' flags, so it names the ISA that they were built for.
-std::string lanefuse::hardware_name(CpuStream /*stream*/) { return detail::cpu::kIsaName; }

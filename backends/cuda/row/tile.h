@@ -1,0 +1,178 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/reduce/select.h>
+#include <lanefuse/backends/cuda/reduce/team.h>
+#include <lanefuse/backends/cuda/scan/running_products.h>
+#include <lanefuse/backends/cuda/simd/simd.h>
+#include <lanefuse/core/execution_model/reduce/ranking.h>
+#include <lanefuse/core/execution_model/row/row.h>
+
+namespace lanefuse::detail::cuda {
+
+/// What the host has proved about a launch.
+enum class Proved : uint8_t {
+  kNothing,
+  kWholePacks,  ///< There are fewer than 2^31 rows, each a multiple of the pack width long.
+  kAllWide,     ///< That, and every access is a wide one. No other path is compiled.
+};
+
+/// The bytes that a row value loads for each element, and whether it holds on to a kept one meanwhile.
+template <class Expr>
+inline constexpr size_t kLoadedBytes = Expr::kReadsMemory ? sizeof(typename Expr::Value) : 0;
+template <class Op, class... Exprs>
+inline constexpr size_t kLoadedBytes<Applied<Op, Exprs...>> = (kLoadedBytes<Exprs> + ...);
+
+template <class Expr>
+inline constexpr bool kUsesKept = requires(Expr expr) { expr.kept; };
+template <class Op, class... Exprs>
+inline constexpr bool kUsesKept<Applied<Op, Exprs...>> = (kUsesKept<Exprs> || ...);
+
+/// A window of a row, in the registers of a team.
+template <class Primitives, int kPackCount, TeamSize kTeamSize, Proved kProved>
+class Tile {
+  static constexpr int kLanes = Primitives::kWidth;
+
+ public:
+  using Simd = Primitives;
+  using Short = Tile<cuda::Simd<1>, 1, TeamSize::kOneWarp, Proved::kWholePacks>;
+  template <int kOtherPacks, class OtherSimd = Simd>
+  using WithPacks = Tile<OtherSimd, kOtherPacks, kTeamSize, kProved>;
+  using RowIndex = std::conditional_t<kProved == Proved::kNothing, int64_t, int32_t>;
+  static constexpr int kPacks = kPackCount;
+  static constexpr int kElementsPerThread = kLanes * kPacks;
+  static constexpr TeamSize kSize = kTeamSize;
+  static constexpr bool kAllWide = kProved == Proved::kAllWide;
+
+  LF_DEVICE explicit Tile(int length, bool from_end = false)
+      : length_(length), left_(length - team_.place(0) * kLanes), from_end_(from_end) {
+    asm("" : "+r"(left_));  // Or nvcc holds each pack's column in a register, to compare it with the length.
+  }
+
+  [[nodiscard]] LF_DEVICE int length() const { return length_; }
+  [[nodiscard]] LF_DEVICE bool from_end() const { return from_end_; }
+  [[nodiscard]] static LF_DEVICE Short shortened(int length) { return Short(length); }
+  [[nodiscard]] static LF_DEVICE Tile cut_to(int length) { return Tile(length); }
+  static LF_DEVICE bool is_leader() { return threadIdx.x == 0; }
+
+  template <class Expr, class Sink, class... Targets>
+  LF_DEVICE void evaluate(const Expr& expr, const Sink& sink, const Targets&... targets) const {
+    if constexpr (kAllWide) {
+      evaluate_as<true>(expr, sink);
+    } else {
+      bool wide = true;
+#pragma unroll
+      for (int pack = 0; pack < kPacks; ++pack) {
+        const auto at = slot<true>(pack);
+        wide = wide && (kProved == Proved::kWholePacks || slot<false>(pack).count == at.count) &&
+               expr.template is_wide<Simd>(at.x, at.count) &&
+               (targets.template is_wide<Simd>(at.x, at.count) && ...);
+      }
+      if constexpr (kProved == Proved::kNothing) wide = team_.all_in_warp(wide);
+      wide ? evaluate_as<true>(expr, sink) : evaluate_as<false>(expr, sink);
+    }
+  }
+
+  template <class Op, class Expr>
+  [[nodiscard]] LF_DEVICE CombinedBy<Op> root(const Op& op, const Expr& expr) {
+    std::array<CombinedBy<Op>, kPacks> nodes;
+    evaluate(expr, [&](const auto& at, const auto& pack) {
+      const auto own = node_of<kLanes>(
+          op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
+      nodes[at.index] = at.count > 0 ? own : op.identity();
+    });
+    return team_.root(op, nodes);
+  }
+
+  /// The exclusive prefix at the start of each pack of a kept value. What lies past the end reaches none.
+  template <class Op, class Expr, class Link>
+  [[nodiscard]] LF_DEVICE std::array<CombinedBy<Op>, kPacks> pack_prefixes(const Op& op, const Expr& expr,
+                                                                           Link& link) {
+    std::array<CombinedBy<Op>, kPacks> nodes;
+    evaluate_as<true>(expr, [&](const auto& at, const auto& pack) {
+      nodes[at.index] = node_of<kLanes>(op, [&](int lane) { return pack[lane]; });
+    });
+    team_.prefixes(op, nodes, link);
+    return nodes;
+  }
+
+  template <class Expr, class Link>
+  [[nodiscard]] LF_DEVICE RunningProducts<kLanes, kPacks> running_products(const Expr& expr, bool exclusive,
+                                                                           Link& link) {
+    RunningProducts<kLanes, kPacks> products{{}, exclusive};
+    evaluate_as<true>(expr, [&](const auto& at, const auto& pack) { products.take(at, pack); });
+    team_.prefixes(ScaledProduct<float>{}, products.firsts, link);
+    return products;
+  }
+
+  template <class Expr, class Filter>
+  LF_DEVICE float select(const Expr& expr, int k, [[maybe_unused]] const Filter& filter,
+                         Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
+    Candidate candidates[kElementsPerThread];
+    evaluate(applied(Rank{}, expr), [&](const auto& at, const auto& ranks) {
+      Simd::for_each_lane(ranks, [&](int lane, int32_t rank) {
+        const bool exists = at.kWhole ? at.count > 0 : lane < at.count;
+        candidates[at.index * kLanes + lane] = {exists ? rank : Rank::kBelowAll,
+                                                ~static_cast<uint32_t>(at.x + lane)};
+      });
+    });
+    if constexpr (std::same_as<Filter, RunFilter>) drop_worse_runs(candidates, filter);
+    const Candidate winner = select_in_warp(candidates, k);
+    values.packs[0] = {Rank::value_of(winner.rank)};
+    columns.packs[0] = {static_cast<int32_t>(~winner.inverted_column)};
+    return Warp{}.from_lane(values.packs[0][0], 0);
+  }
+
+  template <bool kWhole>
+  [[nodiscard]] LF_DEVICE Slot<Simd, kWhole> slot(int pack) const {
+    const int ahead = team_.place(pack) * kLanes;
+    const int width = kWhole ? kLanes : ::min(kLanes, length_ - ahead);
+    const int x = from_end_ ? length_ - ahead - width : ahead;
+    // A sampler reads even for a pack that doesn't exist.
+    return {{},
+            pack,
+            kAllWide || !from_end_ ? x : ::max(0, x),
+            (team_.place(pack) - team_.place(0)) * kLanes >= left_ ? 0 : width};
+  }
+
+ private:
+  static constexpr size_t kRoom = kElementsPerThread <= 16 ? 128 : 64;
+
+  /// How many packs to have in flight. Beside a kept value, the registers hold kRoom bytes of loads.
+  template <class Expr>
+  static constexpr int kBatch =
+      !Expr::kReadsMemory ? 1
+      : !kUsesKept<Expr>  ? kPacks
+                          : static_cast<int>(std::bit_floor(std::clamp<size_t>(
+                               kRoom / std::max<size_t>(1, kLanes* kLoadedBytes<Expr>), 1, kPacks)));
+
+  /// Teams of any size get the widths that leave whole packs empty. A branch would hold up the first loads.
+  template <class Expr>
+  static constexpr bool kSkipsEmptyPacks =
+      kTeamSize == TeamSize::kAny && kProved != Proved::kNothing && (kUsesKept<Expr> || !Expr::kReadsMemory);
+
+  /// A batch's loads come before its stores: the compiler may not reorder them, as an output can be an input.
+  template <bool kWhole, class Expr, class Sink>
+  LF_DEVICE void evaluate_as(const Expr& expr, const Sink& sink) const {
+#pragma unroll
+    for (int first = 0; first < kPacks; first += kBatch<Expr>) {
+      if (kSkipsEmptyPacks<Expr> && first > 0 && slot<kWhole>(first).count == 0) {
+#pragma unroll
+        for (int i = 0; i < kBatch<Expr>; ++i)
+          sink(Slot<Simd, kWhole>{{}, first + i, 0, 0}, Simd::broadcast(typename Expr::Value{}));
+        continue;
+      }
+      typename Simd::template Pack<typename Expr::Value> packs[kBatch<Expr>];
+#pragma unroll
+      for (int i = 0; i < kBatch<Expr>; ++i) packs[i] = expr.at(slot<kWhole>(first + i));
+#pragma unroll
+      for (int i = 0; i < kBatch<Expr>; ++i) sink(slot<kWhole>(first + i), packs[i]);
+    }
+  }
+
+  Team<kPacks, kTeamSize> team_;
+  int length_;
+  int left_;  // From this thread's first element on.
+  bool from_end_;
+};
+
+}  // namespace lanefuse::detail::cuda

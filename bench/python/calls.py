@@ -1,0 +1,44 @@
+"""A workload's arguments in order, and lanefuse's call on them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import checkout  # noqa: F401
+import torch
+from sweeps import VALUES, VIEWS
+from torch import Tensor
+
+import lanefuse
+from fixtures.tensors import inputs
+from tools.manifest.workloads import Workload
+
+Call = Callable[..., Any]
+
+
+def arguments(workload: Workload, device: str) -> list[Tensor]:
+    x, *rest = inputs(workload, device).values()
+    if workload.name in VIEWS:
+        x = VIEWS[workload.name](torch.cat([x, x], -1))
+    if workload.name in VALUES:
+        x = VALUES[workload.name][1](x)
+    return [x, *rest]
+
+
+def our_call(workload: Workload) -> Call:
+    call = functools.partial(getattr(lanefuse, workload.op), **workload.options)
+    given = {array.name for array in workload.arrays if array.draw}
+    names = [name for name in workload.entry.arguments if name in given]
+    if names == list(inspect.signature(call).parameters)[: len(names)]:
+        return call  # Naming the tensors would add a microsecond.
+    return lambda *tensors: call(**dict(zip(names, tensors, strict=True)))
+
+
+def moved_bytes(workload: Workload, given: list[Tensor]) -> int:
+    """The manifest's, less the weights of the experts that no token reaches."""
+    if workload.op != "fused_moe":
+        return workload.bytes
+    hidden, scores, gate_up, down, *bias = given
+    _, ids = lanefuse.fused_topk(scores, correction_bias=next(iter(bias), None), **workload.options)
+    return 2 * hidden.nbytes + len(ids.unique()) * (gate_up[0].nbytes + down[0].nbytes)

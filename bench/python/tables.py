@@ -1,0 +1,155 @@
+"""Writes the tables of docs/performance.md from bench/results. Each lies between <!-- NAME --> and <!-- end -->."""
+
+import argparse
+import csv
+import re
+import statistics
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+PEERS = ("torch", "compile", "Liger", "FlashInfer", "CUB", "best peer")
+Row = dict[str, str]
+Results = dict[str, Row]  # By workload.
+Columns = dict[str, Callable[[Row], str]]  # By title.
+
+
+def read(name: str) -> Results:
+    """What race.py and its like print, or `./dev bench --benchmark_format=csv`."""
+    path = ROOT / "bench" / "results" / f"{name}.csv"
+    ours = {"name": "workload", "us": "lanefuse", "copy_us": "copy"}
+    try:
+        given = csv.DictReader(path.read_text("utf-8-sig").splitlines())
+        rows = [{ours.get(column, column): value for column, value in row.items()} for row in given]
+        if len({row.get("threads") for row in rows}) > 1:
+            return {f"{row['workload']}/threads={row['threads']}": row for row in rows}
+        return {re.sub("/(cpu|cuda)$", "", row["workload"]): row for row in rows}
+    except (KeyError, OSError, UnicodeError) as error:
+        sys.exit(f"{path} must be a table as the benchmarks print it, in UTF-8 with commas: {error!r}")
+
+
+def figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 9.995 else f"{value:.2f}"
+
+
+def times_of_peers(row: Row) -> dict[str, float]:
+    return {peer: float(row[peer]) for peer in PEERS if row.get(peer, "")[:1].isdigit()}
+
+
+def over_copy(row: Row) -> float:
+    return float(row["lanefuse"]) / float(row["copy"])
+
+
+def speed_up(row: Row) -> float:
+    return min(times_of_peers(row).values()) / float(row["lanefuse"])
+
+
+def bold_if(is_loss: bool, text: str) -> str:
+    return f"**{text}**" if is_loss else text
+
+
+def peer_column(peer: str) -> Callable[[Row], str]:
+    def cell(row: Row) -> str:
+        time = times_of_peers(row).get(peer)
+        return row.get(peer, "") if time is None else bold_if(time < float(row["lanefuse"]), figure(time))
+
+    return cell
+
+
+def scaled_column(column: str, unit: float) -> Callable[[Row], str]:
+    return lambda row: figure(float(row[column]) / unit)
+
+
+TIME: Columns = {"µs": scaled_column("lanefuse", 1)}
+COPY: Columns = TIME | {"× copy": lambda row: f"{over_copy(row):.2f}"}
+RATE: Columns = {"TFLOP/s": scaled_column("flops_per_second", 1e12)}
+SPEED_UP: Columns = COPY | {"speed-up": lambda row: bold_if(speed_up(row) < 1, f"{speed_up(row):.2f}")}
+
+
+def markdown(titles: list[str], rows: Iterable[list[str]], labels: int) -> str:
+    rule = "|" + "---|" * labels + "--:|" * (len(titles) - labels)
+    lines = ["| " + " | ".join(cells) + " |" for cells in (titles, *rows)]
+    return "\n".join([lines[0], rule, *lines[1:]])
+
+
+def cases(machines: dict[str, Results], columns: Columns, pattern: str = "") -> str:
+    """A line for each workload that matches, with the columns once for each machine."""
+    names = dict.fromkeys(name for results in machines.values() for name in results if re.search(pattern, name))
+    rows, previous = [], ""
+    for name in names:
+        op, *rest = re.sub("^(bits|image|moe|pipeline)/", "", name).split("/")
+        rows.append([f"`{op}`" * (op != previous), ", ".join(rest).replace(",", ", ").replace(",  ", ", ")])
+        rows[-1] += [cell(one[name]) if name in one else "" for one in machines.values() for cell in columns.values()]
+        previous = op
+    first = next(iter(columns))
+    titles = [f"{machine}, {title}" if title == first else title for machine in machines for title in columns]
+    return markdown(["Op", "Case", *titles], rows, 2)
+
+
+def summary(machines: dict[str, Results]) -> str:
+    rows = []
+    for machine, results in machines.items():
+        contested = [row for row in results.values() if times_of_peers(row)]
+        mean = statistics.geometric_mean(map(speed_up, contested))
+        losses = [speed_up(row) for row in contested if speed_up(row) < 1]
+        median = statistics.median(map(over_copy, contested))
+        worst = f"{min(losses):.2f}" if losses else ""
+        rows.append([machine, str(len(contested)), f"{median:.2f}", f"{mean:.2f}", str(len(losses)), worst])
+    titles = ["Machine", "Cases", "× copy, median", "Speed-up over the best peer, geometric mean", "Losses", "Worst"]
+    return markdown(titles, rows, 1)
+
+
+def sweeps(results: Results) -> str:
+    def row_for(op: str) -> list[str]:
+        aligned, odd, *views = (
+            [over_copy(row) for name, row in results.items() if re.match(f"{op}/({kind})/", name)]
+            for kind in ("power|other", "odd", "off-by-one", "every-other")
+        )
+        ratios = (statistics.median(aligned), max(aligned), min(odd), max(odd), *map(max, views))
+        return [f"`{op}`", *(f"{ratio:.2f}" for ratio in ratios)]
+
+    ops = dict.fromkeys(name.split("/")[0] for name in results if "/odd/" in name)
+    titles = ["Op", "Aligned, median", "Worst", "Odd widths, best", "Worst", "Start off by one", "Stride 2"]
+    return markdown(titles, map(row_for, ops), 1)
+
+
+def tables() -> dict[str, str]:
+    def on_each(kind: str, *machines: str) -> dict[str, Results]:
+        return {machine: read(f"{machine.lower().replace(' ', '')}_{kind}") for machine in machines}
+
+    gpu = on_each("race", "H100")
+    cpus = on_each("race", "Xeon", "Zen 3")
+    growth: Columns = {title: scaled_column(title, 1) for title in ("× time", "× memory")}
+    return {
+        "summary": summary(gpu | cpus),
+        "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:-1]}),
+        "h200": cases(on_each("race", "H200"), COPY, "^(cumprod|rms_norm|layer_norm)/.*bf16"),
+        "sweeps": sweeps(read("h100_sweeps")),
+        "values": cases(on_each("values", "H200", "Zen 3"), COPY),
+        "cpu": cases(cpus, SPEED_UP),
+        "threads": cases({"Xeon": read("xeon_threads")}, COPY),
+        "gpu experts": cases(on_each("bench", "H100"), COPY | RATE, "^moe/"),
+        "cpu experts": cases(on_each("bench", "Xeon", "AMX", "Zen 3"), TIME | RATE, "^moe/"),
+        "pipelines": cases(on_each("bench", "H100", "Xeon", "Zen 3"), COPY, "^(pipeline|image)/"),
+        "python": cases(on_each("python", "H100", "Xeon", "Zen 3"), TIME | {"torch": peer_column("torch")}),
+        "bits": cases(on_each("bench", "H100", "Zen 3"), TIME, "^bits/"),
+        "ten times": cases(on_each("ten_times", "H100", "Zen 3"), growth),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if a table is out of date")
+    checks = parser.parse_args().check
+    page, written = ROOT / "docs" / "performance.md", tables()
+    old = page.read_text("utf-8")
+    new = re.sub(r"(?s)(<!-- ([\w ]+) -->\n).*?(<!-- end -->)", lambda at: f"{at[1]}{written[at[2]]}\n{at[3]}", old)
+    if checks and new != old:
+        sys.exit(f"{page} is out of date; run bench/python/tables.py")
+    if new != old:
+        page.write_text(new, "utf-8")
+
+
+if __name__ == "__main__":
+    main()

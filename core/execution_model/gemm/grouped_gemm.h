@@ -1,0 +1,127 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/operations/chain.h>
+#include <lanefuse/core/execution_model/partition/execute_partition.h>
+
+// A grouped GEMM as the backends see it. Sizes, offsets and gather indices are made safe here and nowhere
+// else.
+
+namespace lanefuse::detail {
+
+/// Each backend specialises this for its stream, with the static functions multiply and fill_other_rows.
+template <class Stream>
+struct GemmBackend {
+  static_assert(kNever<Stream>,
+                "lanefuse: a file with a grouped GEMM must include <lanefuse/gemm_kernel.h>, take a "
+                "lanefuse::Stream and be listed in lanefuse_add_kernels()");
+};
+
+/// Up to three dimensions, without the cases that a View has for more.
+template <class T>
+struct Strided {
+  const T* data;
+  Pitches pitches;
+
+  explicit Strided(const View<const T>& view) : data(view.data()), pitches(layout_of(view).pitches()) {}
+
+  LF_FN const T& operator[](int64_t x) const { return data[x * pitches.x]; }
+  [[nodiscard]] LF_FN const T* row(int64_t y, int64_t z = 0) const {
+    return data + y * pitches.y + z * pitches.z;
+  }
+};
+
+/// Which of the result's rows each group has.
+struct RowGroups {
+  Strided<int32_t> sizes;
+  Strided<int32_t> offsets;
+  int count;
+  int32_t height;
+
+  /// The part that lies within the result.
+  LF_FN Group operator[](int group) const {
+    const int64_t start = offsets[group];
+    const auto within = [&](int64_t row) {
+      return static_cast<int32_t>(std::clamp<int64_t>(row, 0, height));
+    };
+    return {within(start), std::max(0, within(start + sizes[group]) - within(start))};
+  }
+
+  /// Whether that is not all that was asked for.
+  [[nodiscard]] LF_FN bool is_cut(int group) const { return (*this)[group].size != sizes[group]; }
+};
+
+/// What becomes of the rows that no product rightly fills: GroupedGemm's two flags.
+struct OtherRows {
+  bool are_zeroed;
+  bool show_wrong_groups;
+};
+
+/// Cuts a group into as few blocks as it can, and those of about one size.
+struct RowBlocking {
+  uint32_t most;     ///< A multiple of the granule.
+  uint32_t granule;  ///< All blocks but the last have a multiple of this many rows.
+
+  [[nodiscard]] LF_FN uint32_t blocks(Group group) const { return ceil_div<uint32_t>(group.size, most); }
+
+  [[nodiscard]] LF_FN Group block(Group group, uint32_t index) const {
+    if (index >= blocks(group)) return {0, 0};
+    const uint32_t rows = ceil_div<uint32_t>(group.size, blocks(group) * granule) * granule;
+    return {static_cast<int32_t>(group.start + index * rows),
+            static_cast<int32_t>(std::min(rows, group.size - index * rows))};
+  }
+};
+
+/// Some rows of one group, from one of the result's columns on.
+struct GemmTile {
+  Group rows;
+  int group;
+  int column;
+};
+
+/// The operands. With pairs, each column of the result has two rows of weights, `width` apart.
+template <class T>
+struct Factors {
+  Strided<T> rows;
+  Strided<T> weights;
+  Strided<int32_t> gather;  // Without data, there is none.
+  RowGroups groups;
+  int32_t source_rows;
+  int32_t width;
+  int32_t depth;
+
+  /// What the result's row y is made from. Null stands for zeros.
+  [[nodiscard]] LF_FN const T* row(int32_t y) const {
+    const int32_t source = gather.data != nullptr ? gather[y] : y;
+    return is_below(source, source_rows) ? rows.row(source) : nullptr;
+  }
+};
+
+/// The first step takes a (gate, up) pair.
+template <class First, class... Rest>
+inline constexpr bool kTakesPairs = Applicable<First, float, float> && !Applicable<First, float>;
+
+/// The Operations after the product, and the Write.
+template <TF kFusion, class... Steps>
+struct Epilogue {
+  using Write = Last<Steps...>;
+  using Stored = ValueOf<Write>;
+  static constexpr int kSums = kTakesPairs<Steps...> ? 2 : 1;  // For each element of the result.
+  static constexpr TF kThreadFusion = kFusion;
+
+  std::tuple<Steps...> steps;
+
+  /// A pack of the result, from kSums packs of sums.
+  template <class Slot, class... Packs>
+  [[nodiscard]] LF_FN auto finish(const Slot& slot, const Packs&... sums) const {
+    const auto result =
+        fold_steps<sizeof...(Steps) - 1>(steps, NoReads{}, ComputeLater{}, Given<float, Packs>{{}, sums}...);
+    return applied(Cast<Stored>{}, result).at(slot);
+  }
+
+  [[nodiscard]] LF_FN const Write& write() const { return std::get<sizeof...(Steps) - 1>(steps); }
+  [[nodiscard]] LF_FN ThreadFusionAdapter<Write, kFusion> writer(Position start) const {
+    return {write(), start};
+  }
+};
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/operations/chain.h>
+#include <lanefuse/core/execution_model/scratch_sizes.h>
+
+namespace lanefuse {
+namespace detail {
+
+template <class Step, class... Rest>
+const auto& scan_among(const Step& step, const Rest&... rest) {
+  if constexpr (kIsScan<Step>) {
+    return step;
+  } else {
+    return scan_among(rest...);
+  }
+}
+
+template <class Step>
+std::tuple<const Step&> with_exponents_apart(const Step& step) {
+  return {step};
+}
+
+template <class T>
+  requires kIsFloatProduct<Product<T>>
+auto with_exponents_apart(const Scan<Product<T>>& scan) {
+  return std::tuple(ToScaled<T>{}, Scan{ScaledProduct<T>{}, scan.exclusive, scan.reverse}, FromScaled<T>{});
+}
+
+template <TF kFusion, ScanAxis kAxis, AnyStream Stream, class... Steps>
+void launch_scan_chain(Stream stream, const Work& work, const Scratch& scratch, const Steps&... steps) {
+  const auto& scan = scan_among(steps...);
+  using Op = decltype(scan.op);
+  // A backend's Tile has running_products() for packs of single floats along a row.
+  constexpr bool kTileScales =
+      kFusion == TF::ENABLED && kAxis == ScanAxis::kX && std::same_as<Op, Product<float>>;
+  if constexpr (kIsFloatProduct<Op> && !kTileScales) {
+    std::apply(
+        [&](const auto&... step) { launch_scan_chain<kFusion, kAxis>(stream, work, scratch, step...); },
+        std::tuple_cat(with_exponents_apart(steps)...));
+  } else if constexpr (kAxis == ScanAxis::kX) {
+    Backend<Stream>::template scan<kFusion>(stream, work, scratch, scan, steps...);
+  } else {
+    Backend<Stream>::template column_scan<kFusion>(stream, work, scratch, scan, steps...);
+  }
+}
+
+template <TF kFusion, ScanAxis kAxis, AnyStream Stream, class... Steps>
+void run_scan_chain(Stream stream, const Scratch& scratch, const Steps&... steps) {
+  if constexpr ((int{kIsScan<Steps>} + ... + 0) != 1) {
+    static_assert(kNever<Steps...>, "lanefuse: execute_scan's chain must hold exactly one Scan");
+  } else if constexpr (check_chain(TypeList<>{}, TypeList<Steps...>{})) {
+    constexpr size_t kValueBytes = sizeof(joining(scan_among(steps...).op).identity());
+    TouchedViews views(kAxis == ScanAxis::kX ? "execute_scan" : "execute_column_scan", scratch);
+    const Work work = checked_work(views, stream, steps...);
+    views.check_nothing_is_read_back();  // The input may be read once before anything is stored.
+    check_scratch(views.pattern(), scratch, look_back_bytes(kAxis, work.extent, kValueBytes));
+    if (work.extent.elements() > 0) launch_scan_chain<kFusion, kAxis>(stream, work, scratch, steps...);
+  }
+}
+
+template <TF kFusion, ScanAxis kAxis, AnyStream Stream, class... Steps>
+void run_scan_steps(Stream stream, const Scratch& scratch, const Steps&... steps) {
+  with_spliced([&](const auto&... step) { run_scan_chain<kFusion, kAxis>(stream, scratch, step...); },
+               steps...);
+}
+
+}  // namespace detail
+
+/// Runs a chain that holds one Scan, along the last dimension, in one pass. `scratch` has at least
+/// scan_scratch_bytes<T>(extent) bytes, where T is the type that is scanned.
+template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Steps>
+void execute_scan(Stream stream, const Scratch& scratch, const Steps&... steps) {
+  detail::run_scan_steps<kFusion, detail::ScanAxis::kX>(stream, scratch, steps...);
+}
+
+/// The same down each column of each plane, with column_scan_scratch_bytes<T>(extent). It gives the bits that
+/// execute_scan gives on transposed views, but moves whole rows.
+template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Steps>
+void execute_column_scan(Stream stream, const Scratch& scratch, const Steps&... steps) {
+  detail::run_scan_steps<kFusion, detail::ScanAxis::kY>(stream, scratch, steps...);
+}
+
+}  // namespace lanefuse

@@ -1,0 +1,33 @@
+// Written by ./dev generate from ops/manifest. Do not edit.
+#pragma once
+
+#include <lanefuse/ops/image/crop_resize_normalize.h>
+#include <lanefuse/ops/moe/fused_experts.h>
+#include <lanefuse/ops/moe/fused_moe.h>
+#include <lanefuse/ops/moe/fused_topk.h>
+#include <lanefuse/ops/moe/moe_grouped_gemm.h>
+#include <lanefuse/ops/moe/moe_permute_nopad.h>
+#include <lanefuse/ops/moe/moe_unpermute.h>
+#include <lanefuse/ops/norm/ada_layer_norm.h>
+#include <lanefuse/ops/norm/ada_layer_norm_zero.h>
+#include <lanefuse/ops/norm/fused_add_layer_norm.h>
+#include <lanefuse/ops/norm/fused_add_rms_norm.h>
+#include <lanefuse/ops/norm/gelu_and_mul.h>
+#include <lanefuse/ops/norm/layer_norm.h>
+#include <lanefuse/ops/norm/rms_norm.h>
+#include <lanefuse/ops/norm/rms_norm_fp8.h>
+#include <lanefuse/ops/norm/silu_and_mul.h>
+#include <lanefuse/ops/norm/softmax.h>
+#include <lanefuse/ops/scan/cumprod.h>
+#include <lanefuse/ops/scan/cumsum.h>
+
+namespace lanefuse::detail {
+
+using ShippedOps = std::tuple<
+    AdaLayerNormArgs, AdaLayerNormZeroArgs, CropResizeNormalizeArgs, CumprodArgs, CumsumArgs,
+    FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs, FusedTopKArgs, GeluAndMulArgs,
+    LayerNormArgs, MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, RmsNormArgs, RmsNormFp8Args,
+    SiluAndMulArgs, SoftmaxArgs
+>;
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,30 @@
+// Written by ./dev generate from ops/manifest. Do not edit.
+
+#include <lanefuse/ops/moe/experts_kernel.h>
+#include <lanefuse/ops/moe/moe_permute_nopad_kernel.h>
+#include <lanefuse/ops/scan/cumprod_kernel.h>
+#include <lanefuse/ops/scan/cumsum_kernel.h>
+
+namespace lanefuse {
+
+size_t scratch_bytes(const CumprodArgs& args) {
+  return detail::Definition<CumprodArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const CumsumArgs& args) {
+  return detail::Definition<CumsumArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const FusedExpertsArgs& args) {
+  return detail::Definition<FusedExpertsArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const FusedMoeArgs& args) {
+  return detail::Definition<FusedMoeArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const MoePermuteNopadArgs& args) {
+  return detail::Definition<MoePermuteNopadArgs>::scratch_bytes(args);
+}
+
+}  // namespace lanefuse

@@ -1,0 +1,44 @@
+# Written by ./dev generate from ops/manifest. Do not edit.
+_lanefuse_add_shipped_ops(moe/experts WITH_GEMM
+  fused_experts FusedExpertsArgs
+  fused_moe FusedMoeArgs
+  moe_grouped_gemm MoeGroupedGemmArgs
+)
+_lanefuse_add_shipped_ops(image/crop_resize_normalize
+  crop_resize_normalize CropResizeNormalizeArgs
+)
+_lanefuse_add_shipped_ops(moe/fused_topk
+  fused_topk FusedTopKArgs
+)
+_lanefuse_add_shipped_ops(moe/moe_permute_nopad
+  moe_permute_nopad MoePermuteNopadArgs
+)
+_lanefuse_add_shipped_ops(moe/moe_unpermute
+  moe_unpermute MoeUnpermuteArgs
+)
+_lanefuse_add_shipped_ops(norm/gated
+  gelu_and_mul GeluAndMulArgs
+  silu_and_mul SiluAndMulArgs
+)
+_lanefuse_add_shipped_ops(norm/layer_norm
+  ada_layer_norm AdaLayerNormArgs
+  ada_layer_norm_zero AdaLayerNormZeroArgs
+  fused_add_layer_norm FusedAddLayerNormArgs
+  layer_norm LayerNormArgs
+)
+_lanefuse_add_shipped_ops(norm/rms_norm
+  fused_add_rms_norm FusedAddRmsNormArgs
+  rms_norm RmsNormArgs
+)
+_lanefuse_add_shipped_ops(norm/rms_norm_fp8
+  rms_norm_fp8 RmsNormFp8Args
+)
+_lanefuse_add_shipped_ops(norm/softmax
+  softmax SoftmaxArgs
+)
+_lanefuse_add_shipped_ops(scan/cumprod
+  cumprod CumprodArgs
+)
+_lanefuse_add_shipped_ops(scan/cumsum
+  cumsum CumsumArgs
+)

@@ -1,0 +1,345 @@
+// Written by ./dev generate from ops/manifest. Do not edit.
+
+#include <lanefuse/ops/all.h>
+
+namespace lanefuse::detail {
+
+constinit const Spec Signature<AdaLayerNormArgs>::kSpec{
+    .name = "ada_layer_norm",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "scale", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kBroadcast, .in_place = InPlace::kAllowed},
+        {.name = "shift", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kBroadcast, .in_place = InPlace::kAllowed},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
+    .object = "AdaLayerNormFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<AdaLayerNormZeroArgs>::kSpec{
+    .name = "ada_layer_norm_zero",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "scale", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kBroadcast, .in_place = InPlace::kAllowed},
+        {.name = "shift", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kBroadcast, .in_place = InPlace::kAllowed},
+        {.name = "gate", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kBroadcast, .in_place = InPlace::kAllowed},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
+    .object = "AdaLayerNormZeroFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<CropResizeNormalizeArgs>::kSpec{
+    .name = "crop_resize_normalize",
+    .sizes = {"height", "width", "boxes", "new height", "new width"},
+    .views = {
+        {.name = "image", .dtypes = {DType::u8}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}, {3, kNone, kNone, 0}}},
+        {.name = "out", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 2, kNone, 0}, {3, kNone, kNone, 0}, {1, 3, kNone, 0}, {1, 4, kNone, 0}}},
+    },
+    .options = {
+        {.name = "boxes", .size = 2},
+        {.name = "mean"},
+        {.name = "stddev"},
+    },
+    .typed_view = 1,
+};
+
+constinit const Spec Signature<CumprodArgs>::kSpec{
+    .name = "cumprod",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16, DType::i32, DType::i64}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "segment_ids", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .widens = true, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "dim", .is_axis = true},
+        {.name = "exclusive"},
+        {.name = "reverse"},
+    },
+    .typed_view = 0,
+    .object = "CumprodFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<CumsumArgs>::kSpec{
+    .name = "cumsum",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16, DType::i32, DType::i64}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "segment_ids", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .widens = true, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "dim", .is_axis = true},
+        {.name = "exclusive"},
+        {.name = "reverse"},
+    },
+    .typed_view = 0,
+    .object = "CumsumFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<FusedAddLayerNormArgs>::kSpec{
+    .name = "fused_add_layer_norm",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "bias", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "y", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual_out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
+    .object = "FusedAddLayerNormFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<FusedAddRmsNormArgs>::kSpec{
+    .name = "fused_add_rms_norm",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "y", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual_out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+        {.name = "weight_offset"},
+    },
+    .typed_view = 0,
+    .object = "FusedAddRMSNormFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<FusedExpertsArgs>::kSpec{
+    .name = "fused_experts",
+    .sizes = {"tokens", "hidden size", "top_k", "local experts", "ffn size", "experts"},
+    .views = {
+        {.name = "hidden", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "topk_weights", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "topk_ids", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "w_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {2, 4, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "w_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}, {1, 4, kNone, 0}}},
+        {.name = "expert_map", .dtypes = {DType::i32}, .lengths = {{1, 5, kNone, 0}}, .optional = true},
+        {.name = "shared_output", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .optional = true, .in_place = InPlace::kAllowed},
+        {.name = "out", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "activation", .choices = {"silu", "gelu", "gelu_tanh"}},
+        {.name = "routed_scaling_factor"},
+    },
+    .typed_view = 0,
+    .object = "FusedExpertsFwdOp",
+    .commitments = {{"num_tokens", 0}, {"top_k", 2}, {"hidden_size", 1}, {"ffn_size", 4}},
+};
+
+constinit const Spec Signature<FusedMoeArgs>::kSpec{
+    .name = "fused_moe",
+    .sizes = {"tokens", "hidden size", "experts", "local experts", "ffn size", "top_k"},
+    .views = {
+        {.name = "hidden", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "logits", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "w_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {2, 4, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "w_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}, {1, 4, kNone, 0}}},
+        {.name = "correction_bias", .dtypes = {DType::f32}, .lengths = {{1, 2, kNone, 0}}, .optional = true},
+        {.name = "expert_map", .dtypes = {DType::i32}, .lengths = {{1, 2, kNone, 0}}, .optional = true},
+        {.name = "shared_output", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .optional = true, .in_place = InPlace::kAllowed},
+        {.name = "out", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "top_k", .size = 5, .least = 1, .most = 32},
+        {.name = "scoring_func", .choices = {"softmax", "sigmoid"}},
+        {.name = "renormalize"},
+        {.name = "num_groups"},
+        {.name = "top_groups"},
+        {.name = "activation", .choices = {"silu", "gelu", "gelu_tanh"}},
+        {.name = "routed_scaling_factor"},
+    },
+    .typed_view = 0,
+    .object = "FusedMoeFwdOp",
+    .commitments = {{"num_tokens", 0}, {"num_experts", 2}, {"hidden_size", 1}, {"ffn_size", 4}},
+};
+
+constinit const Spec Signature<FusedTopKArgs>::kSpec{
+    .name = "fused_topk",
+    .sizes = {"tokens", "experts", "top_k"},
+    .views = {
+        {.name = "logits", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "correction_bias", .dtypes = {DType::f32}, .lengths = {{1, 1, kNone, 0}}, .optional = true},
+        {.name = "weights", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "ids", .dtypes = {DType::i32}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+    },
+    .options = {
+        {.name = "top_k", .size = 2, .least = 1, .most = 32},
+        {.name = "scoring_func", .choices = {"softmax", "sigmoid"}},
+        {.name = "renormalize"},
+        {.name = "num_groups"},
+        {.name = "top_groups"},
+    },
+    .typed_view = 0,
+    .object = "FusedTopKOp",
+    .commitments = {{"num_tokens", 0}, {"num_experts", 1}},
+};
+
+constinit const Spec Signature<GeluAndMulArgs>::kSpec{
+    .name = "gelu_and_mul",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{2, 0, kNone, 0}}},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "approximate", .choices = {"none", "tanh"}},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<LayerNormArgs>::kSpec{
+    .name = "layer_norm",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "bias", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
+    .object = "LayerNormFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<MoeGroupedGemmArgs>::kSpec{
+    .name = "moe_grouped_gemm",
+    .sizes = {"rows", "k", "experts", "n"},
+    .views = {
+        {.name = "rows", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "weights", .dtype_of = 0, .lengths = {{1, 2, kNone, 0}, {1, 3, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "true_sizes", .dtypes = {DType::i32}, .lengths = {{1, 2, kNone, 0}}},
+        {.name = "true_offsets", .dtypes = {DType::i32}, .lengths = {{1, 2, kNone, 0}}},
+        {.name = "out", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 3, kNone, 0}}},
+    },
+    .options = {
+    },
+    .typed_view = 0,
+    .object = "MoeGroupedGemmNopadFwdOp",
+    .commitments = {{"num_rows", 0}, {"num_experts", 2}, {"n", 3}, {"k", 1}},
+};
+
+constinit const Spec Signature<MoePermuteNopadArgs>::kSpec{
+    .name = "moe_permute_nopad",
+    .sizes = {"tokens", "hidden size", "top_k", "experts", "local experts"},
+    .views = {
+        {.name = "hidden", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "topk_ids", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "expert_map", .dtypes = {DType::i32}, .lengths = {{1, 3, kNone, 0}}, .optional = true},
+        {.name = "perm_h", .dtype_of = 0, .lengths = {{1, 0, 2, 0}, {1, 1, kNone, 0}}},
+        {.name = "true_offsets", .dtypes = {DType::i32}, .lengths = {{1, 4, kNone, 0}}},
+        {.name = "true_sizes", .dtypes = {DType::i32}, .lengths = {{1, 4, kNone, 0}}},
+        {.name = "expert_first_token_offset", .dtypes = {DType::i64}, .lengths = {{1, 4, kNone, 1}}},
+        {.name = "fwd_idx", .dtypes = {DType::i32}, .lengths = {{1, 0, 2, 0}}},
+    },
+    .options = {
+        {.name = "num_experts", .size = 3, .least = 1},
+    },
+    .typed_view = 0,
+    .object = "MoePermuteNopadFwdOp",
+    .commitments = {{"num_tokens", 0}, {"top_k", 2}, {"hidden_size", 1}},
+};
+
+constinit const Spec Signature<MoeUnpermuteArgs>::kSpec{
+    .name = "moe_unpermute",
+    .sizes = {"rows", "hidden size", "tokens", "top_k"},
+    .views = {
+        {.name = "rows", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "weights", .dtypes = {DType::f32}, .lengths = {{1, 2, kNone, 0}, {1, 3, kNone, 0}}},
+        {.name = "shared_output", .dtype_of = 0, .lengths = {{1, 2, kNone, 0}, {1, 1, kNone, 0}}, .optional = true, .in_place = InPlace::kAllowed},
+        {.name = "fwd_idx", .dtypes = {DType::i32}, .lengths = {{1, 2, 3, 0}}},
+        {.name = "out", .dtype_of = 0, .lengths = {{1, 2, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "routed_scaling_factor"},
+    },
+    .typed_view = 0,
+    .object = "MoeUnpermuteFwdOp",
+    .commitments = {{"num_tokens", 2}, {"top_k", 3}, {"hidden_size", 1}},
+};
+
+constinit const Spec Signature<RmsNormArgs>::kSpec{
+    .name = "rms_norm",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+        {.name = "weight_offset"},
+    },
+    .typed_view = 0,
+    .object = "RMSNormFwdOp",
+    .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<RmsNormFp8Args>::kSpec{
+    .name = "rms_norm_fp8",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "residual", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .optional = true, .in_place = InPlace::kAllowed},
+        {.name = "values", .dtypes = {DType::e4m3}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "scales", .dtypes = {DType::f32}, .form = ShapeForm::kPerRow},
+        {.name = "residual_out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .optional = true, .goes_with = 2, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<SiluAndMulArgs>::kSpec{
+    .name = "silu_and_mul",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{2, 0, kNone, 0}}},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<SoftmaxArgs>::kSpec{
+    .name = "softmax",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+    },
+    .typed_view = 0,
+};
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,1 @@
+# Written by ./dev generate from ops/manifest. Do not edit.

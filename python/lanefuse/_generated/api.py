@@ -1,0 +1,840 @@
+# Written by ./dev generate from ops/manifest. Do not edit.
+"""The shipped ops' functions and objects."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, NamedTuple, overload
+import torch
+from torch import Tensor
+from .._objects import OpObject, shipped
+from . import ops
+from .._arguments import boxes_as_tensor, count_local_experts, scan_operands
+
+
+__all__ = [
+    "AdaLayerNormFwdOp",
+    "AdaLayerNormZeroFwdOp",
+    "CumprodFwdOp",
+    "CumsumFwdOp",
+    "FusedAddLayerNormFwdOp",
+    "FusedAddRMSNormFwdOp",
+    "FusedExpertsFwdOp",
+    "FusedMoeFwdOp",
+    "FusedTopKOp",
+    "LayerNormFwdOp",
+    "MoeGroupedGemmNopadFwdOp",
+    "MoePermuteNopadFwdOp",
+    "MoeUnpermuteFwdOp",
+    "Permutation",
+    "RMSNormFwdOp",
+    "ada_layer_norm",
+    "ada_layer_norm_zero",
+    "crop_resize_normalize",
+    "cumprod",
+    "cumsum",
+    "fused_add_layer_norm",
+    "fused_add_rms_norm",
+    "fused_experts",
+    "fused_moe",
+    "fused_topk",
+    "gelu_and_mul",
+    "layer_norm",
+    "moe_grouped_gemm",
+    "moe_permute_nopad",
+    "moe_unpermute",
+    "rms_norm",
+    "rms_norm_fp8",
+    "silu_and_mul",
+    "softmax",
+]
+
+
+def ada_layer_norm(x: Tensor, scale: Tensor, shift: Tensor, eps: float = 1e-05) -> Tensor:
+    """scale · layer_norm(x) + shift.
+
+    The factor is scale itself, not 1 + scale.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        scale: broadcasts to x, in x's dtype or float32; as [B, 1, N] does to [B, T, N].
+        shift: broadcasts to x, in x's dtype or float32.
+        eps: 0 or more.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    return ops.ada_layer_norm(x, scale, shift, eps)
+
+
+@shipped
+@dataclass(frozen=True)
+class AdaLayerNormFwdOp(OpObject):
+    """ada_layer_norm, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    eps: float = 1e-05
+
+    def forward(self, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        """The arguments and results are those of ada_layer_norm."""
+        return ops.ada_layer_norm._through(self, x, scale, shift, self.eps)
+
+    __call__ = forward
+
+
+def ada_layer_norm_zero(x: Tensor, scale: Tensor, shift: Tensor, gate: Tensor, eps: float = 1e-05) -> Tensor:
+    """gate · (scale · layer_norm(x) + shift).
+
+    The factor is scale itself, not 1 + scale.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        scale: broadcasts to x, in x's dtype or float32; as [B, 1, N] does to [B, T, N].
+        shift: broadcasts to x, in x's dtype or float32.
+        gate: broadcasts to x, in x's dtype or float32.
+        eps: 0 or more.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    return ops.ada_layer_norm_zero(x, scale, shift, gate, eps)
+
+
+@shipped
+@dataclass(frozen=True)
+class AdaLayerNormZeroFwdOp(OpObject):
+    """ada_layer_norm_zero, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    eps: float = 1e-05
+
+    def forward(self, x: Tensor, scale: Tensor, shift: Tensor, gate: Tensor) -> Tensor:
+        """The arguments and results are those of ada_layer_norm_zero."""
+        return ops.ada_layer_norm_zero._through(self, x, scale, shift, gate, self.eps)
+
+    __call__ = forward
+
+
+def crop_resize_normalize(
+    image: Tensor, boxes: Tensor | Sequence[Sequence[int]], size: tuple[int, int],
+    mean: Sequence[float] = (0.0, 0.0, 0.0), stddev: Sequence[float] = (1.0, 1.0, 1.0), *,
+    dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """out[b, c] = (box b of channel c, resized bilinearly − mean[c]) / stddev[c].
+
+    A box must lie inside the image and not be empty.
+
+    Args:
+        image: [height, width, 3], in uint8.
+        boxes: each one's x, y, width and height, in host memory.
+        size: the new height and width.
+        mean: in the image's units, 0 to 255.
+        stddev: in the same units.
+        dtype: the result's.
+
+    Returns:
+        out: [boxes, 3, new height, new width], in float32, float16 or bfloat16.
+    """
+    boxes = boxes_as_tensor(boxes)
+    return ops.crop_resize_normalize(image, boxes, size, mean, stddev, dtype)
+
+
+def cumprod(
+    x: Tensor, dim: int = -1, *, exclusive: bool = False, reverse: bool = False, segment_ids: Tensor | None = None,
+    dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
+    """out[i] = x[0] · … · x[i], along dim.
+
+    Floats are multiplied in f32 with the exponent apart, so a result is right whenever it is in range. Zero times
+    infinity is NaN. Integers are multiplied in out's dtype, and wrap around in that. From Python it is int64 by
+    default. The accuracy bound grows by length · 2⁻²³ · scale.
+
+    Args:
+        x: [..., N], in float32, float16, bfloat16, int32 or int64.
+        dim: the dimension that the shapes show last.
+        exclusive: leaves each element out of its own result.
+        reverse: starts from the end.
+        segment_ids: optional [N], in int32 or int64; wherever they change, the scan starts anew.
+        dtype: any x is converted to this first, and the result has it too; int32 wraps around.
+        out: where to write the result; it may be exactly x.
+
+    Returns:
+        out: [..., N], in x's dtype or int64 for int32.
+    """
+    if dtype is not None or out is not None:
+        x, out = scan_operands("cumprod", x, dtype, out)
+    if out is None:
+        return ops.cumprod(x, dim, exclusive, reverse, segment_ids)
+    ops.cumprod_out(x, dim, exclusive, reverse, segment_ids, out)
+    return out
+
+
+@shipped
+@dataclass(frozen=True)
+class CumprodFwdOp(OpObject):
+    """cumprod, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    dim: int = -1
+    exclusive: bool = False
+    reverse: bool = False
+
+    def forward(
+        self, x: Tensor, *, segment_ids: Tensor | None = None, dtype: torch.dtype | None = None,
+        out: Tensor | None = None
+    ) -> Tensor:
+        """The arguments and results are those of cumprod."""
+        if dtype is not None or out is not None:
+            x, out = scan_operands(type(self).__name__, x, dtype, out)
+        if out is None:
+            return ops.cumprod._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids)
+        ops.cumprod_out._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids, out)
+        return out
+
+    __call__ = forward
+
+
+def cumsum(
+    x: Tensor, dim: int = -1, *, exclusive: bool = False, reverse: bool = False, segment_ids: Tensor | None = None,
+    dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
+    """out[i] = x[0] + … + x[i], along dim.
+
+    Floats are summed in f32, and only stored values are rounded. Integers are summed in out's dtype, and wrap around in
+    that. From Python it is int64 by default. Sums that cancel can miss the accuracy bound.
+
+    Args:
+        x: [..., N], in float32, float16, bfloat16, int32 or int64.
+        dim: the dimension that the shapes show last.
+        exclusive: leaves each element out of its own result.
+        reverse: starts from the end.
+        segment_ids: optional [N], in int32 or int64; wherever they change, the scan starts anew.
+        dtype: any x is converted to this first, and the result has it too; int32 wraps around.
+        out: where to write the result; it may be exactly x.
+
+    Returns:
+        out: [..., N], in x's dtype or int64 for int32.
+    """
+    if dtype is not None or out is not None:
+        x, out = scan_operands("cumsum", x, dtype, out)
+    if out is None:
+        return ops.cumsum(x, dim, exclusive, reverse, segment_ids)
+    ops.cumsum_out(x, dim, exclusive, reverse, segment_ids, out)
+    return out
+
+
+@shipped
+@dataclass(frozen=True)
+class CumsumFwdOp(OpObject):
+    """cumsum, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    dim: int = -1
+    exclusive: bool = False
+    reverse: bool = False
+
+    def forward(
+        self, x: Tensor, *, segment_ids: Tensor | None = None, dtype: torch.dtype | None = None,
+        out: Tensor | None = None
+    ) -> Tensor:
+        """The arguments and results are those of cumsum."""
+        if dtype is not None or out is not None:
+            x, out = scan_operands(type(self).__name__, x, dtype, out)
+        if out is None:
+            return ops.cumsum._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids)
+        ops.cumsum_out._through(self, x, self.dim, self.exclusive, self.reverse, segment_ids, out)
+        return out
+
+    __call__ = forward
+
+
+def fused_add_layer_norm(
+    x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-05, *, inplace: bool = False
+) -> tuple[Tensor, Tensor]:
+    """residual_out = x + residual, and y = layer_norm(residual_out, weight, bias).
+
+    The statistics come from the sum as it is stored, after rounding.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        residual: [..., N], in x's dtype.
+        weight: [N], in x's dtype or float32.
+        bias: [N], in x's dtype or float32.
+        eps: 0 or more.
+        inplace: writes the results over x and residual.
+
+    Returns:
+        y: [..., N], in x's dtype.
+        residual_out: [..., N], in x's dtype.
+    """
+    if not inplace:
+        return ops.fused_add_layer_norm(x, residual, weight, bias, eps)
+    ops.fused_add_layer_norm_(x, residual, weight, bias, eps)
+    return x, residual
+
+
+@shipped
+@dataclass(frozen=True)
+class FusedAddLayerNormFwdOp(OpObject):
+    """fused_add_layer_norm, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    eps: float = 1e-05
+
+    def forward(
+        self, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, *, inplace: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The arguments and results are those of fused_add_layer_norm."""
+        if not inplace:
+            return ops.fused_add_layer_norm._through(self, x, residual, weight, bias, self.eps)
+        ops.fused_add_layer_norm_._through(self, x, residual, weight, bias, self.eps)
+        return x, residual
+
+    __call__ = forward
+
+
+def fused_add_rms_norm(
+    x: Tensor, residual: Tensor, weight: Tensor, eps: float = 1e-06, *, weight_offset: float = 0.0,
+    inplace: bool = False
+) -> tuple[Tensor, Tensor]:
+    """residual_out = x + residual, and y = rms_norm(residual_out, weight).
+
+    The statistics come from the sum as it is stored, after rounding.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        residual: [..., N], in x's dtype.
+        weight: [N], in x's dtype or float32.
+        eps: 0 or more.
+        weight_offset: 1 for Gemma.
+        inplace: writes the results over x and residual.
+
+    Returns:
+        y: [..., N], in x's dtype.
+        residual_out: [..., N], in x's dtype.
+    """
+    if not inplace:
+        return ops.fused_add_rms_norm(x, residual, weight, eps, weight_offset)
+    ops.fused_add_rms_norm_(x, residual, weight, eps, weight_offset)
+    return x, residual
+
+
+@shipped
+@dataclass(frozen=True)
+class FusedAddRMSNormFwdOp(OpObject):
+    """fused_add_rms_norm, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    eps: float = 1e-06
+    weight_offset: float = 0.0
+
+    def forward(self, x: Tensor, residual: Tensor, weight: Tensor, *, inplace: bool = False) -> tuple[Tensor, Tensor]:
+        """The arguments and results are those of fused_add_rms_norm."""
+        if not inplace:
+            return ops.fused_add_rms_norm._through(self, x, residual, weight, self.eps, self.weight_offset)
+        ops.fused_add_rms_norm_._through(self, x, residual, weight, self.eps, self.weight_offset)
+        return x, residual
+
+    __call__ = forward
+
+
+def fused_experts(
+    hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
+    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu", expert_map: Tensor | None = None,
+    routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None
+) -> Tensor:
+    """down(activation(gate(h)) · up(h)) for each of a token's experts, combined as in moe_unpermute.
+
+    An id of −1, or of an expert held elsewhere, adds nothing, so with a map the result is this rank's partial sum. Any
+    other id out of range throws on the CPU, and makes its token NaN on the GPU.
+
+    Args:
+        hidden: [tokens, hidden size], in float32, float16 or bfloat16.
+        topk_weights: [tokens, top_k], in float32.
+        topk_ids: [tokens, top_k], in int32 or int64.
+        w_gate_up: [local experts, 2 · ffn size, hidden size], in hidden's dtype; gate rows first, for up to 1024
+            experts.
+        w_down: [local experts, hidden size, ffn size], in hidden's dtype.
+        activation: a kernel file may give any other.
+        expert_map: optional [experts], in int32; each expert's place in the weights, or −1.
+        shared_output: optional [tokens, hidden size], in hidden's dtype; added unscaled.
+
+    Returns:
+        out: [tokens, hidden size], in hidden's dtype.
+    """
+    return ops.fused_experts(
+        hidden, topk_weights, topk_ids, w_gate_up, w_down, activation, expert_map, routed_scaling_factor, shared_output
+    )
+
+
+@shipped
+@dataclass(frozen=True)
+class FusedExpertsFwdOp(OpObject):
+    """fused_experts, with its options fixed. It may be committed to num_tokens, top_k, hidden_size, ffn_size and
+    dtype."""
+
+    _: KW_ONLY
+    num_tokens: int | None = None
+    top_k: int | None = None
+    hidden_size: int | None = None
+    ffn_size: int | None = None
+    dtype: torch.dtype | None = None
+    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+    routed_scaling_factor: float = 1.0
+
+    def forward(
+        self, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
+        expert_map: Tensor | None = None, shared_output: Tensor | None = None
+    ) -> Tensor:
+        """The arguments and results are those of fused_experts."""
+        return ops.fused_experts._through(
+            self, hidden, topk_weights, topk_ids, w_gate_up, w_down, self.activation, expert_map,
+            self.routed_scaling_factor, shared_output
+        )
+
+    __call__ = forward
+
+
+def fused_moe(
+    hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, top_k: int, *,
+    scoring_func: Literal["softmax", "sigmoid"] = "softmax", renormalize: bool = False,
+    correction_bias: Tensor | None = None, num_groups: int = 1, top_groups: int = 1,
+    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu", expert_map: Tensor | None = None,
+    routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None
+) -> Tensor:
+    """fused_topk, and then fused_experts.
+
+    The edge cases are those of both. Nothing waits for the device, so a CUDA graph of it replays with new logits.
+
+    Args:
+        hidden: [tokens, hidden size], in float32, float16 or bfloat16.
+        logits: [tokens, experts], in float32, float16 or bfloat16; of up to 1024 experts.
+        w_gate_up: [local experts, 2 · ffn size, hidden size], in hidden's dtype; gate rows first, for up to 1024
+            experts.
+        w_down: [local experts, hidden size, ffn size], in hidden's dtype.
+        top_k: from 1 to 32.
+        renormalize: divides the weights by the winners' sum.
+        correction_bias: optional [experts], in float32; added to the scores to choose, but not to weigh.
+        num_groups: the experts form this many equal runs.
+        top_groups: only this many runs, the best, can be chosen from.
+        activation: a kernel file may give any other.
+        expert_map: optional [experts], in int32; each expert's place in the weights, or −1.
+        shared_output: optional [tokens, hidden size], in hidden's dtype; added unscaled.
+
+    Returns:
+        out: [tokens, hidden size], in hidden's dtype.
+    """
+    return ops.fused_moe(
+        hidden, logits, w_gate_up, w_down, top_k, scoring_func, renormalize, correction_bias, num_groups, top_groups,
+        activation, expert_map, routed_scaling_factor, shared_output
+    )
+
+
+@shipped
+@dataclass(frozen=True)
+class FusedMoeFwdOp(OpObject):
+    """fused_moe, with its options fixed. It may be committed to num_tokens, num_experts, hidden_size, ffn_size and
+    dtype."""
+
+    top_k: int
+    _: KW_ONLY
+    num_tokens: int | None = None
+    num_experts: int | None = None
+    hidden_size: int | None = None
+    ffn_size: int | None = None
+    dtype: torch.dtype | None = None
+    scoring_func: Literal["softmax", "sigmoid"] = "softmax"
+    renormalize: bool = False
+    num_groups: int = 1
+    top_groups: int = 1
+    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+    routed_scaling_factor: float = 1.0
+
+    def forward(
+        self, hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
+        correction_bias: Tensor | None = None, expert_map: Tensor | None = None, shared_output: Tensor | None = None
+    ) -> Tensor:
+        """The arguments and results are those of fused_moe."""
+        return ops.fused_moe._through(
+            self, hidden, logits, w_gate_up, w_down, self.top_k, self.scoring_func, self.renormalize, correction_bias,
+            self.num_groups, self.top_groups, self.activation, expert_map, self.routed_scaling_factor, shared_output
+        )
+
+    __call__ = forward
+
+
+def fused_topk(
+    logits: Tensor, top_k: int, *, scoring_func: Literal["softmax", "sigmoid"] = "softmax", renormalize: bool = False,
+    correction_bias: Tensor | None = None, num_groups: int = 1, top_groups: int = 1
+) -> tuple[Tensor, Tensor]:
+    """Each token's top_k experts, best first, and their softmax or sigmoid scores.
+
+    A tie goes to the lower id. A NaN logit makes all of its token's weights NaN, with distinct ids in range. Where the
+    winners' sum is 0, renormalised weights are 1 / top_k. A group scores as its best expert, or with a bias as the sum
+    of its two best.
+
+    Args:
+        logits: [tokens, experts], in float32, float16 or bfloat16; of up to 1024 experts.
+        top_k: from 1 to 32.
+        renormalize: divides the weights by the winners' sum.
+        correction_bias: optional [experts], in float32; added to the scores to choose, but not to weigh.
+        num_groups: the experts form this many equal runs.
+        top_groups: only this many runs, the best, can be chosen from.
+
+    Returns:
+        weights: [tokens, top_k], in float32.
+        ids: [tokens, top_k], in int32.
+    """
+    return ops.fused_topk(logits, top_k, scoring_func, renormalize, correction_bias, num_groups, top_groups)
+
+
+@shipped
+@dataclass(frozen=True)
+class FusedTopKOp(OpObject):
+    """fused_topk, with its options fixed. It may be committed to num_tokens, num_experts and dtype."""
+
+    top_k: int
+    _: KW_ONLY
+    num_tokens: int | None = None
+    num_experts: int | None = None
+    dtype: torch.dtype | None = None
+    scoring_func: Literal["softmax", "sigmoid"] = "softmax"
+    renormalize: bool = False
+    num_groups: int = 1
+    top_groups: int = 1
+
+    def forward(self, logits: Tensor, *, correction_bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The arguments and results are those of fused_topk."""
+        return ops.fused_topk._through(
+            self, logits, self.top_k, self.scoring_func, self.renormalize, correction_bias, self.num_groups,
+            self.top_groups
+        )
+
+    __call__ = forward
+
+
+def gelu_and_mul(x: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    """gelu(x[..., :N]) · x[..., N:].
+
+    Large inputs of either sign stay finite.
+
+    Args:
+        x: [..., 2 · N], in float32, float16 or bfloat16.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    return ops.gelu_and_mul(x, approximate)
+
+
+def layer_norm(
+    x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05, *,
+    out: Tensor | None = None
+) -> Tensor:
+    """(x − mean(x)) / sqrt(var(x) + eps) · weight + bias, over the last dimension.
+
+    The variance is the biased one. A constant row is normalised to 0.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        weight: optional [N], in x's dtype or float32.
+        bias: optional [N], in x's dtype or float32.
+        eps: 0 or more.
+        out: where to write the result; it may be exactly x.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    if out is None:
+        return ops.layer_norm(x, weight, bias, eps)
+    ops.layer_norm_out(x, weight, bias, eps, out)
+    return out
+
+
+@shipped
+@dataclass(frozen=True)
+class LayerNormFwdOp(OpObject):
+    """layer_norm, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    eps: float = 1e-05
+
+    def forward(
+        self, x: Tensor, weight: Tensor | None = None, bias: Tensor | None = None, *, out: Tensor | None = None
+    ) -> Tensor:
+        """The arguments and results are those of layer_norm."""
+        if out is None:
+            return ops.layer_norm._through(self, x, weight, bias, self.eps)
+        ops.layer_norm_out._through(self, x, weight, bias, self.eps, out)
+        return out
+
+    __call__ = forward
+
+
+def moe_grouped_gemm(rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
+    """out[r] = rows[r] · weights[e]ᵀ, for each row r of expert e.
+
+    Rows in no group are zero. Groups that overlap or leave the rows throw on the CPU. The GPU gives NaN in rows that
+    two groups share; and if a group leaves the rows, in its own and those in no group.
+
+    Args:
+        rows: [rows, k], in float32, float16 or bfloat16.
+        weights: [experts, n, k], in rows's dtype; of up to 1024 experts.
+        true_sizes: [experts], in int32; how many rows each expert has.
+        true_offsets: [experts], in int32; where they start.
+
+    Returns:
+        out: [rows, n], in rows's dtype.
+    """
+    return ops.moe_grouped_gemm(rows, weights, true_sizes, true_offsets)
+
+
+@shipped
+@dataclass(frozen=True)
+class MoeGroupedGemmNopadFwdOp(OpObject):
+    """moe_grouped_gemm, with its options fixed. It may be committed to num_rows, num_experts, n, k and dtype."""
+
+    _: KW_ONLY
+    num_rows: int | None = None
+    num_experts: int | None = None
+    n: int | None = None
+    k: int | None = None
+    dtype: torch.dtype | None = None
+
+    def forward(self, rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
+        """The arguments and results are those of moe_grouped_gemm."""
+        return ops.moe_grouped_gemm._through(self, rows, weights, true_sizes, true_offsets)
+
+    __call__ = forward
+
+
+class Permutation(NamedTuple):
+    """What moe_permute_nopad returns."""
+
+    perm_h: Tensor
+    """[tokens · top_k, hidden size], in hidden's dtype; unused last rows are zero."""
+    true_offsets: Tensor
+    """[local experts], in int32; where each expert's rows start."""
+    true_sizes: Tensor
+    """[local experts], in int32; how many rows each expert has."""
+    expert_first_token_offset: Tensor
+    """[local experts + 1], in int64; the starts, and then the total."""
+    fwd_idx: Tensor
+    """[tokens · top_k], in int32; the row of pair t · top_k + k, or −1 if it was skipped."""
+
+
+def moe_permute_nopad(
+    hidden: Tensor, topk_ids: Tensor, num_experts: int, *, expert_map: Tensor | None = None,
+    num_local_experts: int | None = None
+) -> Permutation:
+    """Each token's row once for each of its experts, grouped by local expert and otherwise in order.
+
+    An id of −1, or of an expert held elsewhere, is skipped. Any other id out of range throws on the CPU. On the GPU its
+    fwd_idx is −2, of which moe_unpermute makes NaN.
+
+    Args:
+        hidden: [tokens, hidden size], in float32, float16 or bfloat16.
+        topk_ids: [tokens, top_k], in int32 or int64.
+        num_experts: 1 or more; without an expert_map, all are local; up to 1024 may be.
+        expert_map: optional [experts], in int32; each expert's local id, or −1.
+        num_local_experts: give it with a map, or that is read back, which waits for a GPU and can't be compiled or
+            captured.
+
+    Returns:
+        perm_h: [tokens · top_k, hidden size], in hidden's dtype; unused last rows are zero.
+        true_offsets: [local experts], in int32; where each expert's rows start.
+        true_sizes: [local experts], in int32; how many rows each expert has.
+        expert_first_token_offset: [local experts + 1], in int64; the starts, and then the total.
+        fwd_idx: [tokens · top_k], in int32; the row of pair t · top_k + k, or −1 if it was skipped.
+    """
+    local_experts = count_local_experts(num_experts, expert_map, num_local_experts)
+    return Permutation(*ops.moe_permute_nopad(hidden, topk_ids, num_experts, expert_map, local_experts))
+
+
+@shipped
+@dataclass(frozen=True)
+class MoePermuteNopadFwdOp(OpObject):
+    """moe_permute_nopad, with its options fixed. It may be committed to num_tokens, top_k, hidden_size and dtype."""
+
+    num_experts: int
+    _: KW_ONLY
+    num_tokens: int | None = None
+    top_k: int | None = None
+    hidden_size: int | None = None
+    dtype: torch.dtype | None = None
+
+    def forward(
+        self, hidden: Tensor, topk_ids: Tensor, *, expert_map: Tensor | None = None,
+        num_local_experts: int | None = None
+    ) -> Permutation:
+        """The arguments and results are those of moe_permute_nopad."""
+        local_experts = count_local_experts(self.num_experts, expert_map, num_local_experts)
+        return Permutation(*ops.moe_permute_nopad._through(
+            self, hidden, topk_ids, self.num_experts, expert_map, local_experts
+        ))
+
+    __call__ = forward
+
+
+def moe_unpermute(
+    rows: Tensor, fwd_idx: Tensor, weights: Tensor, *, routed_scaling_factor: float = 1.0,
+    shared_output: Tensor | None = None
+) -> Tensor:
+    """out[t] = routed_scaling_factor · Σₖ weights[t, k] · rows[fwd_idx[t · top_k + k]] + shared_output[t].
+
+    The sum goes in ascending k. An index of −1 is not read and adds nothing. Any other index out of range throws on the
+    CPU, and makes its token NaN on the GPU.
+
+    Args:
+        rows: [rows, hidden size], in float32, float16 or bfloat16.
+        fwd_idx: [tokens · top_k], in int32.
+        weights: [tokens, top_k], in float32.
+        shared_output: optional [tokens, hidden size], in rows's dtype; added unscaled.
+
+    Returns:
+        out: [tokens, hidden size], in rows's dtype.
+    """
+    return ops.moe_unpermute(rows, fwd_idx, weights, routed_scaling_factor, shared_output)
+
+
+@shipped
+@dataclass(frozen=True)
+class MoeUnpermuteFwdOp(OpObject):
+    """moe_unpermute, with its options fixed. It may be committed to num_tokens, top_k, hidden_size and dtype."""
+
+    _: KW_ONLY
+    num_tokens: int | None = None
+    top_k: int | None = None
+    hidden_size: int | None = None
+    dtype: torch.dtype | None = None
+    routed_scaling_factor: float = 1.0
+
+    def forward(self, rows: Tensor, fwd_idx: Tensor, weights: Tensor, *, shared_output: Tensor | None = None) -> Tensor:
+        """The arguments and results are those of moe_unpermute."""
+        return ops.moe_unpermute._through(self, rows, fwd_idx, weights, self.routed_scaling_factor, shared_output)
+
+    __call__ = forward
+
+
+def rms_norm(
+    x: Tensor, weight: Tensor | None = None, eps: float = 1e-06, *, weight_offset: float = 0.0,
+    out: Tensor | None = None
+) -> Tensor:
+    """x / sqrt(mean(x²) + eps) · (weight_offset + weight), over the last dimension.
+
+    Without a weight the factor is 1, whatever the offset.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        weight: optional [N], in x's dtype or float32.
+        eps: 0 or more.
+        weight_offset: 1 for Gemma.
+        out: where to write the result; it may be exactly x.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    if out is None:
+        return ops.rms_norm(x, weight, eps, weight_offset)
+    ops.rms_norm_out(x, weight, eps, weight_offset, out)
+    return out
+
+
+@shipped
+@dataclass(frozen=True)
+class RMSNormFwdOp(OpObject):
+    """rms_norm, with its options fixed. It may be committed to M (the number of rows), N and dtype."""
+
+    _: KW_ONLY
+    M: int | None = None
+    N: int | None = None
+    dtype: torch.dtype | None = None
+    eps: float = 1e-06
+    weight_offset: float = 0.0
+
+    def forward(self, x: Tensor, weight: Tensor | None = None, *, out: Tensor | None = None) -> Tensor:
+        """The arguments and results are those of rms_norm."""
+        if out is None:
+            return ops.rms_norm._through(self, x, weight, self.eps, self.weight_offset)
+        ops.rms_norm_out._through(self, x, weight, self.eps, self.weight_offset, out)
+        return out
+
+    __call__ = forward
+
+
+@overload
+def rms_norm_fp8(x: Tensor, weight: Tensor, eps: float = 1e-06, *, residual: None = None) -> tuple[Tensor, Tensor]: ...
+@overload
+def rms_norm_fp8(
+    x: Tensor, weight: Tensor, eps: float = 1e-06, *, residual: Tensor
+) -> tuple[Tensor, Tensor, Tensor]: ...
+def rms_norm_fp8(
+    x: Tensor, weight: Tensor, eps: float = 1e-06, *, residual: Tensor | None = None
+) -> tuple[Tensor, ...]:
+    """rms_norm(x, weight) as fp8 values, and a scale for each row to multiply them by.
+
+    With a residual, residual_out = x + residual is normalised instead. A row's scale is its largest magnitude / 448,
+    but at least 2⁻¹²⁶. A row of zeros gets zeros and a scale of 1.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        weight: [N], in x's dtype or float32.
+        eps: 0 or more.
+        residual: optional [..., N], in x's dtype.
+
+    Returns:
+        values: [..., N], in float8_e4m3fn.
+        scales: [..., 1], in float32.
+        residual_out: with residual, [..., N], in x's dtype.
+    """
+    if residual is None:
+        return ops.rms_norm_fp8(x, weight, eps)
+    return ops.fused_add_rms_norm_fp8(x, weight, eps, residual)
+
+
+def silu_and_mul(x: Tensor) -> Tensor:
+    """silu(x[..., :N]) · x[..., N:].
+
+    Large inputs of either sign stay finite.
+
+    Args:
+        x: [..., 2 · N], in float32, float16 or bfloat16.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    return ops.silu_and_mul(x)
+
+
+def softmax(x: Tensor) -> Tensor:
+    """exp(x) / Σ exp(x), over the last dimension.
+
+    −∞ gives 0. A row of only −∞, or with +∞ or NaN, gives NaN.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    return ops.softmax(x)

@@ -1,0 +1,248 @@
+# Written by ./dev generate from ops/manifest. Do not edit.
+"""The shipped ops as torch ops. Each only allocates its outputs."""
+
+from collections.abc import Sequence
+import torch
+from torch import Tensor
+from .. import _core
+from .._torch_op import Kernel, torch_op
+from .._arguments import checked_size, empty_like, size_of
+
+
+@torch_op("lanefuse::ada_layer_norm", _core.ada_layer_norm)
+def ada_layer_norm(kernel: Kernel, x: Tensor, scale: Tensor, shift: Tensor, eps: float) -> Tensor:
+    out = empty_like(x)
+    kernel(x, scale, shift, out, eps)
+    return out
+
+
+@torch_op("lanefuse::ada_layer_norm_zero", _core.ada_layer_norm_zero)
+def ada_layer_norm_zero(kernel: Kernel, x: Tensor, scale: Tensor, shift: Tensor, gate: Tensor, eps: float) -> Tensor:
+    out = empty_like(x)
+    kernel(x, scale, shift, gate, out, eps)
+    return out
+
+
+@torch_op("lanefuse::crop_resize_normalize", _core.crop_resize_normalize)
+def crop_resize_normalize(
+    kernel: Kernel, image: Tensor, boxes: Tensor, size: Sequence[int], mean: Sequence[float], stddev: Sequence[float],
+    dtype: torch.dtype
+) -> Tensor:
+    B = size_of(boxes, 0)
+    Y = checked_size(size)[0]
+    X = size[1]
+    out = image.new_empty(B, 3, Y, X, dtype=dtype)
+    kernel(image, out, boxes, mean, stddev)
+    return out
+
+
+@torch_op("lanefuse::cumprod", _core.cumprod)
+def cumprod(kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None) -> Tensor:
+    out = empty_like(x, torch.int64 if x.dtype is torch.int32 else None)
+    kernel(x, segment_ids, out, dim, exclusive, reverse)
+    return out
+
+
+@torch_op("lanefuse::cumprod_out", _core.cumprod, mutates=["out"])
+def cumprod_out(
+    kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None, out: Tensor
+) -> None:
+    kernel(x, segment_ids, out, dim, exclusive, reverse)
+
+
+@torch_op("lanefuse::cumsum", _core.cumsum)
+def cumsum(kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None) -> Tensor:
+    out = empty_like(x, torch.int64 if x.dtype is torch.int32 else None)
+    kernel(x, segment_ids, out, dim, exclusive, reverse)
+    return out
+
+
+@torch_op("lanefuse::cumsum_out", _core.cumsum, mutates=["out"])
+def cumsum_out(
+    kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None, out: Tensor
+) -> None:
+    kernel(x, segment_ids, out, dim, exclusive, reverse)
+
+
+@torch_op("lanefuse::fused_add_layer_norm", _core.fused_add_layer_norm)
+def fused_add_layer_norm(
+    kernel: Kernel, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float
+) -> tuple[Tensor, Tensor]:
+    y = empty_like(x)
+    residual_out = empty_like(x)
+    kernel(x, residual, weight, bias, y, residual_out, eps)
+    return y, residual_out
+
+
+@torch_op("lanefuse::fused_add_layer_norm_", _core.fused_add_layer_norm, mutates=["x", "residual"])
+def fused_add_layer_norm_(
+    kernel: Kernel, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float
+) -> None:
+    kernel(x, residual, weight, bias, x, residual, eps)
+
+
+@torch_op("lanefuse::fused_add_rms_norm", _core.fused_add_rms_norm)
+def fused_add_rms_norm(
+    kernel: Kernel, x: Tensor, residual: Tensor, weight: Tensor, eps: float, weight_offset: float
+) -> tuple[Tensor, Tensor]:
+    y = empty_like(x)
+    residual_out = empty_like(x)
+    kernel(x, residual, weight, y, residual_out, eps, weight_offset)
+    return y, residual_out
+
+
+@torch_op("lanefuse::fused_add_rms_norm_", _core.fused_add_rms_norm, mutates=["x", "residual"])
+def fused_add_rms_norm_(
+    kernel: Kernel, x: Tensor, residual: Tensor, weight: Tensor, eps: float, weight_offset: float
+) -> None:
+    kernel(x, residual, weight, x, residual, eps, weight_offset)
+
+
+@torch_op("lanefuse::fused_experts", _core.fused_experts)
+def fused_experts(
+    kernel: Kernel, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor,
+    activation: str, expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None
+) -> Tensor:
+    out = empty_like(hidden)
+    kernel(
+        hidden, topk_weights, topk_ids, w_gate_up, w_down, expert_map, shared_output, out, activation,
+        routed_scaling_factor
+    )
+    return out
+
+
+@torch_op("lanefuse::fused_moe", _core.fused_moe)
+def fused_moe(
+    kernel: Kernel, hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, top_k: int, scoring_func: str,
+    renormalize: bool, correction_bias: Tensor | None, num_groups: int, top_groups: int, activation: str,
+    expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None
+) -> Tensor:
+    out = empty_like(hidden)
+    kernel(
+        hidden, logits, w_gate_up, w_down, correction_bias, expert_map, shared_output, out, top_k, scoring_func,
+        renormalize, num_groups, top_groups, activation, routed_scaling_factor
+    )
+    return out
+
+
+@torch_op("lanefuse::fused_topk", _core.fused_topk)
+def fused_topk(
+    kernel: Kernel, logits: Tensor, top_k: int, scoring_func: str, renormalize: bool, correction_bias: Tensor | None,
+    num_groups: int, top_groups: int
+) -> tuple[Tensor, Tensor]:
+    T = size_of(logits, -2)
+    K = top_k if 0 < top_k <= 32 else 0
+    weights = logits.new_empty(T, K, dtype=torch.float32)
+    ids = logits.new_empty(T, K, dtype=torch.int32)
+    kernel(logits, correction_bias, weights, ids, top_k, scoring_func, renormalize, num_groups, top_groups)
+    return weights, ids
+
+
+@torch_op("lanefuse::gelu_and_mul", _core.gelu_and_mul)
+def gelu_and_mul(kernel: Kernel, x: Tensor, approximate: str) -> Tensor:
+    N = size_of(x, -1) // 2
+    out = x.new_empty(*x.shape[:-1], N)
+    kernel(x, out, approximate)
+    return out
+
+
+@torch_op("lanefuse::layer_norm", _core.layer_norm)
+def layer_norm(kernel: Kernel, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    out = empty_like(x)
+    kernel(x, weight, bias, out, eps)
+    return out
+
+
+@torch_op("lanefuse::layer_norm_out", _core.layer_norm, mutates=["out"])
+def layer_norm_out(
+    kernel: Kernel, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, out: Tensor
+) -> None:
+    kernel(x, weight, bias, out, eps)
+
+
+@torch_op("lanefuse::moe_grouped_gemm", _core.moe_grouped_gemm)
+def moe_grouped_gemm(kernel: Kernel, rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
+    R = size_of(rows, -2)
+    N = size_of(weights, -2)
+    out = rows.new_empty(R, N)
+    kernel(rows, weights, true_sizes, true_offsets, out)
+    return out
+
+
+@torch_op("lanefuse::moe_permute_nopad", _core.moe_permute_nopad)
+def moe_permute_nopad(
+    kernel: Kernel, hidden: Tensor, topk_ids: Tensor, num_experts: int, expert_map: Tensor | None, local_experts: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    T = size_of(hidden, -2)
+    K = size_of(topk_ids, -1)
+    H = size_of(hidden, -1)
+    L = max(local_experts, 0)
+    perm_h = hidden.new_empty(T * K, H)
+    true_offsets = hidden.new_empty(L, dtype=torch.int32)
+    true_sizes = hidden.new_empty(L, dtype=torch.int32)
+    expert_first_token_offset = hidden.new_empty(L + 1, dtype=torch.int64)
+    fwd_idx = hidden.new_empty(T * K, dtype=torch.int32)
+    kernel(
+        hidden, topk_ids, expert_map, perm_h, true_offsets, true_sizes, expert_first_token_offset, fwd_idx, num_experts
+    )
+    return perm_h, true_offsets, true_sizes, expert_first_token_offset, fwd_idx
+
+
+@torch_op("lanefuse::moe_unpermute", _core.moe_unpermute)
+def moe_unpermute(
+    kernel: Kernel, rows: Tensor, fwd_idx: Tensor, weights: Tensor, routed_scaling_factor: float,
+    shared_output: Tensor | None
+) -> Tensor:
+    T = size_of(weights, -2)
+    H = size_of(rows, -1)
+    out = rows.new_empty(T, H)
+    kernel(rows, weights, shared_output, fwd_idx, out, routed_scaling_factor)
+    return out
+
+
+@torch_op("lanefuse::rms_norm", _core.rms_norm)
+def rms_norm(kernel: Kernel, x: Tensor, weight: Tensor | None, eps: float, weight_offset: float) -> Tensor:
+    out = empty_like(x)
+    kernel(x, weight, out, eps, weight_offset)
+    return out
+
+
+@torch_op("lanefuse::rms_norm_out", _core.rms_norm, mutates=["out"])
+def rms_norm_out(
+    kernel: Kernel, x: Tensor, weight: Tensor | None, eps: float, weight_offset: float, out: Tensor
+) -> None:
+    kernel(x, weight, out, eps, weight_offset)
+
+
+@torch_op("lanefuse::rms_norm_fp8", _core.rms_norm_fp8)
+def rms_norm_fp8(kernel: Kernel, x: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    values = empty_like(x, torch.float8_e4m3fn)
+    scales = x.new_empty(*x.shape[:-1], 1, dtype=torch.float32)
+    kernel(x, weight, None, values, scales, None, eps)
+    return values, scales
+
+
+@torch_op("lanefuse::fused_add_rms_norm_fp8", _core.rms_norm_fp8)
+def fused_add_rms_norm_fp8(
+    kernel: Kernel, x: Tensor, weight: Tensor, eps: float, residual: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    values = empty_like(x, torch.float8_e4m3fn)
+    scales = x.new_empty(*x.shape[:-1], 1, dtype=torch.float32)
+    residual_out = empty_like(x)
+    kernel(x, weight, residual, values, scales, residual_out, eps)
+    return values, scales, residual_out
+
+
+@torch_op("lanefuse::silu_and_mul", _core.silu_and_mul)
+def silu_and_mul(kernel: Kernel, x: Tensor) -> Tensor:
+    N = size_of(x, -1) // 2
+    out = x.new_empty(*x.shape[:-1], N)
+    kernel(x, out)
+    return out
+
+
+@torch_op("lanefuse::softmax", _core.softmax)
+def softmax(kernel: Kernel, x: Tensor) -> Tensor:
+    out = empty_like(x)
+    kernel(x, out)
+    return out
