@@ -78,8 +78,8 @@ def cases(machines: dict[str, Results], columns: Columns, pattern: str = "") -> 
     names = dict.fromkeys(name for results in machines.values() for name in results if re.search(pattern, name))
     rows, previous = [], ""
     for name in names:
-        op, *rest = re.sub("^(bits|image|moe|pipeline)/", "", name).split("/")
-        rows.append([f"`{op}`" * (op != previous), ", ".join(rest).replace(",", ", ").replace(",  ", ", ")])
+        op, *rest = re.split("[/,]", re.sub("^(bits|image|moe|pipeline)/", "", name))
+        rows.append([f"`{op}`" * (op != previous), ", ".join(rest)])
         rows[-1] += [cell(one[name]) if name in one else "" for one in machines.values() for cell in columns.values()]
         previous = op
     first = next(iter(columns))
