@@ -2,7 +2,7 @@
 
 // kernel.h and the grouped GEMM. Apart, because CuTe adds ten seconds to each file that nvcc compiles.
 
-#include <lanefuse/core/execution_model/gemm/execute_grouped_gemm.h>
+#include <lanefuse/core/execution_model/gemm/execute_gemm.h>
 #include <lanefuse/kernel.h>
 #include <lanefuse/ops/moe/custom_activation.h>
 

@@ -12,7 +12,8 @@ endif()
 add_executable(lanefuse_demo EXCLUDE_FROM_ALL demo.cpp routing_case.cpp)
 target_link_libraries(lanefuse_demo PRIVATE lanefuse_bench_support)
 # Only the ops that it runs, so that `./dev run` stays quick as others are added.
-_lanefuse_link_kernels(lanefuse_demo norm/rms_norm scan/cumsum moe/fused_topk moe/moe_permute_nopad moe/moe_unpermute moe/experts)
+_lanefuse_link_kernels(lanefuse_demo norm/rms_norm scan/cumsum moe/fused_topk moe/moe_permute_nopad moe/moe_unpermute moe/experts
+                       linear/linear)
 
 if(BUILD_TESTING)
   _lanefuse_find_benchmark()

@@ -2,6 +2,7 @@
 #include <iomanip>
 #include <numeric>
 
+#include <lanefuse/core/execution_model/gemm/tensor_core.h>
 #include <lanefuse/ops/norm/fused_add_rms_norm.h>
 #include <lanefuse/ops/scan/cumsum.h>
 
@@ -42,16 +43,27 @@ std::vector<Case> pipelines() {
 }
 
 /// What the table says of two backends' outputs, and whether they are as alike as they must be.
-std::pair<std::string, bool> likeness(const Problem& problem, const std::vector<double>& a,
-                                      const std::vector<double>& b) {
-  if (problem.distance) {
-    const double distance = problem.distance(a, b);
-    return {lf::detail::join(std::fixed, std::setprecision(3), distance), distance <= 1};
-  }
+std::pair<std::string, bool> likeness(const std::vector<double>& a, const std::vector<double>& b) {
   const size_t differing = std::inner_product(
       a.begin(), a.end(), b.begin(), size_t{0}, std::plus<>(),
       [](double x, double y) { return std::bit_cast<uint64_t>(x) != std::bit_cast<uint64_t>(y); });
   return {differing == 0 ? "same bits" : lf::detail::join(differing, " differ"), differing == 0};
+}
+
+/// The CPU was timed with its native products. These are the outputs when it matches the GPU.
+std::vector<std::vector<double>> matched_outputs([[maybe_unused]] const Case& one) {
+  std::vector<std::vector<double>> outputs;
+#if LANEFUSE_HAS_CPU && LANEFUSE_HAS_CUDA
+  const Problem problem = one.make_problem();
+  const lf::CudaStream gpu;
+  for (const BuiltStream stream :
+       {BuiltStream(lf::CpuStream{.matching = lf::detail::matching_of(gpu)}), BuiltStream(gpu)}) {
+    const Call call = problem.make_call(stream);
+    call.run();
+    outputs.push_back(call.output());
+  }
+#endif
+  return outputs;
 }
 
 /// Prints a line for each backend, and returns whether all were accurate and alike.
@@ -68,14 +80,15 @@ bool report(const Case& one, const std::vector<BuiltStream>& streams) {
     }
     timings.push_back(race.result());
   }
-  auto [difference, passed] = streams.size() == 1 ? std::pair<std::string, bool>("-", true)
-                                                  : likeness(problem, outputs[0], outputs[1]);
+  const auto compared = streams.size() > 1 && problem.has_products ? matched_outputs(one) : outputs;
+  auto [difference, passed] =
+      streams.size() == 1 ? std::pair<std::string, bool>("-", true) : likeness(compared[0], compared[1]);
   for (size_t i = 0; i < streams.size(); ++i) {
     const double error = problem.error(outputs[i]);
     const auto [microseconds, copy] = timings[i];
     const std::string backend = backend_name(streams[i]) + " " + hardware_name(streams[i]);
     const double rate = static_cast<double>(one.flops) / microseconds / 1e6;
-    const std::string teraflops = problem.distance ? lf::detail::join(std::setprecision(3), rate) : "-";
+    const std::string teraflops = problem.has_products ? lf::detail::join(std::setprecision(3), rate) : "-";
     std::printf("%-66s %-27s %7.3f %10s %9.2f %7.1f %7.2f %8s\n", one.name.c_str(), backend.c_str(), error,
                 difference.c_str(), microseconds, static_cast<double>(one.bytes) / microseconds / 1e3,
                 microseconds / copy, teraflops.c_str());
@@ -98,7 +111,7 @@ int main() try {
   for (const bench::Case& one : bench::pipelines()) passed = bench::report(one, streams) && passed;
   std::printf(
       "\nerror: the worst against float64, as a share of the allowed bound; up to 1 passes.\n"
-      "CPU-GPU: the same measure between the backends, where a GEMM lets their bits differ.\n");
+      "CPU-GPU: their outputs; with matrix products, when the CPU is set to match the GPU.\n");
   return passed ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

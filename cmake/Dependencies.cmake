@@ -3,7 +3,6 @@
 set(LANEFUSE_HIGHWAY_DIR "" CACHE PATH "Highway 1.2 or newer: an install prefix or a source tree")
 set(LANEFUSE_CUTLASS_DIR "" CACHE PATH "CUTLASS 4.2 or newer: an install prefix or a source tree")
 set(LANEFUSE_GOOGLETEST_DIR "" CACHE PATH "GoogleTest's source tree, to build it along with the tests")
-set(LANEFUSE_ONEDNN auto CACHE STRING "auto, on or off: oneDNN, for bf16 GEMMs on CPUs with AMX")
 set(lanefuse_downloads "${PROJECT_BINARY_DIR}/_deps")
 
 # Unpacks a pinned release into ${lanefuse_downloads}, unless `directory` is there already.
@@ -110,34 +109,6 @@ macro(_lanefuse_find_cutlass result)
     PACKAGE "cutlass>=4.2,<5" ADVICE "conda-forge's cutlass"
     RELEASE cutlass-4.3.5 URL https://github.com/NVIDIA/cutlass/archive/refs/tags/v4.3.5.tar.gz
     SHA256 73d8c3914a6049ff5c43b7dfb9d70f26e44dc9e10e36049db5a999b9faf6dbf0)
-endmacro()
-
-# Sets lanefuse_HAS_ONEDNN, and then there is the target DNNL::dnnl.
-macro(_lanefuse_find_onednn)
-  if(NOT LANEFUSE_ONEDNN MATCHES "^(auto|on|off)$")
-    message(FATAL_ERROR "LANEFUSE_ONEDNN must be auto, on or off, but is '${LANEFUSE_ONEDNN}'")
-  endif()
-  unset(lanefuse_HAS_ONEDNN CACHE)  # Look again each time.
-  if(NOT LANEFUSE_ONEDNN STREQUAL "off" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-    find_package(dnnl 3 CONFIG QUIET)
-  endif()
-  if(NOT LANEFUSE_ONEDNN STREQUAL "off" AND TARGET DNNL::dnnl)
-    # A copy that was built for TBB would start threads of its own, and one for a newer libstdc++ won't link.
-    try_compile(lanefuse_HAS_ONEDNN SOURCE_FROM_CONTENT onednn.cpp [[
-      #include <oneapi/dnnl/dnnl.h>
-      static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ);
-      int main() { return dnnl_version()->major; }]] LINK_LIBRARIES DNNL::dnnl)
-    if(NOT lanefuse_HAS_ONEDNN)
-      message(WARNING "lanefuse: the oneDNN in ${dnnl_DIR} is not built for OpenMP, or doesn't link with this compiler. "
-                      "If it comes with a newer libstdc++, configure anew with "
-                      "LDFLAGS='-L<its prefix>/lib -Wl,-rpath,<its prefix>/lib'.")
-    endif()
-  endif()
-  if(lanefuse_HAS_ONEDNN)
-    message(STATUS "lanefuse: bf16 GEMMs use oneDNN ${dnnl_VERSION} where there is AMX")
-  elseif(LANEFUSE_ONEDNN STREQUAL "on")
-    message(FATAL_ERROR "LANEFUSE_ONEDNN=on needs a usable oneDNN 3 for x86-64. Point dnnl_ROOT at its prefix.")
-  endif()
 endmacro()
 
 function(_lanefuse_find_googletest)

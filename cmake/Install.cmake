@@ -4,8 +4,6 @@ set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/lanefuse")
 set(header_dir "${CMAKE_INSTALL_INCLUDEDIR}/lanefuse")
 
 set_target_properties(lanefuse_base PROPERTIES EXPORT_NAME detail_base)
-# oneDNN may lie outside the loader's path.
-set_target_properties(lanefuse ${lanefuse_isa_modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS lanefuse lanefuse_base EXPORT lanefuse_targets)
 if(lanefuse_isa_modules)
   install(TARGETS ${lanefuse_isa_modules} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")

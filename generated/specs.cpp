@@ -130,51 +130,61 @@ constinit const Spec Signature<FusedAddRmsNormArgs>::kSpec{
 
 constinit const Spec Signature<FusedExpertsArgs>::kSpec{
     .name = "fused_experts",
-    .sizes = {"tokens", "hidden size", "top_k", "local experts", "ffn size", "experts"},
+    .sizes = {"tokens", "hidden size", "top_k", "local experts", "n", "ffn size", "experts"},
     .views = {
         {.name = "hidden", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
         {.name = "topk_weights", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
         {.name = "topk_ids", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
-        {.name = "w_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {2, 4, kNone, 0}, {1, 1, kNone, 0}}},
-        {.name = "w_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}, {1, 4, kNone, 0}}},
-        {.name = "expert_map", .dtypes = {DType::i32}, .lengths = {{1, 5, kNone, 0}}, .optional = true},
+        {.name = "w_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 4, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "w_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}, {1, 5, kNone, 0}}},
+        {.name = "expert_map", .dtypes = {DType::i32}, .lengths = {{1, 6, kNone, 0}}, .optional = true},
         {.name = "shared_output", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .optional = true, .in_place = InPlace::kAllowed},
+        {.name = "bias_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 4, kNone, 0}}, .optional = true},
+        {.name = "bias_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}}, .optional = true},
         {.name = "out", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
     },
     .options = {
-        {.name = "activation", .choices = {"silu", "gelu", "gelu_tanh"}},
+        {.name = "activation", .choices = {"silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"}},
         {.name = "routed_scaling_factor"},
+        {.name = "gated"},
+        {.name = "interleaved"},
+        {.name = "limit", .least = 0},
     },
     .typed_view = 0,
     .object = "FusedExpertsFwdOp",
-    .commitments = {{"num_tokens", 0}, {"top_k", 2}, {"hidden_size", 1}, {"ffn_size", 4}},
+    .commitments = {{"num_tokens", 0}, {"top_k", 2}, {"hidden_size", 1}, {"ffn_size", 5}},
 };
 
 constinit const Spec Signature<FusedMoeArgs>::kSpec{
     .name = "fused_moe",
-    .sizes = {"tokens", "hidden size", "experts", "local experts", "ffn size", "top_k"},
+    .sizes = {"tokens", "hidden size", "experts", "local experts", "n", "ffn size", "top_k"},
     .views = {
         {.name = "hidden", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
         {.name = "logits", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
-        {.name = "w_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {2, 4, kNone, 0}, {1, 1, kNone, 0}}},
-        {.name = "w_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}, {1, 4, kNone, 0}}},
+        {.name = "w_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 4, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "w_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}, {1, 5, kNone, 0}}},
         {.name = "correction_bias", .dtypes = {DType::f32}, .lengths = {{1, 2, kNone, 0}}, .optional = true},
         {.name = "expert_map", .dtypes = {DType::i32}, .lengths = {{1, 2, kNone, 0}}, .optional = true},
         {.name = "shared_output", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .optional = true, .in_place = InPlace::kAllowed},
+        {.name = "bias_gate_up", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 4, kNone, 0}}, .optional = true},
+        {.name = "bias_down", .dtype_of = 0, .lengths = {{1, 3, kNone, 0}, {1, 1, kNone, 0}}, .optional = true},
         {.name = "out", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
     },
     .options = {
-        {.name = "top_k", .size = 5, .least = 1, .most = 32},
+        {.name = "top_k", .size = 6, .least = 1, .most = 32},
         {.name = "scoring_func", .choices = {"softmax", "sigmoid"}},
         {.name = "renormalize"},
         {.name = "num_groups"},
         {.name = "top_groups"},
-        {.name = "activation", .choices = {"silu", "gelu", "gelu_tanh"}},
+        {.name = "activation", .choices = {"silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"}},
         {.name = "routed_scaling_factor"},
+        {.name = "gated"},
+        {.name = "interleaved"},
+        {.name = "limit", .least = 0},
     },
     .typed_view = 0,
     .object = "FusedMoeFwdOp",
-    .commitments = {{"num_tokens", 0}, {"num_experts", 2}, {"hidden_size", 1}, {"ffn_size", 4}},
+    .commitments = {{"num_tokens", 0}, {"num_experts", 2}, {"hidden_size", 1}, {"ffn_size", 5}},
 };
 
 constinit const Spec Signature<FusedTopKArgs>::kSpec{
@@ -226,6 +236,23 @@ constinit const Spec Signature<LayerNormArgs>::kSpec{
     .typed_view = 0,
     .object = "LayerNormFwdOp",
     .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<LinearArgs>::kSpec{
+    .name = "linear",
+    .sizes = {"k", "n", "width"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "weight", .dtype_of = 0, .lengths = {{1, 1, kNone, 0}, {1, 0, kNone, 0}}},
+        {.name = "bias", .dtype_of = 0, .lengths = {{1, 1, kNone, 0}}, .optional = true},
+        {.name = "residual", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 2, kNone, 0}}, .optional = true, .in_place = InPlace::kAllowed},
+        {.name = "out", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 2, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "activation", .choices = {"none", "silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"}},
+        {.name = "gated"},
+    },
+    .typed_view = 0,
 };
 
 constinit const Spec Signature<MoeGroupedGemmArgs>::kSpec{

@@ -9,7 +9,7 @@
 namespace lanefuse::python::detail {
 
 inline int place_among(std::initializer_list<const char*> choices, Parameter parameter, nb::handle object) {
-  const std::string text = text_of(object);
+  const std::string text = object.is_none() ? "none" : text_of(object);
   for (const char* const& choice : choices) {
     if (text == choice) return static_cast<int>(&choice - choices.begin());
   }

@@ -20,6 +20,20 @@ nb::dict backends() {
   return all;
 }
 
+/// Sets the calling thread's, and returns the one before.
+nb::object exchange_matching(nb::handle unit) {
+  const Matching before = current_matching();
+  Matching wanted = Matching::kNone;
+  if (!unit.is_none()) {
+    const int place = place_among({"hopper", "blackwell", "ampere", "ada"}, {"matching", "unit"}, unit);
+    wanted = place < 2 ? Matching::kHopper : Matching::kAmpere;
+  }
+  const nb::handle thread_state = PyThreadState_GetDict();
+  thread_state[matching_key()] = static_cast<int>(wanted);
+  if (before == Matching::kNone) return nb::none();
+  return nb::str(before == Matching::kHopper ? "hopper" : "ampere");
+}
+
 void define_all(nb::module_& module) {
   torch.load();
   [&]<class... Args>(std::tuple<Args...>* /*ops*/) {
@@ -29,6 +43,7 @@ void define_all(nb::module_& module) {
   module.def("is_plain", [=](const nb::tuple& arguments) { return plain_calls.is_plain(arguments); });
   module.def("is_addressable", [=](nb::handle value) { return plain_calls.is_addressable(value); });
   module.def("is_intercepted", [=] { return plain_calls.is_intercepted(); });
+  module.def("exchange_matching", exchange_matching, nb::arg().none());
   module.def("backends", backends);
   module.attr("version") = LANEFUSE_VERSION;
 }

@@ -56,6 +56,17 @@ struct Torch {
 
 inline Torch torch;
 
+/// Where lanefuse.matching() keeps a thread's setting: in Python's own state, which users' modules share.
+inline nb::handle matching_key() {
+  static PyObject* const key = PyUnicode_InternFromString("lanefuse.matching");
+  return key;
+}
+
+inline Matching current_matching() {
+  PyObject* const value = PyDict_GetItem(PyThreadState_GetDict(), matching_key().ptr());
+  return value != nullptr ? static_cast<Matching>(PyLong_AsLong(value)) : Matching::kNone;
+}
+
 struct TorchType {
   DType dtype;
   dlpack::dtype_code code;
@@ -158,7 +169,7 @@ void on_current_stream(const char* op, Device device, const Launch& launch) {
     launch(stream);
   };
 #if LANEFUSE_HAS_CPU
-  if (!device.is_cuda()) return run(CpuStream{nb::cast<int>(torch.get_num_threads())});
+  if (!device.is_cuda()) return run(CpuStream{nb::cast<int>(torch.get_num_threads()), current_matching()});
 #endif
 #if LANEFUSE_HAS_CUDA
   if (device.is_cuda()) {

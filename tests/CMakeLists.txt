@@ -19,7 +19,7 @@ set_source_files_properties(main.cpp PROPERTIES
 function(add_test_program name)
   add_executable(lanefuse_${name}_tests ${ARGN})
   target_link_libraries(lanefuse_${name}_tests PRIVATE lanefuse_test_main)
-  if(NOT name STREQUAL checked)  # Its flags are a kernel file's.
+  if(NOT name MATCHES "^(amx|checked)$")  # Their flags are a kernel file's.
     target_precompile_headers(lanefuse_${name}_tests REUSE_FROM lanefuse_test_main)
   endif()
   gtest_discover_tests(lanefuse_${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name})
@@ -46,6 +46,9 @@ foreach(family IN LISTS families)
   file(GLOB sources CONFIGURE_DEPENDS ops/${family}/*_test.cpp)
   add_test_program(${family} ${sources})
   _lanefuse_link_kernels(lanefuse_${family}_tests ${own_kernels})
+  if(family STREQUAL moe)  # Its products are linear's.
+    _lanefuse_link_kernels(lanefuse_moe_tests linear/linear)
+  endif()
 
   # Each op without a GEMM again, with thread fusion off. One backend is enough, since CUDA's bits are compared with
   # the CPU's.
@@ -86,6 +89,10 @@ add_test_program(pattern
   patterns/math_test.cpp
   patterns/row_test.cpp)
 target_link_libraries(lanefuse_pattern_tests PRIVATE lanefuse_pattern_kernels)
+if(lanefuse_HAS_CPU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_test_program(amx)
+  _lanefuse_add_cpu_kernel(lanefuse_amx_tests patterns/amx_test.cpp "${LANEFUSE_CPU_ARCH}")
+endif()
 
 set(groups composed elementwise fused image memory)
 list(TRANSFORM groups REPLACE ".+" "pipelines/\\0_kernels.cpp" OUTPUT_VARIABLE kernels)
@@ -133,8 +140,8 @@ if(LANEFUSE_PYTHON)
     list(TRANSFORM ARGN REPLACE ".+" "tests/python/test_\\0.py" OUTPUT_VARIABLE files)
     add_pytest(${name}_cpu "not cuda" ${files})
   endfunction()
-  add_cpu_pytest(models patch patch_choices patch_interop checkpoints architectures)
-  add_cpu_pytest(ops ops values memory properties docs manifest)
+  add_cpu_pytest(models patch patch_choices patch_interop linear checkpoints architectures)
+  add_cpu_pytest(ops ops values memory properties docs manifest matching)
   add_cpu_pytest(parallel parallel)
   add_cpu_pytest(process process)
   add_cpu_pytest(torch torch tracers)

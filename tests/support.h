@@ -79,6 +79,26 @@ inline const std::vector<Placement> kPlacements{{},
                                                 {.misalignment = 4, .row_padding = 3},
                                                 {.column_stride = 2}};
 
+/// Matrices with these values. If they are transposed, their memory runs down the columns.
+template <class T>
+lf::View<const T> weights_in(Trial& trial, lf::Dims shape, const std::vector<T>& values, bool is_transposed,
+                             Placement placement = {}) {
+  if (!is_transposed) return trial.input(shape, values, placement);
+  const int64_t height = shape[shape.rank() - 2];
+  const int64_t width = std::exchange(shape[shape.rank() - 1], height);
+  shape[shape.rank() - 2] = width;
+  std::vector<T> stored(values.size());
+  for (int64_t i = 0; i < std::ssize(values); ++i)
+    stored[i - i % (height * width) + i % width * height + i / width % height] = values[i];
+  return trial.input(shape, stored, placement).transpose(-1, -2);
+}
+
+/// For a body with a matrix product: compare(), and the CPU's native products too.
+inline void compare_products(Backend backend, const std::function<void(Trial&)>& body) {
+  compare(backend, body);
+  if (backend == Backend::kCpu) run_alone(backend, body);
+}
+
 /// Expects `call` to throw std::invalid_argument with this text in its message.
 template <class Call>
 void expect_refusal(const Call& call, const std::string& text) {

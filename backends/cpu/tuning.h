@@ -22,4 +22,10 @@ inline constexpr int kColumnwiseWindow = 2048;   // What it keeps stays in L1.
 inline constexpr int kScanWindow = 2048;         // So does its tree.
 inline constexpr int64_t kWindowsPerChunk = 32;  // A long scan's chunk stays in L2 between its two passes.
 
+/// A GEMM reads this much of each line of weights at a time.
+inline constexpr int kLongestRunBytes = 8192;
+
+/// What copying its tokens adds to a GEMM's tile, in columns' worth of products.
+inline constexpr int kCostOfATile = 24;
+
 }  // namespace lanefuse::detail::cpu

@@ -38,4 +38,28 @@ inline constexpr int kSmallestClusterTeam = 128;
 /// A program that spills more than this from an oversized tile gets a smaller one.
 inline constexpr int kMostSpilledBytes = 96;
 
+/// A GEMM's tiles are numbered down this many blocks of tokens before they move across.
+inline constexpr uint32_t kTilesInBand = 8;
+
+inline constexpr int kMostStreamingBlocks = 32 * kMultiprocessors;
+
+/// Without wgmma, the streaming kernel also takes more tokens if they make no more tiles than this.
+inline constexpr int kFewStreamingTiles = 6 * kMultiprocessors;
+
+/// With fewer lines of weights, the Hopper kernel has too few tiles to keep memory busy.
+inline constexpr int kLinesToFillHopper = 2048;
+
+/// Weights of this many elements leave L2 before a second block asks for them, so a cluster shares them.
+inline constexpr int64_t kWeightsWorthSharing = 1 << 24;
+
+/// Up to this depth, a grouped GEMM gains more by hiding its epilogue than by larger tiles.
+inline constexpr int kShortGemmDepth = 1024;
+inline constexpr int kFewTokensInAGroup = 2;
+
+/// What the Hopper kernel's planner counts, fitted to timings of all its plans.
+inline constexpr int kFewestCyclesInAStage = 300;
+inline constexpr int kCyclesToRoundAToken = 25;
+inline constexpr int kCyclesToFinishAToken = 70;
+inline constexpr float kCyclesForALineFromL2 = 0.002F;
+
 }  // namespace lanefuse::detail::cuda

@@ -20,7 +20,7 @@ from tools.manifest.workloads import Workload
 
 
 def compiled(workload: Workload) -> Call | None:
-    call = torch_call(workload)
+    call = None if workload.op == "linear" else torch_call(workload)  # It would call what torch does.
     torch.compiler.reset()
     return call and torch.compile(lambda *arguments: call(*arguments), dynamic=False)
 

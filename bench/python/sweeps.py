@@ -90,4 +90,11 @@ def tokens() -> Iterator[Workload]:
         yield from moe("tokens", 128, count)
 
 
-SETS = {make.__name__: make for make in (named, widths, rows, strides, values, axes, experts, tokens)}
+def batches() -> Iterator[Workload]:
+    """Across each size at which linear changes its kernel or its tiles."""
+    for lines, depth in ((4096, 4096), (6144, 4096), (1024, 4096), (4096, 14336)):
+        for count in (1, 2, 4, 8, 16, 32, 64, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096):
+            yield Workload(ENTRIES["linear"], "batches", {"M": count, "N": lines, "K": depth})
+
+
+SETS = {make.__name__: make for make in (named, widths, rows, strides, values, axes, experts, tokens, batches)}

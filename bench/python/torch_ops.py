@@ -77,6 +77,7 @@ def torch_call(workload: Workload) -> Call | None:
         "gelu_and_mul": bind(gated, F.gelu, **options),
         "cumsum": lambda x: x.cumsum(dim),
         "cumprod": lambda x: x.cumprod(dim),
+        "linear": F.linear,
         "fused_topk": bind(route, size.get("K", 0)),
         "moe_permute_nopad": bind(permute, size.get("E", 0)),
         "moe_unpermute": unpermute,

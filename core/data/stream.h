@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <iosfwd>
 #include <stdexcept>
 #include <string>
@@ -32,10 +33,18 @@ class Device {
 
 std::ostream& operator<<(std::ostream& out, Device device);
 
+/// The GPU whose tensor cores a CPU's matrix products add like.
+enum class Matching : uint8_t {
+  kNone,    ///< The CPU's own order, which is quicker.
+  kHopper,  ///< And Blackwell.
+  kAmpere,  ///< And Ada.
+};
+
 /// Runs work on the CPU; a call returns when its work is done.
 struct CpuStream {
   /// The most threads that a call may use; 0 follows OpenMP's setting. Results don't depend on it.
   int threads = 0;
+  Matching matching = Matching::kNone;
 
   [[nodiscard]] static Device device() { return Device::cpu(); }
   void synchronize() const {}

@@ -3,6 +3,7 @@
 #include <iomanip>
 #include <utility>
 
+#include <lanefuse/core/execution_model/gemm/tensor_core.h>
 #include <lanefuse/core/testing/trial.h>
 
 namespace lanefuse::testing {
@@ -73,18 +74,33 @@ std::optional<std::string> reason_to_skip(Backend backend) {
 }
 
 void compare(Backend backend, const std::function<void(Trial&)>& body) {
-  const Trial first = Trial::with_and_without_fusion(backend, body);
-  if (backend == Backend::kCuda && !reason_to_skip(Backend::kCpu))
-    first.check_same_bits({Backend::kCpu, TF::ENABLED, body});
-  if (detail::fingerprint != nullptr) first.add_to(*detail::fingerprint);
+  const Trial first = Trial::with_and_without_fusion(backend, Matching::kHopper, body);
+  Matching unit = Matching::kHopper;
+#if LANEFUSE_HAS_CUDA
+  if (backend == Backend::kCuda) unit = detail::matching_of(CudaStream{});
+#endif
+  const bool has_twin = backend == Backend::kCuda && !reason_to_skip(Backend::kCpu);
+  if (has_twin) first.check_same_bits({Backend::kCpu, unit, TF::ENABLED, body});
+  if (detail::fingerprint == nullptr) return;
+  // Fingerprints are those of Hopper's products.
+  if (unit == Matching::kHopper) {
+    first.add_to(*detail::fingerprint);
+  } else if (has_twin) {
+    Trial(Backend::kCpu, Matching::kHopper, TF::ENABLED, body).add_to(*detail::fingerprint);
+  }
 }
 
 void run_alone(Backend backend, const std::function<void(Trial&)>& body) {
-  Trial::with_and_without_fusion(backend, body);
+  Trial::with_and_without_fusion(backend, Matching::kNone, body);
 }
 
-Trial::Trial(Backend backend, TF fusion, const std::function<void(Trial&)>& body) : fusion_(fusion) {
+Trial::Trial(Backend backend, [[maybe_unused]] Matching matching, TF fusion,
+             const std::function<void(Trial&)>& body)
+    : fusion_(fusion) {
   if (const auto reason = reason_to_skip(backend)) throw Mismatch(*reason);
+#if LANEFUSE_HAS_CPU
+  stream_ = CpuStream{.matching = matching};
+#endif
 #if LANEFUSE_HAS_CUDA
   if (backend == Backend::kCuda) stream_ = CudaStream{};
 #endif
@@ -92,9 +108,10 @@ Trial::Trial(Backend backend, TF fusion, const std::function<void(Trial&)>& body
   check_guards();
 }
 
-Trial Trial::with_and_without_fusion(Backend backend, const std::function<void(Trial&)>& body) {
-  Trial fused(backend, TF::ENABLED, body);
-  if (fused.takes_fusion_) fused.check_same_bits({backend, TF::DISABLED, body});
+Trial Trial::with_and_without_fusion(Backend backend, Matching matching,
+                                     const std::function<void(Trial&)>& body) {
+  Trial fused(backend, matching, TF::ENABLED, body);
+  if (fused.takes_fusion_) fused.check_same_bits({backend, matching, TF::DISABLED, body});
   return fused;
 }
 

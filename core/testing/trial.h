@@ -62,11 +62,11 @@ class Trial;
 
 /// Runs `body` on the backend. It runs again with TF::DISABLED if it takes a TF in Trial::run, and on the CPU
 /// if the backend is CUDA. All runs must leave the same bits (any NaN equals any other), and none may change
-/// an input or write outside its outputs.
+/// an input or write outside its outputs. The CPU's stream matches the GPU, or an H100 if none is tested.
 void compare(Backend backend, const std::function<void(Trial&)>& body);
 
 /// Like compare(), but without the run on the CPU, for the few things that the backends are meant to differ
-/// in.
+/// in. A CPU's stream matches no GPU here, so this tests its native matrix products.
 void run_alone(Backend backend, const std::function<void(Trial&)>& body);
 
 /// One run of a test body. Its arrays lie on the backend's device, between guard values.
@@ -126,7 +126,7 @@ class Trial {
       fail_at(detail::layout_of(view), worst.index, got[worst.index], exact[worst.index]);
   }
 
-  /// The contract of an op with a GEMM. Its bits differ between backends, so use run_alone().
+  /// The contract of an op with a GEMM.
   template <class T>
   void expect_close_after_gemm(const View<T>& view, const std::vector<double>& exact) const {
     const auto width = static_cast<size_t>(view.extent().width);
@@ -164,8 +164,9 @@ class Trial {
   };
 
   /// Runs the body, and checks the guards.
-  Trial(Backend backend, TF fusion, const std::function<void(Trial&)>& body);
-  static Trial with_and_without_fusion(Backend backend, const std::function<void(Trial&)>& body);
+  Trial(Backend backend, Matching matching, TF fusion, const std::function<void(Trial&)>& body);
+  static Trial with_and_without_fusion(Backend backend, Matching matching,
+                                       const std::function<void(Trial&)>& body);
 
   template <class T>
   View<T> make(Use use, const Dims& shape, const std::vector<T>* values, Placement placement) {

@@ -22,13 +22,13 @@ struct CombineExperts {
   }
 };
 
-/// moe_unpermute from rows of one type to tokens of another, with a Read in place of args.weights.
+/// moe_unpermute from rows of one type to tokens of another.
 template <TF kFusion, class Row, class T>
-void combine_experts(auto stream, const MoeUnpermuteArgs& args, const auto& weights) {
+void combine_experts(auto stream, const MoeUnpermuteArgs& args) {
   const auto fwd_idx = by_token(args.fwd_idx.as<int32_t>(), args.weights.shape());
   execute_rows<kFusion>(stream, CombineExperts{args.routed_scaling_factor}, Table{read_as<Row>(args.rows)},
-                        PerRow{PerThreadRead{fwd_idx}}, PerRow{weights}, read_if_given<T>(args.shared_output),
-                        write_as<T>(args.out));
+                        PerRow{PerThreadRead{fwd_idx}}, PerRow{read_as<float>(args.weights)},
+                        read_if_given<T>(args.shared_output), write_as<T>(args.out));
 }
 
 }  // namespace lanefuse::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/gemm/execute_grouped_gemm.h>
 #include <lanefuse/core/execution_model/partition/execute_partition.h>
+#include <lanefuse/ops/linear/projection.h>
 #include <lanefuse/ops/moe/combine_experts.h>
 #include <lanefuse/ops/moe/expert_scratch.h>
 #include <lanefuse/ops/moe/fused_experts.h>
@@ -35,15 +35,9 @@ struct GroupWrite {
   }
 };
 
-/// The product alone, rounded to Out.
-template <TF kFusion, class Out, class T>
-void project(auto stream, const GroupedGemm<T>& gemm, const AnyView& out) {
-  execute_grouped_gemm<kFusion>(stream, gemm, Cast<Out>{}, write_as<Out>(out));
-}
-
-/// `gating` takes a (gate, up) pair.
+/// `multiply(projection, is_first)` applies the activation to the first of the two.
 template <TF kFusion, class T>
-void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, const auto& gating) {
+void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, const auto& multiply) {
   const int64_t local = args.w_down.shape()[0];
   const LocalExpertRead experts(op, args.topk_ids, args.expert_map,
                                 args.expert_map.is_given() ? args.expert_map.shape()[0] : local, local);
@@ -53,30 +47,37 @@ void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, cons
   const PairWrite pairs{{experts, by_token(own.row_of_pair.as<int32_t>(), args.topk_ids.shape())},
                         own.token_of_row.as<int32_t>()};
 
-  const GroupedGemm<T> gate_up{args.hidden.as<T>(), args.w_gate_up.as<T>(), groups.sizes, groups.offsets,
-                               pairs.token_of_row};
-  const GroupedGemm<T> down{own.activated.as<T>(), args.w_down.as<T>(), groups.sizes, groups.offsets};
+  const Projection gate_up{.rows = args.hidden,
+                           .weights = args.w_gate_up,
+                           .out = std::same_as<T, fp16> ? own.unrounded : own.activated,
+                           .bias = args.bias_gate_up,
+                           .sizes = own.sizes,
+                           .offsets = own.offsets,
+                           .gather = own.token_of_row,
+                           .gated = args.gated,
+                           .interleaved = args.interleaved,
+                           .limit = args.limit};
+  Projection down{own.activated, args.w_down, own.results, args.bias_down, {}, own.sizes, own.offsets};
   const MoeUnpermuteArgs combination{
       own.results,       own.row_of_pair, args.topk_weights, args.out, args.routed_scaling_factor,
       args.shared_output};
 
   execute_partition(stream, own.partition, experts, pairs, groups);
+  multiply(gate_up, true);
   if constexpr (!std::same_as<T, fp16>) {
-    execute_grouped_gemm<kFusion>(stream, gate_up, gating, Cast<T>{}, write_as<T>(own.activated));
-    project<kFusion, T>(stream, down, own.results);
+    multiply(down, false);
     moe_unpermute(stream, combination);
   } else {
     const auto of_last_expert = [&](const View<int32_t>& all) {
       return PerRow{PerThreadRead{all.slice(0, local - 1, local)}};
     };
-    execute_grouped_gemm<kFusion>(stream, gate_up, gating, Cast<float>{}, write_as<float>(own.unrounded));
     execute_rows<kFusion>(stream, RoundWithScale{}, read_as<float>(own.unrounded),
                           of_last_expert(groups.offsets), of_last_expert(groups.sizes),
                           write_as<T>(own.activated), PerRow{write_as<float>(own.scales)});
-    project<kFusion, float>(stream, down, own.results);
-    const float* const scales = own.activated.extent().width > 0 ? own.scales.as<float>().data() : nullptr;
-    combine_experts<kFusion, float, T>(
-        stream, combination, ScaledWeightRead{args.topk_weights.as<float>(), pairs.row_of_pair.rows, scales});
+    // Nothing has visited rows of no activations.
+    if (own.activated.extent().width > 0) down.row_scales = own.scales.as<float>().data();
+    multiply(down, false);
+    combine_experts<kFusion, float, T>(stream, combination);
   }
 }
 

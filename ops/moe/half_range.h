@@ -22,17 +22,4 @@ struct RoundWithScale {
   }
 };
 
-/// Each pair's routing weight, times the scale of its row.
-struct ScaledWeightRead {
-  View<const float> weights;
-  View<const int32_t> rows;
-  const float* scales;  ///< Null for rows of no activations, which nothing has visited.
-
-  [[nodiscard]] LF_FN Extent extent() const { return weights.extent(); }
-  [[nodiscard]] LF_FN float exec(Position pair) const {
-    const int32_t row = rows[pair];
-    return weights[pair] * (row >= 0 && scales != nullptr ? scales[row] : 1.0F);
-  }
-};
-
 }  // namespace lanefuse::detail

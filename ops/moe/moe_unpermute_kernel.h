@@ -11,7 +11,7 @@ struct Definition<MoeUnpermuteArgs> {
   template <TF kFusion, class T>
   static void launch(auto stream, const MoeUnpermuteArgs& args) {
     check_indices(name_of(args), "fwd_idx", args.fwd_idx.as<int32_t>(), args.rows.shape()[0]);
-    combine_experts<kFusion, T, T>(stream, args, PerThreadRead{args.weights.as<float>()});
+    combine_experts<kFusion, T, T>(stream, args);
   }
 };
 

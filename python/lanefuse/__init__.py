@@ -8,6 +8,7 @@ import torch  # noqa: F401
 from . import _core
 from ._generated import api as _api
 from ._generated.api import *  # noqa: F403
+from ._matching import matching
 from ._parallel import ExpertParallelMoe
 from ._patch import PatchReport, patch, unpatch
 from ._torch_op import Kernel, torch_op
@@ -31,6 +32,7 @@ __all__ = [
     "PatchReport",
     "backends",
     "cmake_prefix_path",
+    "matching",
     "patch",
     "torch_op",
     "unpatch",

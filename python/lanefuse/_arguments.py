@@ -35,6 +35,15 @@ def scan_operands(op: str, x: Tensor, dtype: torch.dtype | None, out: Tensor | N
     return x, x.new_empty(x.shape) if out is None and dtype is torch.int32 else out
 
 
+def check_out_dtype(op: str, x: Tensor, out_dtype: torch.dtype | None, out: Tensor | None) -> None:
+    if out_dtype is None:
+        return
+    if out_dtype not in (getattr(x, "dtype", out_dtype), torch.float32):
+        raise ValueError(f"{op}: out_dtype must be x's {x.dtype} or torch.float32, but is {out_dtype!r}")
+    if isinstance(out, Tensor) and out.dtype != out_dtype:
+        raise ValueError(f"{op}: out_dtype is {out_dtype}, but out has dtype {out.dtype}")
+
+
 def count_local_experts(num_experts: int, expert_map: Tensor | None, num_local_experts: int | None) -> int:
     if num_local_experts is not None:
         return num_local_experts

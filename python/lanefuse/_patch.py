@@ -1,4 +1,4 @@
-"""Redirects the arithmetic of a model's norms and experts to our ops.
+"""Redirects the arithmetic of a model's linear layers, norms and experts to our ops.
 
 The functions import what they need themselves, since it brings in sympy and torch's compiler, which take seconds.
 """
@@ -16,7 +16,7 @@ class PatchReport:
     swapped: dict[str, str] = dataclasses.field(default_factory=dict)
     """The class of each module that now runs our op."""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Why each of the other norms and experts was left."""
+    """Why each of the other linear layers, norms and experts was left."""
 
     def __str__(self) -> str:
         lines = [f"swapped {count} {kind}" for kind, count in collections.Counter(self.swapped.values()).items()]
@@ -30,7 +30,7 @@ def _refuse_other_than_module(function: str, model: object) -> None:
 
 
 def patch(model: nn.Module, *, strict: bool = False) -> PatchReport:
-    """Makes a model's norms and experts run our ops, in place. Whatever worked on the model still works.
+    """Makes a model's linear layers, norms and experts run our ops, in place. Whatever worked on the model still works.
 
     A module is taken only if the operations in its forward amount to one of our ops. It keeps its class, attributes,
     hooks and parameters. A call that we can't serve, such as one that needs gradients, runs the module's own code; with

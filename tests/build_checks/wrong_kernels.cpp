@@ -1,4 +1,4 @@
-#include <lanefuse/core/execution_model/gemm/execute_grouped_gemm.h>
+#include <lanefuse/core/execution_model/gemm/execute_gemm.h>
 #include <lanefuse/kernel.h>
 
 // Each case is compiled alone, and must fail with one error: the message in its comment.
@@ -93,8 +93,8 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
   lf::execute_operations(stream, read, write, lf::Crop{}, write);
 #elif defined(NarrowingAfterAGemm)           // put a Cast<T> before the Write
   lf::execute_grouped_gemm(stream, lf::GroupedGemm<lf::bf16>{}, PerThreadWrite{halves});
-#elif defined(ReadAfterAGemm)                // a grouped GEMM is followed by Operations and then one Write
-  lf::execute_grouped_gemm(stream, lf::GroupedGemm<float>{}, read, write);
+#elif defined(TableAfterAGemm)               // a GEMM is followed by Reads, Operations and Writes alone
+  lf::execute_gemm(stream, lf::Gemm<float>{}, lf::Table{read}, lf::Add{}, write);
 #elif defined(StdFunctionInAChain)           // a std:: function can't take an exec()'s values
   lf::execute_operations(stream, read, StdLog{}, write);
 #elif defined(TooFewOperands)   // needs a const exec() with a parameter for the row and one for each operand

@@ -45,4 +45,26 @@ void GemmKernels<Stream>::remainders(Stream stream, lf::TF fusion, const lf::Gro
   });
 }
 
+template <class Stream>
+template <class Gemm>
+void GemmKernels<Stream>::with_reads(Stream stream, const Gemm& gemm, const EpilogueViews& views,
+                                     bool negates) {
+  const auto run = [&](const auto&... steps) {
+    if constexpr (requires { gemm.sizes; }) {
+      lf::execute_grouped_gemm(stream, gemm, steps...);
+    } else {
+      lf::execute_gemm(stream, gemm, steps...);
+    }
+  };
+  run(lf::PerRow{lf::PerThreadRead{views.scale}}, lf::Mul{}, lf::PerGroup{lf::PerThreadRead{views.bias}},
+      lf::Add{}, lf::PerThreadRead{views.residual}.then(lf::Mul{2.0F}), lf::Add{},
+      lf::Choice(negates ? 1 : 0, lf::Add{0.0F}, lf::Mul{-1.0F}),
+      lf::Optional{lf::PerThreadWrite{views.unrounded}, views.unrounded.data() != nullptr},
+      lf::Cast<lf::fp16>{}, lf::PerThreadWrite{views.out});
+}
+
 template struct GemmKernels<lf::Stream>;
+template void GemmKernels<lf::Stream>::with_reads(lf::Stream, const lf::Gemm<lf::bf16>&, const EpilogueViews&,
+                                                  bool);
+template void GemmKernels<lf::Stream>::with_reads(lf::Stream, const lf::GroupedGemm<lf::bf16>&,
+                                                  const EpilogueViews&, bool);

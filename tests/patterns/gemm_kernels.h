@@ -1,10 +1,18 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/gemm/execute_grouped_gemm.h>
+#include <lanefuse/core/execution_model/gemm/execute_gemm.h>
 
 #include "../kernel_support.h"
 
-/// Grouped GEMMs as a user would write them.
+struct EpilogueViews {
+  lf::View<const float> scale;
+  lf::View<const lf::fp16> bias;
+  lf::View<const float> residual;
+  lf::View<float> unrounded;
+  lf::View<lf::fp16> out;
+};
+
+/// GEMMs as a user would write them.
 template <class Stream>
 struct GemmKernels {
   /// gate - 2 * up, kept as floats.
@@ -12,6 +20,9 @@ struct GemmKernels {
   /// Each sum's remainder by 7, from a table. It is written through a wrapper, with the rows in reverse.
   static void remainders(Stream stream, lf::TF fusion, const lf::GroupedGemm<float>& gemm,
                          const Out<uint8_t>& out);
+  /// (sum * scale + bias) + 2 * residual, negated if asked, and kept both as floats and as halves.
+  template <class Gemm>
+  static void with_reads(Stream stream, const Gemm& gemm, const EpilogueViews& views, bool negates);
 };
 
 template <class Stream>

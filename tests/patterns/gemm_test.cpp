@@ -47,7 +47,7 @@ LANEFUSE_TEST(GemmPattern, GathersRowsPairsSumsAndKeepsOtherRows) {
         for (int64_t x = 0; x < width && y != size + 1; ++x)
           expected[y * width + x] = products[y * 2 * width + x] - 2 * products[(y * 2 + 1) * width + x];
       }
-      compare(backend, [&](Trial& trial) {
+      compare_products(backend, [&](Trial& trial) {
         const auto out = trial.in_place({problem.height, width}, std::vector<float>(expected.size(), 99));
         trial.run(
             [&](auto stream) { gemm_kernels(stream).difference(stream, problem.on<bf16>(trial), out); });
@@ -57,9 +57,69 @@ LANEFUSE_TEST(GemmPattern, GathersRowsPairsSumsAndKeepsOtherRows) {
   }
 }
 
+LANEFUSE_TEST(GemmPattern, ReadsInTheEpilogue) {
+  for (const int64_t size : {4, 100, 333}) {
+    for (const int64_t width : {5, 136}) {
+      Gathered problem{size, width, 2 * size};
+      problem.offsets = {double(size), 0};
+      const Values scale = small_integers(problem.height, 3);
+      const Values bias = small_integers(2 * width, 4);
+      const Values residual = small_integers(problem.height * width, 5);
+      const bool negates = size == 100;
+      Values expected = problem.products();
+      for (int64_t i = 0; i < std::ssize(expected); ++i) {
+        const int64_t group = i / width < size ? 1 : 0;
+        expected[i] = (expected[i] * scale[i / width] + bias[group * width + i % width] + 2 * residual[i]) *
+                      (negates ? -1 : 1);
+      }
+      compare_products(backend, [&](Trial& trial) {
+        const EpilogueViews views{
+            trial.input({problem.height, 1}, as<float>(scale)), trial.input({2, width}, as<fp16>(bias)),
+            trial.input({problem.height, width}, as<float>(residual)),
+            trial.output<float>({problem.height, width}), trial.output<fp16>({problem.height, width})};
+        trial.run([&](auto stream) {
+          gemm_kernels(stream).with_reads(stream, problem.on<bf16>(trial), views, negates);
+        });
+        trial.expect_equal(views.unrounded, expected);
+        trial.expect_equal(views.out, expected);
+      });
+    }
+  }
+}
+
+LANEFUSE_TEST(GemmPattern, DenseWithBroadcastReadsAndItsRefusals) {
+  const Values x = small_integers(40 * kDepth, 1);
+  const Values w = small_integers(16 * kDepth, 2);
+  Values expected = reference::Linear{{w, 16, kDepth}}.of_rows(x, 40);
+  for (double& value : expected) value = 3 * value + 1 + 2 * 5;
+  compare_products(backend, [&](Trial& trial) {
+    const lf::Gemm<bf16> gemm{trial.input({40, kDepth}, as<bf16>(x)), trial.input({16, kDepth}, as<bf16>(w))};
+    const EpilogueViews good{trial.input<float>({1, 1}, {3}),
+                             trial.input({16}, as<fp16>(Values(16, 1))),
+                             trial.input({16}, as<float>(Values(16, 5))),
+                             {},
+                             trial.output<fp16>({40, 16})};
+    trial.run([&](auto stream) {
+      gemm_kernels(stream).with_reads(stream, gemm, good, false);
+      const auto refuses = [&](const auto& spoil, const std::string& text) {
+        EpilogueViews views = good;
+        spoil(views);
+        expect_refusal([&] { gemm_kernels(stream).with_reads(stream, gemm, views, true); },
+                       "execute_gemm: " + text);
+      };
+      refuses([](auto& v) { v.bias = v.bias.broadcast_to({2, 16}); },
+              "PerGroup operand 3 must have a row for each of 1 groups");
+      refuses([](auto& v) { v.scale = v.scale.broadcast_to({40, 2}); },
+              "PerRow operand 1 must have shape [40, 1]");
+      refuses([](auto& v) { v.residual = v.residual.slice(0, 0, 8); }, "operand 5 of extent");
+    });
+    trial.expect_equal(good.out, expected);
+  });
+}
+
 LANEFUSE_TEST(GemmPattern, RunsFromANewThread) {
   const Gathered problem{100, 16};
-  compare(backend, [&](Trial& trial) {
+  compare_products(backend, [&](Trial& trial) {
     const lf::GroupedGemm<bf16> gemm = problem.on<bf16>(trial);
     const std::vector<float> zeros(problem.height * 8);
     const auto here = trial.in_place({problem.height, 8}, zeros);
@@ -77,7 +137,7 @@ LANEFUSE_TEST(GemmPattern, ScalarOperationsAndWrappedWritesOfBytes) {
     const Gathered problem{140, width};
     Values expected = problem.products();
     for (double& value : expected) value -= 7 * std::floor(value / 7);
-    compare(backend, [&](Trial& trial) {
+    compare_products(backend, [&](Trial& trial) {
       const auto out = trial.output<uint8_t>({problem.height, width});
       lf::GroupedGemm<float> gemm = problem.on<float>(trial);
       gemm.zeroes_other_rows = true;
@@ -88,7 +148,7 @@ LANEFUSE_TEST(GemmPattern, ScalarOperationsAndWrappedWritesOfBytes) {
 }
 
 LANEFUSE_TEST(GemmPattern, RefusesBadInputBeforeWriting) {
-  compare(backend, [&](Trial& trial) {
+  compare_products(backend, [&](Trial& trial) {
     const lf::GroupedGemm<bf16> good = Gathered{2, 16}.on<bf16>(trial);
     const auto out = untouchable<float>(trial, {7, 8});
     const auto refuses = [&](const auto& spoil, const char* text) {

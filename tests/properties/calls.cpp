@@ -195,6 +195,31 @@ void call_grouped_gemm(Scene& scene, DType dtype) {
                                    sizes.values, offsets.values));
 }
 
+void call_linear(Scene& scene, DType dtype) {
+  Draws& draws = scene.draws;
+  const lf::Dims shape = draws.shape(2048);
+  const int64_t depth = shape[shape.rank() - 1];
+  const int64_t width = draws.length(63);
+  const bool gated = draws.one_in(3);
+  const int64_t lines = gated ? 2 * width : width;
+  const Array x = scene.input(dtype, shape, 0.25, 1);
+  const Array weight = scene.input(dtype, {lines, depth}, 0.125 / (depth + 1.0), 1 / (depth + 1.0));
+  const Array bias = draws.one_in(2) ? scene.input(dtype, {lines}, 0.25, 1) : Array{};
+  const DType of_residual = draws.among({dtype, DType::f32});
+  const Array residual =
+      draws.one_in(2) ? scene.input(of_residual, with_width(shape, width), 0.25, 1) : Array{};
+  // Longer sums of one sign drift in a tensor core; tests/ops/linear holds those to their own bound.
+  const Array out =
+      scene.output(depth <= 256 ? draws.among({dtype, DType::f32}) : dtype, with_width(shape, width));
+  const lf::LinearArgs args{x.given, weight.given,  out.given, bias.given, lf::LinearActivation::kSilu,
+                            gated,   residual.given};
+  if (!scene.runs("linear", [&](Trial& trial) { run_gemm_op(trial, args); })) return;
+  const reference::Linear layer{
+      {weight.values, size_t(lines), size_t(depth)}, bias.values, reference::silu, gated};
+  scene.expect_close_after_gemm(out,
+                                layer.of_rows(x.values, count_of(with_width(shape, 1)), residual.values));
+}
+
 void call_layer(Scene& scene, DType dtype) {
   Draws& draws = scene.draws;
   const auto [tokens, width, experts, ffn] =
@@ -219,8 +244,8 @@ void call_layer(Scene& scene, DType dtype) {
     if (!scene.runs("fused_experts", [&](Trial& trial) { run_gemm_op(trial, args); })) return;
     routing = {weights.values, ids.values};
   }
-  const reference::Experts layer{{gate_up.values, size_t(2 * ffn), size_t(width)},
-                                 {down.values, size_t(width), size_t(ffn)}};
+  const auto layer = reference::Experts::of({gate_up.values, size_t(2 * ffn), size_t(width)},
+                                            {down.values, size_t(width), size_t(ffn)});
   Values exact;
   for (int64_t token = 0; token < tokens; ++token)
     reference::append(exact, layer.combine(&hidden.values[token * width], routing, token, k));

@@ -16,4 +16,5 @@ void call_permute(Scene& scene, lf::DType dtype, int64_t tokens, int64_t width);
 void call_unpermute(Scene& scene, lf::DType dtype, int64_t tokens, int64_t width);
 void call_crops(Scene& scene, lf::DType dtype);
 void call_grouped_gemm(Scene& scene, lf::DType dtype);
+void call_linear(Scene& scene, lf::DType dtype);
 void call_layer(Scene& scene, lf::DType dtype);

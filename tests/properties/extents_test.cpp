@@ -48,10 +48,11 @@ LANEFUSE_TEST(OffsetsPast32Bits, Gemms) {
   const auto calls = [](Scene& scene) {
     for (int draw = 0; draw < 24; ++draw) {
       call_grouped_gemm(scene, DType::bf16);
+      call_linear(scene, DType::bf16);
       call_layer(scene, DType::bf16);
     }
   };
-  with_rows_far_apart(backend, calls, run_alone);
+  with_rows_far_apart(backend, calls, compare_products);
 }
 
 LANEFUSE_TEST(GridLimits, MoreRowsAndPlanesThan65535) {

@@ -46,7 +46,8 @@ LANEFUSE_TEST(Properties, TopK) { for_token_shapes(backend, call_topk); }
 LANEFUSE_TEST(Properties, Permute) { for_token_shapes(backend, call_permute); }
 LANEFUSE_TEST(Properties, Unpermute) { for_token_shapes(backend, call_unpermute); }
 LANEFUSE_TEST(Properties, Crops) { for_seeds(backend, 100, call_crops); }
-LANEFUSE_TEST(Properties, GroupedGemm) { for_seeds(backend, 100, call_grouped_gemm, run_alone); }
-LANEFUSE_TEST(Properties, Layers) { for_seeds(backend, 100, call_layer, run_alone); }
+LANEFUSE_TEST(Properties, GroupedGemm) { for_seeds(backend, 100, call_grouped_gemm, compare_products); }
+LANEFUSE_TEST(Properties, Linear) { for_seeds(backend, 200, call_linear, compare_products); }
+LANEFUSE_TEST(Properties, Layers) { for_seeds(backend, 100, call_layer, compare_products); }
 
 }  // namespace

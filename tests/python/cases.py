@@ -89,6 +89,11 @@ def make_inputs(device, dtype, tokens, width):
         down=floats(5, width, FFN, scale=0.2),
         sizes=integers([tokens, 0, 0, tokens, 0]),
         offsets=integers([2 * tokens, 0, 0, 0, 0]),
+        matrix=floats(2 * FFN, width, scale=0.1),
+        matrix_bias=floats(2 * FFN),
+        narrow_residual=floats(tokens, FFN),
+        gate_up_bias=floats(5, 2 * FFN),
+        down_bias=floats(5, width),
         image=torch.randint(0, 256, (40 + tokens, 60, 3), dtype=torch.uint8).to(device),
         boxes=torch.tensor([[3 + n % 7, n, 33, 7 + n % 30] for n in range(tokens)], dtype=torch.int64).view(-1, 4),
     )
@@ -159,6 +164,14 @@ def experts(hidden, weights, ids, gate_up, down, expert_map, shared_output):
     local = local_ids(ids, expert_map)
     activated = gated(F.gelu, torch.einsum("th,tkfh->tkf", hidden, gate_up[local]), approximate="tanh")
     return 2.5 * torch.einsum("tkf,tkhf,tk->th", activated, down[local], weights * (local >= 0)) + shared_output
+
+
+def gpt_oss_experts(hidden, weights, ids, gate_up, down, expert_map, shared_output, bias_gate_up, bias_down):
+    local = local_ids(ids, expert_map)
+    both = (torch.einsum("th,tkfh->tkf", hidden, gate_up[local]) + bias_gate_up[local]).clamp(max=1.5)
+    gate, up = both[..., ::2], both[..., 1::2].clamp(min=-1.5)
+    results = torch.einsum("tkf,tkhf->tkh", (up + 1) * gate * (1.702 * gate).sigmoid(), down[local]) + bias_down[local]
+    return 2.5 * torch.einsum("tkh,tk->th", results, weights * (local >= 0)) + shared_output
 
 
 def moe(hidden, logits, gate_up, down, correction_bias, **rest):
@@ -243,11 +256,19 @@ CASES = {
     ),
     "fused_experts": Case(
         lf.fused_experts,
-        "x weights ids gate_up down expert_map=expert_map shared_output=residual",
-        experts,
-        LAYER,
+        "x weights ids gate_up down expert_map=expert_map shared_output=residual"
+        " bias_gate_up=gate_up_bias bias_down=down_bias",
+        gpt_oss_experts,
+        dict(LAYER, activation="gpt_oss", interleaved=True, limit=1.5),
         lf.FusedExpertsFwdOp,
         True,
+    ),
+    "linear": Case(
+        lf.linear,
+        "x matrix matrix_bias residual=narrow_residual",
+        lambda x, weight, bias, residual: gated(F.gelu, F.linear(x, weight, bias)) + residual,
+        dict(activation="gelu", gated=True),
+        has_gemm=True,
     ),
     "fused_moe": Case(
         lf.fused_moe,
@@ -278,6 +299,13 @@ def as_object(case, **commitments):
     rest = {name: value for name, value in case.options.items() if name not in settings}
     op = case.op_object(**settings, **commitments)
     return op, lambda *args, **kwargs: op(*args, **kwargs, **rest)
+
+
+def matching_of(device):
+    """In it, the CPU's products are those of the device."""
+    if device == "cpu":
+        return lf.matching(None)
+    return lf.matching("hopper" if torch.cuda.get_device_capability()[0] >= 9 else "ampere")
 
 
 def our_ops_in(call):

@@ -106,7 +106,7 @@ def test_a_lazily_negated_tensor_keeps_its_sign(device):
         (lambda x: lf.fused_topk(x[0, 0], 1), "logits must have shape [tokens, experts], but has []"),
         (lambda x: lf.moe_permute_nopad(x, x.int(), -3), "num_experts must be 1 or more, but is -3"),
         (lambda x: lf.moe_grouped_gemm(x, x[0], x, x), "weights must have shape [experts, n, 8], but has [8]"),
-        (lambda x: lf.fused_moe(x, x, x[None], x[None], 1), "fused_moe: w_down must have shape [1, 8, 2]"),
+        (lambda x: lf.fused_moe(x, x, x[None], x[None], 1), "fused_moe: w_down must have shape [1, 8, 8]"),
         (lambda x: lf.crop_resize_normalize(x, [[0.5, 0, 1, 1]], (2, 2)), "boxes must have dtype i32 or i64"),
         (lambda x: lf.crop_resize_normalize(x, [[0, 0, 1, 1]], (2,)), "size must be a height and a width"),
         (lambda x: lf.crop_resize_normalize(x, [[0, 0, 1, 1]], (2, 2), (1,)), "mean must be 3 numbers, but is (1,)"),

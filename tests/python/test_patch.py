@@ -1,5 +1,6 @@
 """patch(): whatever worked on a model before works afterwards."""
 
+import collections
 import copy
 import gc
 import inspect
@@ -22,10 +23,14 @@ from transformers.models.t5.modeling_t5 import T5LayerNorm
 import lanefuse as lf
 
 MODELS = {
-    "gpt2": (dict(vocab_size=99, n_embd=64, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1), "5 LayerNorm"),
-    "llama": (SIZES, "5 LlamaRMSNorm"),
-    "gemma": (SIZES, "5 GemmaRMSNorm"),
-    "qwen3_moe": (MOE, "9 Qwen3MoeRMSNorm\nswapped 2 Qwen3MoeExperts"),
+    "gpt2": (
+        dict(vocab_size=99, n_embd=64, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1),
+        {"LayerNorm": 5, "Conv1D": 8, "Linear": 1},
+    ),
+    "llama": (SIZES, {"LlamaRMSNorm": 5, "Linear": 15}),
+    "gemma": (SIZES, {"GemmaRMSNorm": 5, "Linear": 15}),
+    "qwen3_moe": (MOE, {"Qwen3MoeRMSNorm": 9, "Qwen3MoeExperts": 2, "Linear": 9}),
+    "gpt_oss": (dict(SIZES, num_local_experts=4), {"GptOssRMSNorm": 5, "GptOssExperts": 2, "Linear": 9}),
 }
 NORMS = [nn.LayerNorm, nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm, T5LayerNorm]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
@@ -45,7 +50,7 @@ def test_a_patched_model_agrees(device, kind):
     original = copy.deepcopy(model)
     modules, parameters = list(model.modules()), list(model.parameters())
     report = lf.patch(model, strict=True)
-    assert str(report) == f"swapped {MODELS[kind][1]}"
+    assert (collections.Counter(report.swapped.values()), report.skipped) == (MODELS[kind][1], {})
     assert str(lf.patch(model, strict=True)) == "swapped nothing"
     assert list(map(id, [*model.modules(), *model.parameters()])) == list(map(id, modules + parameters))
     assert list(map(type, model.modules())) == list(map(type, original.modules()))
@@ -304,7 +309,7 @@ def test_a_patched_model_compiles_whole_with_our_ops(device):
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     prompt = prompt_on(device)
     assert distance(compiled(prompt, use_cache=False).logits, original(prompt).logits) < 2e-5
-    assert set(our_ops_in(lambda: compiled(prompt, use_cache=False))) == {"rms_norm", "fused_experts"}
+    assert set(our_ops_in(lambda: compiled(prompt, use_cache=False))) == {"rms_norm", "fused_experts", "linear"}
 
 
 def test_layers_share_compiled_code_that_follows_their_state(device):

@@ -11,9 +11,11 @@ import types
 import pytest
 import torch
 import torch.nn.functional as F
+import transformers
 from cases import our_ops_in
 from models import MOE, SIZES, distance, prompt_on, random_model, shaken
 from torch import nn
+from transformers.models.nemotron_h.modeling_nemotron_h import NemotronHExperts
 from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeExperts
 
 import lanefuse as lf
@@ -240,7 +242,9 @@ def routed(device):
     return torch.randn(7, 64, device=device), ids.to(device), torch.rand(7, 2, device=device)
 
 
-@pytest.mark.parametrize("activation", ["silu", "gelu", "gelu_new", "gelu_fast", "gelu_python", "gelu_pytorch_tanh"])
+@pytest.mark.parametrize(
+    "activation", ["silu", "gelu", "gelu_new", "gelu_fast", "gelu_python", "gelu_pytorch_tanh", "relu", "relu2"]
+)
 def test_an_activation_is_known_by_its_operations(device, activation):
     experts = experts_of(random_model("qwen3_moe", dict(MOE, hidden_act=activation), device))
     inputs = routed(device)
@@ -284,29 +288,62 @@ class UpFirstExperts(Qwen3MoeExperts):
         return self.act_fn(gate) * up
 
 
+class LopsidedExperts(Qwen3MoeExperts):
+    def _apply_gate(self, both):
+        gate, up = both.chunk(2, -1)
+        return self.act_fn(gate.clamp(max=1e6)) * up.clamp(-2e6, 1e6)
+
+
+def nemotron_experts(device):
+    config = transformers.AutoConfig.for_model(
+        "nemotron_h", hidden_size=64, n_routed_experts=6, moe_intermediate_size=32
+    )
+    experts = NemotronHExperts(config)
+    for weight in experts.parameters():
+        nn.init.normal_(weight, std=0.1)
+    return experts.to(device)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("kind", ["gpt_oss", "llama4_text", "nemotron_h"])
+def test_other_kinds_of_experts_are_swapped(device, kind, dtype):
+    hidden, *routing = routed(device)
+    if kind == "gpt_oss":
+        experts = experts_of(random_model(kind, dict(SIZES, num_local_experts=6), device))
+    elif kind == "llama4_text":
+        sizes = dict(SIZES, intermediate_size_mlp=96, num_local_experts=7)
+        experts, routing = random_model(kind, sizes, device).model.layers[0].feed_forward.experts, []
+        hidden = torch.randn(21, 64, device=device)
+    else:
+        experts = nemotron_experts(device)
+    hidden = (hidden * 10).to(dtype)  # Past gpt-oss's limit.
+    expected = experts.to(dtype).float()(hidden.float(), *routing)
+    assert lf.patch(experts.to(dtype), strict=True).swapped
+    assert distance(experts(hidden, *routing), expected) < (2e-5 if dtype is torch.float32 else 1e-2)
+
+
 def test_experts_that_do_more_are_left_with_the_reason(cpu):
     model = random_model("qwen3_moe", MOE, cpu)
-    llama4 = dict(SIZES, intermediate_size_mlp=96, num_local_experts=4)
     models = dict(
         plain=model,
         clamped=ClampedExperts(model.config),
         up_first=UpFirstExperts(model.config),
         doubles=experts_of(copy.deepcopy(model)).double(),
-        relu=experts_of(random_model("qwen3_moe", dict(MOE, hidden_act="relu"), cpu)),
-        biased=experts_of(random_model("gpt_oss", dict(SIZES, num_local_experts=4), cpu)),
-        llama4=random_model("llama4_text", llama4, cpu).model.layers[0].feed_forward.experts,
+        mish=experts_of(random_model("qwen3_moe", dict(MOE, hidden_act="mish"), cpu)),
+        lopsided=LopsidedExperts(model.config),
+        steeper=experts_of(random_model("gpt_oss", dict(SIZES, num_local_experts=4), cpu)),
         lfm2=random_model("lfm2_moe", dict(MOE, num_dense_layers=0, layer_types=["conv", "full_attention"]), cpu),
     )
+    models["steeper"].alpha = 1.71
     report = lf.patch(nn.ModuleDict(models))
     assert report.swapped["plain.model.layers.0.mlp.experts"] == "Qwen3MoeExperts"
     assert report.swapped["lfm2.model.layers.0.feed_forward.experts"] == "Lfm2MoeExperts"
+    for name in ("clamped", "lopsided", "steeper"):
+        assert report.skipped.pop(name).startswith(f"{type(models[name]).__name__} computes ")
     assert report.skipped == {
-        "clamped": "ClampedExperts runs clamp",
         "up_first": "UpFirstExperts pairs or weighs its rows in another way than fused_experts",
         "doubles": "Qwen3MoeExperts is in torch.float64",
-        "relu": "Qwen3MoeExperts runs relu",
-        "biased": "GptOssExperts also uses gate_up_proj_bias",
-        "llama4": "Llama4TextExperts takes (hidden_states), not tokens with their experts' ids and weights",
+        "mish": "Qwen3MoeExperts runs mish",
     }
 
 
@@ -360,6 +397,6 @@ def test_transformers_can_ask_for_our_experts(device):
     model.set_experts_implementation("eager")
     assert distance(ours, model(prompt).logits) < 2e-5
 
-    model = random_model("qwen3_moe", dict(MOE, hidden_act="relu"), device, experts_implementation="lanefuse")
-    with pytest.raises(ValueError, match="can't run this model: Qwen3MoeExperts runs relu"):
+    model = random_model("qwen3_moe", dict(MOE, hidden_act="mish"), device, experts_implementation="lanefuse")
+    with pytest.raises(ValueError, match="can't run this model: Qwen3MoeExperts runs mish"):
         model(prompt)

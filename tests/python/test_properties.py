@@ -6,7 +6,7 @@ import random
 
 import pytest
 import torch
-from cases import CASES, WITH_INPLACE, WITH_OUT, mutating_call
+from cases import CASES, WITH_INPLACE, WITH_OUT, matching_of, mutating_call
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 SEEDS = range(24 * int(os.environ.get("LANEFUSE_TEST_SEEDS", "1")))
@@ -61,8 +61,8 @@ def test_any_layout_gives_the_right_bits(device, cpu, name):
         in_place = name in WITH_OUT + WITH_INPLACE and seed % 3 == 0
         got = mutating_call(name, case, args, kwargs) if in_place else case(*args, **kwargs)
         case.check(got, *dense)
-        if not case.has_gemm:
-            args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, dense)
+        args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, dense)
+        with matching_of(device):
             assert all(map(same_bits, tree_leaves(got), tree_leaves(case(*args, **kwargs)))), f"seed {seed}"
 
 

@@ -37,6 +37,7 @@ OPTION_TYPES = {
     "bool": OptionType("bool", "bool", bool),
     "int": OptionType("int", "int", int),
     "float": OptionType("float", "float", float),
+    "optional float": OptionType("std::optional<float>", "float | None", float),
     "3 floats": OptionType("std::array<float, 3>", "Sequence[float]", list),
     "boxes": OptionType("std::span<const Box>", "Tensor", type(None), ("ops/image/box.h",)),
 }
@@ -76,11 +77,15 @@ class Option:
     doc: str
     type: OptionType
     choices: tuple[str, ...]
-    default: Any  # None if it is required.
+    default: Any  # None if it is required, or optional.
     size: str
     least: int | None
     most: int | None
     is_axis: bool
+
+    @property
+    def is_optional(self) -> bool:
+        return self.type.hint.endswith("| None")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """An entry's [python] section: the public function's parameters, and the torch ops behind it."""
 
 import ast
+import itertools
+import re
 from dataclasses import dataclass, replace
 
 from .arguments import Option, View
@@ -33,6 +35,8 @@ def _from_argument(entry: Entry, name: str) -> Parameter | None:
     argument = entry.arguments.get(name)
     if isinstance(argument, View) and not argument.is_output:
         return Parameter(name, "Tensor | None", "None") if argument.optional else Parameter(name, "Tensor")
+    if isinstance(argument, Option) and argument.is_optional:
+        return Parameter(name, argument.type.hint, "None")
     if isinstance(argument, Option):
         default = tuple(argument.default) if isinstance(argument.default, list) else argument.default
         return Parameter(name, argument.type.hint, None if default is None else repr(default).replace("'", '"'))
@@ -89,7 +93,14 @@ class PythonApi:
         passed = [each for each in self.parameters if each.name in entry.arguments and each.name not in WRITES]
         if "schema" in section.values:
             passed = _parse(entry, section, "schema")
-        passed = [Parameter(each.name, "str" if each.hint.startswith("Literal") else each.hint) for each in passed]
+        # What follows the scratch has its default in the schema too, so that adding an option breaks no call.
+        added = list(itertools.dropwhile(lambda name: name != "scratch", entry.arguments))
+        passed = [
+            Parameter(
+                each.name, re.sub(r"Literal\[.*\]", "str", each.hint), each.default if each.name in added else None
+            )
+            for each in passed
+        ]
         self.trigger = next((view.goes_with for view in entry.outputs if view.goes_with), "")
         self.plain = TorchOp(
             entry.name,

@@ -61,7 +61,9 @@ def _allocation(api: PythonApi, output: View, found: dict[str, str]) -> str:
     """It adds the sizes that it needs to `found`."""
     entry = api.entry
     owner = output.dtype_of or entry.inputs[0].name
-    if output.dtype_of:
+    if output.dtype_of and output.dtypes and "out_dtype" in [each.name for each in api.plain.parameters]:
+        dtype = "out_dtype"
+    elif output.dtype_of:
         dtype = f"torch.int64 if {owner}.dtype is torch.int32 else None" if output.widens else ""
     elif len(output.dtypes) == 1:
         dtype = f"torch.{DTYPES[output.dtypes[0]].torch}"

@@ -1,38 +1,59 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/gemm/grouped_gemm.h>
+#include <array>
+#include <cstdint>
 
-// A tile's sums with AMX, which Highway lacks. oneDNN stays behind this class, so that kernel files need
-// neither its headers nor a flag.
+#include <lanefuse/core/annotation.h>
+
+// AMX's instructions, which Highway lacks. As assembly they need no compiler flag.
 
 namespace lanefuse::detail::cpu {
 
-class AmxProducts {
+/// Whether the CPU has AMX for bf16, and the system lets this process use it.
+bool has_amx();
+
+/// While it lives, the calling thread has eight tiles of 16 rows by 64 bytes. Pitches are in bytes.
+class AmxTiles {
  public:
-  static constexpr int kMostSums = 512;
+  AmxTiles() {
+    struct Configuration {
+      std::array<uint8_t, 16> palette{1};
+      std::array<uint16_t, 16> row_bytes{64, 64, 64, 64, 64, 64, 64, 64};
+      std::array<uint8_t, 16> rows{16, 16, 16, 16, 16, 16, 16, 16};
+    };
+    static constexpr Configuration kConfiguration;
+    asm volatile("ldtilecfg %0" : : "m"(kConfiguration));
+  }
+  AmxTiles(const AmxTiles&) = delete;
+  AmxTiles& operator=(const AmxTiles&) = delete;
+  ~AmxTiles() { asm volatile("tilerelease"); }
 
-  /// Whether the build has oneDNN, the CPU has AMX, and that is faster for groups of this mean size.
-  static bool suits(const Factors<bf16>& factors, int64_t mean_rows);
-
-  static RowBlocking blocking(int depth) {
-    return {std::min(kMostRows, kMostElements / static_cast<uint32_t>(depth) / kGranule * kGranule),
-            kGranule};
+  template <int kTile>
+  LF_FN void zero() {
+    asm volatile("tilezero %%tmm%c0" : : "i"(kTile));
   }
 
-  /// Sets sums(half, y)[x] for a tile of this many columns.
-  void multiply(const Factors<bf16>& factors, const GemmTile& tile, int columns, int halves);
+  template <int kTile>
+  LF_FN void load(const void* from, int64_t pitch) {
+    asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(pitch), "i"(kTile) : "memory");
+  }
 
-  [[nodiscard]] const float* sums(int half, int y) const { return sums_ + (half * rows_ + y) * columns_; }
+  /// For what is used once, and should push nothing out of L1.
+  template <int kTile>
+  LF_FN void stream(const void* from, int64_t pitch) {
+    asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(pitch), "i"(kTile) : "memory");
+  }
 
- private:
-  static constexpr uint32_t kGranule = 16;
-  static constexpr uint32_t kMostRows = 256;
-  static constexpr uint32_t kMostElements = 1 << 20;  // In a tile's gathered rows.
+  template <int kTile>
+  LF_FN void store(void* to, int64_t pitch) {
+    asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(pitch), "i"(kTile) : "memory");
+  }
 
-  const float* sums_ = nullptr;
-  int64_t rows_ = 0;
-  int64_t columns_ = 0;
-  [[maybe_unused]] int32_t gathered_from_ = -1;  // Without oneDNN, nothing is gathered.
+  /// sums[y][x] += tokens[y][2i + j] * weights[i][2x + j], for all i and j.
+  template <int kSums, int kTokens, int kWeights>
+  LF_FN void multiply() {
+    asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kTokens), "i"(kWeights));
+  }
 };
 
 }  // namespace lanefuse::detail::cpu

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/general.h>
-#include <lanefuse/backends/cuda/gemm/hopper.h>
+#include <lanefuse/backends/cuda/gemm/hopper_launch.h>
 #include <lanefuse/backends/cuda/gemm/streaming.h>
 
 namespace lanefuse::detail {
@@ -56,14 +56,15 @@ struct GemmBackend<CudaStream> {
   template <class T, class Epilogue>
   static void multiply(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue) {
     using namespace cuda;
+    const bool has_hopper = hopper::can_run<T, Epilogue>(stream, factors);
+    if (streaming::suits(factors, has_hopper))
+      return streaming::run(stream, factors, epilogue, streaming::tokens_for(factors));
     if constexpr (HalfFloat<T>) {
-      if (has_whole_chunks(factors.rows, factors.depth) && has_whole_chunks(factors.weights, factors.depth)) {
-        if (factors.groups.height <= streaming::most_rows(factors.groups.count))
-          return streaming::run(stream, factors, epilogue);
-        if (hopper::can_run<T, Epilogue>(stream, factors)) return hopper::run(stream, factors, epilogue);
-      }
+      if (has_hopper)
+        return hopper::run(stream, factors, epilogue,
+                           hopper::plan_for<Epilogue>(factors, multiprocessors(stream)));
     }
-    general::run(stream, factors, epilogue);
+    general::run(stream, factors, epilogue, general::tokens_for(factors, multiprocessors(stream)));
   }
 
   template <TF kFusion, class Write>

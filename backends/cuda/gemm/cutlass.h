@@ -37,17 +37,39 @@ LF_DEVICE void multiply_in_warp(float* sums, uint4 weights, uint2 tokens) {
            sums[0], sums[1], sums[2], sums[3]);
 }
 
+/// An address in shared memory. Unlike a pointer, it needs no conversion at each use.
+using Shared = uint32_t;
+
+LF_DEVICE Shared shared_address(const void* pointer) { return cute::cast_smem_ptr_to_uint(pointer); }
+
 /// Four 8 by 8 matrices of halves. Each lane names one line of them.
-LF_DEVICE uint4 load_matrices(const uint4& line) {
+template <bool kTransposed = false>
+LF_DEVICE uint4 load_matrices(Shared line) {
   uint4 words;
-  cute::SM75_U32x4_LDSM_N::copy(reinterpret_cast<const cute::uint128_t&>(line), words.x, words.y, words.z,
-                                words.w);
+  if constexpr (kTransposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "r"(line));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "r"(line));
+  }
   return words;
 }
 
-/// Starts a chunk on its way to shared memory, or zeros if it doesn't exist.
-LF_DEVICE void copy_async(uint4& to, const void* from, bool exists) {
-  cute::SM80_CP_ASYNC_CACHEGLOBAL_ZFILL<uint4>::copy(*static_cast<const uint4*>(from), to, exists);
+LF_DEVICE uint4& chunk_at(Shared address) { return *static_cast<uint4*>(__cvta_shared_to_generic(address)); }
+
+/// Starts a chunk or a float on its way to shared memory, or zeros if it doesn't exist.
+template <int kBytes = kChunkBytes>
+LF_DEVICE void copy_async(Shared to, const void* from, bool exists) {
+  if constexpr (kBytes == kChunkBytes) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                 "r"(exists ? 16 : 0));
+  } else {
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(to), "l"(from),
+                 "r"(exists ? 4 : 0));
+  }
 }
 
 }  // namespace lanefuse::detail::cuda

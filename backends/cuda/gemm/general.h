@@ -1,192 +1,145 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/fragments.h>
+#include <lanefuse/backends/cuda/gemm/lines.h>
+#include <lanefuse/backends/cuda/gemm/tiles.h>
 
-// The GEMM for sm_80, and on every GPU for fp32 and for any strides. A tile is 128 rows of weights by up to
-// 128 tokens. Four warps lie along the weights, and two such sets take the batches of tokens in turns.
+// The GEMM for sm_80, and on every GPU for f32 and for any strides. A tile is 128 lines of weights by up to
+// 128 tokens, whose batches two warpgroups take in turns.
 
 namespace lanefuse::detail::cuda::general {
 
-inline constexpr int kWarpsAcross = 4;
-inline constexpr int kThreads = 2 * kWarpsAcross * kWarpSize;
-inline constexpr int kLines = kWarpsAcross * kWarpSums;  // Of each operand.
-inline constexpr int kBatches = kLines / kBatchTokens / 2;
-inline constexpr int kStages = 3;
+inline constexpr int kThreads = 2 * kWarpgroupThreads;
+inline constexpr int kLines = kWarpgroupLines;  // Of each operand.
+inline constexpr int kTokenStep = 2 * kBatchTokens;
+inline constexpr int kBatches = kLines / kTokenStep;
 
-template <class Epilogue>
-LF_FN TileShape tile_shape() {
-  return {{kLines, kBatchTokens}, kLines / Epilogue::kSums};
+/// f32 has an SM to itself, and so more room and nothing else to do at a barrier.
+template <class T>
+inline constexpr int kParts = HalfFloat<T> ? 1 : 2;
+
+template <class T>
+using Stages = Pipeline<kLines, kLines, kParts<T>, kThreads>;
+
+LF_DEVICE uint32_t first_line() { return threadIdx.x % kWarpgroupThreads / kWarpSize * 16; }
+LF_DEVICE uint32_t first_token() { return threadIdx.x / kWarpgroupThreads * kBatchTokens; }
+
+/// The lane whose Fragments a thread has. For f32, neighbouring threads share each load, which halves its
+/// time.
+template <class T>
+LF_DEVICE uint32_t fragment_lane() {
+  const uint32_t lane = threadIdx.x % kWarpSize;
+  return HalfFloat<T> ? lane : lane / 8 * 8 + lane % 2 * 4 + lane / 2 % 4;
 }
 
-using Lines = uint4[kLines * kLineChunks];
-
-struct Stage {
-  Lines weights;
-  Lines tokens;
-};
-
-template <class Epilogue>
-union Memory {
-  Stage stages[kStages];
-  Staging<Epilogue> staging[kThreads / kWarpSize];
-};
-
-/// One thread's share in moving an operand's lines to shared memory.
-template <class T>
-class Loader {
-  static constexpr int kLinesAtOnce = kThreads / kLineChunks;
-
- public:
-  /// `row(line)` may be null, for zeros.
-  LF_DEVICE Loader(const Strided<T>& operand, int depth, const auto& row)
-      : step_(operand.pitches.x), depth_(depth), whole_(has_whole_chunks(operand, depth)) {
-#pragma unroll
-    for (int i = 0; i < kLines / kLinesAtOnce; ++i) rows_[i] = row(line(i));
-  }
-
-  LF_DEVICE void load(Lines& to, int k, int lines) const {
-    const auto chunk = static_cast<int>(threadIdx.x % kLineChunks);
-    const int x = k + chunk * kChunkElements<T>;
-#pragma unroll
-    for (int i = 0; i < kLines / kLinesAtOnce; ++i) {
-      if (line(i) >= lines) continue;
-      uint4& place = to[swizzled(line(i), chunk)];
-      const int count = rows_[i] != nullptr ? depth_ - x : 0;
-      if (whole_) {
-        copy_async(place, rows_[i] + x, count > 0);
-      } else {
-        place = gathered(rows_[i] + x * step_, step_, count);
-      }
-    }
-  }
-
- private:
-  static LF_DEVICE int line(int i) { return i * kLinesAtOnce + static_cast<int>(threadIdx.x / kLineChunks); }
-
-  static __device__ __noinline__ uint4 gathered(const T* first, int64_t step, int count) {
-    return std::bit_cast<uint4>(
-        Registers<T, kChunkElements<T>>::generate([&](int i) { return i < count ? first[i * step] : T{}; }));
-  }
-
-  const T* rows_[kLines / kLinesAtOnce];
-  int64_t step_;
-  int depth_;
-  bool whole_;
-};
-
-/// The lines that a warp multiplies: 32 of weights, and a batch of tokens every 32 until `tokens`.
-struct Share {
-  int first_weight;
-  int first_token;
-  int tokens;
-
-  [[nodiscard]] LF_DEVICE int token(int batch) const { return first_token + batch * 2 * kBatchTokens; }
-};
-
-template <HalfFloat T>
-LF_DEVICE void multiply(Fragments<kBatches>& sums, const Stage& stage, const Share& share, T /*type*/) {
-  const int in_matrix = Warp{}.lane() % 8;
-  const int matrix = Warp{}.lane() / 8;
+template <HalfFloat T, bool kTransposed>
+LF_DEVICE void multiply(Fragments<kBatches>& sums, Shared stage, int batches) {
+  const uint32_t lane = threadIdx.x % kWarpSize;
 #pragma unroll
   for (int chunk = 0; chunk < kLineChunks; chunk += 2) {
-    uint4 weights[2];
-#pragma unroll
-    for (int b = 0; b < 2; ++b) {
-      const int line = share.first_weight + matrix % 2 * 16 + b * 8 + in_matrix;
-      weights[b] = load_matrices(stage.weights[swizzled(line, chunk + matrix / 2)]);
-    }
+    const Shared own_weights = stage + swizzled(first_line() + lane % 16, chunk + lane / 16);
+    const Shared own_tokens =
+        stage + swizzled(kLines + first_token() + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
+    const uint4 weights[2]{load_matrices<kTransposed>(own_weights),
+                           load_matrices<kTransposed>(own_weights + kSlabLines * kLineBytes)};
 #pragma unroll
     for (int batch = 0; batch < kBatches; ++batch) {
-      if (share.token(batch) >= share.tokens) continue;
-      const int line = share.token(batch) + matrix / 2 * 8 + in_matrix;
-      const uint4 tokens = load_matrices(stage.tokens[swizzled(line, chunk + matrix % 2)]);
+      if (batch >= batches) continue;
+      const uint4 tokens = load_matrices(own_tokens + batch * kTokenStep * kLineBytes);
 #pragma unroll
-      for (int b = 0; b < 2; ++b) {
-        multiply_in_warp<T>(&sums[b][8 * batch], weights[b], {tokens.x, tokens.y});
-        multiply_in_warp<T>(&sums[b][8 * batch + 4], weights[b], {tokens.z, tokens.w});
+      for (int slab = 0; slab < 2; ++slab) {
+        multiply_in_warp<T>(&sums[slab][8 * batch], weights[slab], {tokens.x, tokens.y});
+        multiply_in_warp<T>(&sums[slab][8 * batch + 4], weights[slab], {tokens.z, tokens.w});
       }
     }
   }
 }
 
-/// Without tensor cores, whose TF32 keeps 10 bits, but into the same layout. A stage is summed by itself
-/// first, as one chain of thousands of like terms would drift past the accuracy bound.
-LF_DEVICE void multiply(Fragments<kBatches>& sums, const Stage& stage, const Share& share, float /*type*/) {
-  using Floats = std::array<float, kChunkElements<float>>;
-  const int lane = Warp{}.lane();
+/// Without tensor cores, whose TF32 keeps 10 bits. Each part of a stage is one chain.
+template <int kUsed>
+LF_DEVICE void add_chains(Fragments<kBatches>& sums, Shared stage) {
+  const uint32_t lane = fragment_lane<float>();
+  float chains[kUsed][4][4] = {};
+#pragma unroll(kUsed == 4 ? 4 : 8)
+  for (int chunk = 0; chunk < kLineChunks; ++chunk) {
+    const Shared own_weights = stage + swizzled<2>(first_line() + lane / 4, chunk);
+    uint4 weights[4];
 #pragma unroll
-  for (int batch = 0; batch < kBatches; ++batch) {
-    if (share.token(batch) >= share.tokens) continue;
-    float parts[4][4] = {};
-#pragma unroll 4
-    for (int chunk = 0; chunk < kLineChunks; ++chunk) {
-      Floats weights[4];
-      Floats tokens[4];
+    for (int i = 0; i < 4; ++i)
+      weights[i] = chunk_at(own_weights + (i / 2 * kSlabLines + i % 2 * 8) * 2 * kLineBytes);
+#pragma unroll
+    for (int batch = 0; batch < kUsed; ++batch) {
+      uint4 tokens[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const int token = share.token(batch) + i / 2 * 8 + lane % 4 * 2 + i % 2;
-        tokens[i] = std::bit_cast<Floats>(stage.tokens[swizzled(token, chunk)]);
-        weights[i] =
-            std::bit_cast<Floats>(stage.weights[swizzled(share.first_weight + i * 8 + lane / 4, chunk)]);
+        tokens[i] = chunk_at(stage + swizzled<2>(kLines + first_token() + lane % 4 * 2 + i % 2, chunk) +
+                             (batch * kTokenStep + i / 2 * 8) * 2 * kLineBytes);
       }
-#pragma unroll
-      for (size_t x = 0; x < Floats().size(); ++x) {
-#pragma unroll
-        for (int i = 0; i < 16; ++i)
-          parts[i / 4][i % 4] = __fmaf_rn(weights[i / 4][x], tokens[i % 4][x], parts[i / 4][i % 4]);
-      }
+      extend_chains(chains[batch], weights, tokens);
     }
+  }
 #pragma unroll
-    for (int run = 0; run < 4; ++run) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sums[run % 2][8 * batch + i / 2 * 4 + run / 2 * 2 + i % 2] += parts[run][i];
-    }
+  for (int i = 0; i < kUsed * 16; ++i) {
+    const int w = i / 4 % 4;
+    const int t = i % 4;
+    sums[w / 2][i / 16 * 8 + t / 2 * 4 + w % 2 * 2 + t % 2] += chains[i / 16][w][t];
   }
 }
 
-/// fp32 needs the registers of two blocks to keep its loads ahead.
+template <std::same_as<float> T, bool kTransposed>
+LF_DEVICE void multiply(Fragments<kBatches>& sums, Shared stage, int batches) {
+  if (batches == 0) return;
+  with_constant<0, 3>(batches - 1, [&](auto doublings) {
+#pragma unroll 1
+    for (int part = 0; part < kParts<T>; ++part)
+      add_chains<1 << doublings.value>(sums, stage + part * kLineBytes);
+  });
+}
+
+/// f32 needs the registers of two blocks to keep its loads ahead.
 template <class T, class Epilogue>
 __global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 2 : 1)
     gemm_kernel(const __grid_constant__ Factors<T> factors, const __grid_constant__ Epilogue epilogue,
-                TileCounts counts) {
+                const __grid_constant__ Tiles tiles) {
   extern __shared__ __align__(128) uint4 general_memory[];
-  auto& memory = *reinterpret_cast<Memory<Epilogue>*>(general_memory);
-  const auto warp = static_cast<int>(threadIdx.x / kWarpSize);
+  const auto warpgroup = static_cast<int>(threadIdx.x / kWarpgroupThreads);
   wait_for_earlier_kernels();
-  const TileFinder tiles(factors.groups, tile_shape<Epilogue>(), counts);
+  const TileFinder finder(factors.groups, tiles);
   for (uint32_t index = blockIdx.x;; index += gridDim.x) {
-    const GemmTile tile = tiles[index];
+    const GemmTile tile = finder[index];
     if (tile.rows.size == 0) return;
-    const Loader<T> weights(factors.weights, factors.depth,
-                            [&](int line) { return weights_for<Epilogue::kSums>(factors, tile, line); });
-    const Loader<T> tokens(factors.rows, factors.depth, [&](int line) {
-      return line < tile.rows.size ? factors.row(tile.rows.start + line) : nullptr;
-    });
-    const Share share{warp % kWarpsAcross * kWarpSums, warp / kWarpsAcross * kBatchTokens,
-                      ceil_div(tile.rows.size, kBatchTokens) * kBatchTokens};
-    const int steps = ceil_div(factors.depth, kLineElements<T>);
+    const int batches = (tile.rows.size - static_cast<int>(first_token()) + kTokenStep - 1) / kTokenStep;
     Fragments<kBatches> sums = {};
-#pragma unroll 1
-    for (int step = 1 - kStages; step < steps; ++step) {
-      cute::cp_async_wait<kStages - 2>();
-      __syncthreads();
-      if (const int ahead = step + kStages - 1; ahead < steps) {
-        weights.load(memory.stages[ahead % kStages].weights, ahead * kLineElements<T>, kLines);
-        tokens.load(memory.stages[ahead % kStages].tokens, ahead * kLineElements<T>, share.tokens);
-      }
-      cute::cp_async_fence();
-      if (step >= 0) multiply(sums, memory.stages[step % kStages], share, T{});
-    }
+    Stages<T>{shared_address(general_memory), 2 * Stages<T>::kWeightBytes, !HalfFloat<T> && warpgroup == 1}
+        .run(factors, tile, [&](Shared stage, auto is_transposed) {
+          multiply<T, is_transposed.value>(sums, stage, batches);
+        });
+    store_fragments<kBatches>(
+        epilogue, factors, sums,
+        {tile, kLines, static_cast<int>(first_token()), kTokenStep, warpgroup, fragment_lane<T>()},
+        reinterpret_cast<Staging*>(general_memory)[warpgroup]);
     __syncthreads();
-    store_fragments<kBatches>(epilogue, sums, tile, factors.width, warp % kWarpsAcross, share.first_token,
-                              2 * kBatchTokens, memory.staging[warp]);
   }
 }
 
+/// The tokens in a tile: as many as leave few SMs idle.
+template <class T>
+int tokens_for(const Factors<T>& factors, int multiprocessors) {
+  if (!factors.groups.is_dense()) return kLines;
+  const auto time = [&](int tokens) {
+    const int64_t tiles = int64_t{ceil_div(factors.groups.height, tokens)} * ceil_div(factors.lines, kLines);
+    return ceil_div(tiles, multiprocessors) * (tokens + kBatchTokens);
+  };
+  return std::ranges::min({kLines, kLines / 2, kLines / 4}, {}, time);
+}
+
 template <class T, class Epilogue>
-void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue) {
-  launch_tiles<gemm_kernel<T, Epilogue>>(stream, tile_counts(factors, tile_shape<Epilogue>()),
-                                         {kThreads, sizeof(Memory<Epilogue>)}, factors, epilogue);
+void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue, int tokens) {
+  constexpr auto kKernel = gemm_kernel<T, Epilogue>;
+  const Block block{kThreads, size_t{kStages} * 2 * Stages<T>::kWeightBytes};
+  const TileShape shape{{static_cast<uint32_t>(tokens), kBatchTokens}, kLines / Epilogue::kSums};
+  launch_tiles<kKernel>(stream, tiles_of(factors, shape), block, resident_blocks<kKernel>(stream, block),
+                        factors, epilogue);
 }
 
 }  // namespace lanefuse::detail::cuda::general

@@ -1,20 +1,15 @@
 #pragma once
 
-#include <lanefuse/backends/cuda/gemm/fragments.h>
+#include <lanefuse/backends/cuda/gemm/hopper_plan.h>
+#include <lanefuse/backends/cuda/gemm/tiles.h>
 
-// The GEMM for sm_90a. A block stays on its SM and works through tiles of 256 rows of weights by up to 160
-// tokens. One warpgroup loads, the weights with TMA and the gathered tokens with cp.async; two multiply, each
-// with a wgmma as wide as the tile's tokens need.
+// The GEMM for sm_90a. A block stays on its SM and works through tiles. One warpgroup loads, with TMA or, for
+// gathered tokens, cp.async; two multiply, each with a wgmma as wide as the tile's tokens need.
 
 namespace lanefuse::detail::cuda::hopper {
 
-inline constexpr int kGroupThreads = 128;
-inline constexpr int kThreads = 3 * kGroupThreads;
-inline constexpr int kMultiplyingWarps = 8;
-inline constexpr int kTileSums = kMultiplyingWarps * kWarpSums;
-inline constexpr int kBoxLines = kTileSums / 2;
-inline constexpr int kBatches = 10;
-inline constexpr int kStages = 4;
+inline constexpr int kThreads = 3 * kWarpgroupThreads;
+inline constexpr int kWarps = kWarpgroupThreads / kWarpSize;
 
 #ifdef CUTE_ARCH_MMA_SM90A_ENABLED
 inline constexpr bool kCompiled = true;
@@ -22,248 +17,327 @@ inline constexpr bool kCompiled = true;
 inline constexpr bool kCompiled = false;
 #endif
 
-/// The blocks of a cluster split a tile's tokens, and each loads a share of the weights for all.
-template <class Epilogue>
-LF_FN TileShape tile_shape(uint32_t blocks) {
-  return {{blocks * kBatches * kBatchTokens, blocks * kBatchTokens}, kTileSums / Epilogue::kSums};
-}
+struct Maps {
+  CUtensorMap weights;  ///< A box is half of a warpgroup's lines: with pairs apart, its gates or its ups.
+  CUtensorMap tokens;
+};
 
-/// One or two. Knowing that, nvcc drops an assert in the barriers, whose call would serialise the wgmmas.
-LF_DEVICE uint32_t cluster_blocks() { return cute::cluster_shape().x == 1 ? 1 : 2; }
+/// A place in the ring of stages.
+struct Turn {
+  int stage = 0;
+  uint32_t phase = 0;
 
-/// What one block does next.
+  LF_DEVICE void advance(int stages) {
+    if (++stage == stages) *this = {0, phase ^ 1};
+  }
+};
+
+/// What a warpgroup does next.
 struct Work {
-  GemmTile tile;  // With its own tokens alone, which may be none.
+  GemmTile tile;  // With its own columns and its block's tokens, which may be none.
+  Turn first;
   int exists;
 };
 
 using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
-struct alignas(1024) Stage {
-  uint4 weights[2][kBoxLines * kLineChunks];  // Gate and up, or the first and the second half.
-  uint4 tokens[kBatches * kBatchTokens * kLineChunks];
+struct alignas(1024) Memory {
+  std::byte stages[kBytesForStages];
+  Staging staging[2];
+  uint64_t full[kMostStages];
+  uint64_t empty[kMostStages];
+  uint64_t work_posted[2];  // When they take turns, also that the other is about to leave the tensor cores.
+  uint64_t work_taken[2];
+  Work work[2];
 };
 
-template <class Epilogue>
-struct Memory {
-  Stage stages[kStages];
-  Staging<Epilogue> staging[kMultiplyingWarps];
-  uint64_t full[kStages];
-  uint64_t empty[kStages];
-  Work work;
-  uint64_t work_posted;
-  uint64_t work_taken;
-};
-
-/// Counts the stages that a thread has been through.
-struct Turn {
-  uint32_t count = 0;
-
-  [[nodiscard]] LF_DEVICE uint32_t stage() const { return count % kStages; }
-  [[nodiscard]] LF_DEVICE uint32_t phase() const { return count / kStages % 2; }
-};
-
-/// One thread starts this block's share of a stage's weights.
-template <int kSums>
-LF_DEVICE void load_weights(const CUtensorMap& weights, int width, const GemmTile& tile, int k, Stage& stage,
-                            uint64_t* full) {
+/// A box of an operand, for this block alone or for those of the cluster in `sharers`.
+LF_DEVICE void load_box(const CUtensorMap& map, void* to, uint64_t* full, int3 from, unsigned sharers) {
   constexpr auto kHint = static_cast<uint64_t>(cute::TMA::CacheHintSm90::EVICT_NORMAL);
-  const auto first = [&](uint32_t box) {
-    return tile.column + static_cast<int>(box) * (kSums == 2 ? width : kBoxLines);
-  };
-  if (cluster_blocks() == 1) {
-    for (uint32_t box = 0; box < 2; ++box)
-      cute::SM90_TMA_LOAD_3D::copy(&weights, full, kHint, stage.weights[box], k, first(box), tile.group);
+  if ((sharers & (sharers - 1)) == 0) {
+    cute::SM90_TMA_LOAD_3D::copy(&map, full, kHint, to, from.x, from.y, from.z);
   } else {
-    const uint32_t box = cute::block_rank_in_cluster();
-    cute::SM90_TMA_LOAD_MULTICAST_3D::copy(&weights, full, 0b11, kHint, stage.weights[box], k, first(box),
-                                           tile.group);
+    cute::SM90_TMA_LOAD_MULTICAST_3D::copy(&map, full, sharers, kHint, to, from.x, from.y, from.z);
   }
 }
 
-template <class T, class Epilogue>
-LF_DEVICE void load_tiles(const CUtensorMap& weights, const Factors<T>& factors, TileCounts counts,
-                          Memory<Epilogue>& memory) {
-  const uint32_t blocks = cluster_blocks();
-  const TileFinder tiles(factors.groups, tile_shape<Epilogue>(blocks), counts);
-  const auto line = static_cast<int>(threadIdx.x / kLineChunks);
-  const auto chunk = static_cast<int>(threadIdx.x % kLineChunks);
-  Turn turn;
-  for (uint32_t index = blockIdx.x / blocks, phase = 0;; index += gridDim.x / blocks, phase ^= 1) {
-    GemmTile tile = tiles[index];
-    const bool exists = tile.rows.size > 0;
-    const uint32_t share = ceil_div<uint32_t>(::max(1, tile.rows.size), blocks * kBatchTokens) * kBatchTokens;
-    tile.rows = RowBlocking{share, kBatchTokens}.block(tile.rows, cute::block_rank_in_cluster());
+/// The loading warpgroup.
+template <class T, int kSums, int kBatches>
+class Producer {
+ public:
+  LF_DEVICE Producer(const Maps& maps, const Factors<T>& factors, const Plan& plan, Memory& memory)
+      : maps_(maps), factors_(factors), plan_(plan), memory_(memory) {}
+
+  /// A dense GEMM's first tile is found while earlier kernels still run.
+  LF_DEVICE void run(const Tiles& tiles) {
+    if (!factors_.groups.is_dense()) wait_for_earlier_kernels();
+    const TileFinder finder(factors_.groups, tiles);
+    const int halvings = plan_.blocks / 2;
+    for (uint32_t index = blockIdx.x >> halvings;; index += gridDim.x >> halvings) {
+      GemmTile tile = finder[index];
+      const bool exists = tile.rows.size > 0;
+      if (plan_.down == 2) {
+        const int first = ::min(tile.rows.size, ceil_div(tile.rows.size, 2 * kBatchTokens) * kBatchTokens);
+        tile.rows = down_ == 0 ? Group{tile.rows.start, first}
+                               : Group{tile.rows.start + first, tile.rows.size - first};
+      }
+      tile.column += across_ * plan_.warpgroups * plan_.lines / kSums;
+      for (int i = 0; i < (exists ? plan_.warpgroups : 2); ++i)
+        post({{tile.rows, tile.group, tile.column + i * plan_.lines / kSums}, turn_, exists});
+      if (!exists) return;
+      factors_.gather.data != nullptr ? load_and_gather(tile) : load(tile, index == blockIdx.x >> halvings);
+    }
+  }
+
+ private:
+  /// The warpgroups get the posts in turns.
+  LF_DEVICE void post(const Work& work) {
+    const uint32_t to = posts_ % 2;
     if (threadIdx.x == 0) {
-      Barrier::wait(&memory.work_taken, phase ^ 1);
-      memory.work = {tile, exists};
-      Barrier::arrive(&memory.work_posted);
+      Barrier::wait(&memory_.work_taken[to], posts_ / 2 % 2 ^ 1);
+      memory_.work[to] = work;
+      Barrier::arrive(&memory_.work_posted[to]);
     }
     __syncwarp();
-    if (!exists) return;
+    ++posts_;
+  }
+
+  /// One thread starts this block's share of a stage.
+  LF_DEVICE void start_boxes(const GemmTile& tile, int k, int token_lines) const {
+    std::byte* const stage = memory_.stages + turn_.stage * plan_.stage_bytes;
+    uint64_t* const full = &memory_.full[turn_.stage];
+    Barrier::arrive_and_expect_tx(full, plan_.weight_bytes + token_lines * kLineBytes);
+    const int lines = plan_.lines / 2;
+#pragma unroll 1
+    for (int box = down_; box < 2 * plan_.warpgroups; box += plan_.down) {
+      const int line = kSums == 2 && factors_.has_pairs_apart
+                           ? tile.column + box / 2 * lines + box % 2 * factors_.width
+                           : tile.column * kSums + box * lines;
+      load_box(maps_.weights, stage + box * lines * kLineBytes, full,
+               plan_.is_transposed ? int3{line, k, tile.group} : int3{k, line, tile.group},
+               (1U | (plan_.down - 1U) << plan_.across) << across_);
+    }
+#pragma unroll 1
+    for (int first = across_ * plan_.token_box; first < token_lines;
+         first += plan_.across * plan_.token_box) {
+      load_box(maps_.tokens, stage + plan_.weight_bytes + first * kLineBytes, full,
+               {k, tile.rows.start + first, 0}, ((1U << plan_.across) - 1) << down_ * plan_.across);
+    }
+  }
+
+  /// A warp takes longer to start a small stage than the tensor cores do to use it, so each has its own
+  /// stages.
+  [[nodiscard]] LF_DEVICE bool owns_stage() const { return turn_.stage % kWarps == warp_; }
+
+  LF_DEVICE void load(const GemmTile& tile, bool is_first) {
+    int token_lines = 0;
+    while (token_lines < tile.rows.size) token_lines += plan_.token_box;
+    if (is_first && factors_.groups.is_dense()) wait_for_earlier_kernels();
+#pragma unroll 1
+    for (int k = 0; k < factors_.depth; k += kLineElements<T>, turn_.advance(plan_.stages)) {
+      if (!owns_stage()) continue;
+      Barrier::wait(&memory_.empty[turn_.stage], turn_.phase ^ 1);
+      if (cute::elect_one_sync()) start_boxes(tile, k, token_lines);
+    }
+  }
+
+  LF_DEVICE void load_and_gather(const GemmTile& tile) {
+    const uint32_t line = threadIdx.x / kLineChunks;
+    const uint32_t chunk = threadIdx.x % kLineChunks;
     const T* rows[kBatches];
+    uint32_t real_rows = 0;  // A bit for each. The others are zeros.
 #pragma unroll
     for (int batch = 0; batch < kBatches; ++batch) {
-      const int token = batch * kBatchTokens + line;
-      rows[batch] = token < tile.rows.size ? factors.row(tile.rows.start + token) : nullptr;
+      const int token = batch * kBatchTokens + static_cast<int>(line);
+      rows[batch] = token < tile.rows.size ? factors_.row(tile.rows.start + token) : nullptr;
+      real_rows |= rows[batch] != nullptr ? 1U << batch : 0;
     }
-    for (int k = 0; k < factors.depth; k += kLineElements<T>, ++turn.count) {
-      Stage& stage = memory.stages[turn.stage()];
-      uint64_t* const full = &memory.full[turn.stage()];
-      Barrier::wait(&memory.empty[turn.stage()], turn.phase() ^ 1);
-      if (threadIdx.x == 0) {
-        Barrier::arrive_and_expect_tx(full, sizeof(stage.weights));
-        load_weights<Epilogue::kSums>(weights, factors.width, tile, k, stage, full);
-      }
-      const int x = k + chunk * kChunkElements<T>;
+    const Shared place = shared_address(memory_.stages) + plan_.weight_bytes + swizzled(line, chunk);
+#pragma unroll 1
+    for (int k = 0; k < factors_.depth; k += kLineElements<T>, turn_.advance(plan_.stages)) {
+      Barrier::wait(&memory_.empty[turn_.stage], turn_.phase ^ 1);
+      if (owns_stage() && cute::elect_one_sync()) start_boxes(tile, k, 0);
+      const uint32_t x = k + chunk * kChunkElements<T>;
+      const uint32_t real = x < static_cast<uint32_t>(factors_.depth) ? real_rows : 0;
+      const Shared own = place + turn_.stage * plan_.stage_bytes;
 #pragma unroll
       for (int batch = 0; batch < kBatches; ++batch) {
-        if (batch * kBatchTokens >= tile.rows.size) continue;
-        copy_async(stage.tokens[swizzled(batch * kBatchTokens + line, chunk)], rows[batch] + x,
-                   rows[batch] != nullptr && x < factors.depth);
+        if (batch % 2 == 0 && batch * kBatchTokens >= tile.rows.size) break;
+        copy_async(own + batch * kBatchTokens * kLineBytes, rows[batch] + x, (real >> batch & 1) != 0);
       }
-      cutlass::arch::cpasync_barrier_arrive_noinc(full);
+      cutlass::arch::cpasync_barrier_arrive_noinc(&memory_.full[turn_.stage]);
     }
   }
-}
 
-/// Lines of shared memory, in runs of 8 that start `run_pitch` lines apart.
-LF_DEVICE uint64_t descriptor(const uint4* first, int run_pitch) {
+  const Maps& maps_;
+  const Factors<T>& factors_;
+  const Plan& plan_;
+  Memory& memory_;
+  // Through a shuffle, so that nvcc knows it to be uniform.
+  int warp_ = Warp{}.from_lane(static_cast<int>(threadIdx.x / kWarpSize), 0);
+  int across_ = static_cast<int>(cute::block_rank_in_cluster()) & (plan_.across - 1);
+  int down_ = static_cast<int>(cute::block_rank_in_cluster()) >> (plan_.across - 1);
+  Turn turn_;
+  uint32_t posts_ = 0;
+};
+
+/// Lines of shared memory as wgmma names them, from this chunk of it on.
+LF_DEVICE uint64_t descriptor(uint32_t chunk) {
   cute::GmmaDescriptor lines;
-  lines.bitfield.stride_byte_offset_ = run_pitch * kLineChunks;
+  lines.bitfield.stride_byte_offset_ = 8 * kLineChunks;
   lines.bitfield.layout_type_ = static_cast<uint8_t>(cute::SM90::GMMA::LayoutType::B128);
-  return lines.desc_ | cute::cast_smem_ptr_to_uint(first) % (1 << 18) / kChunkBytes;
+  return lines.desc_ | chunk;
 }
 
-/// All of a tile's products, for one warpgroup.
-template <class T, int kTokens, class Epilogue>
-LF_DEVICE void multiply(Fragments<kBatches>& sums, int depth, int group, Memory<Epilogue>& memory,
-                        Turn& turn) {
-  using Shape = cute::Shape<cute::_64, cute::Int<kTokens>, cute::_16>;
-  using Mma = decltype(cute::SM90::GMMA::ss_op_selector<CutlassType<T>, CutlassType<T>, float, Shape>());
-  constexpr int kUsed = kTokens / 2;
-  const auto fence_sums = [&] {
+/// Starts one stage's products.
+template <class T, int kSlabs, int kTokens, bool kTransposed>
+LF_DEVICE void start_products(auto& sums, uint64_t weights, uint64_t tokens, bool is_first) {
+  using cute::SM90::GMMA::Major;
+  using Mma = decltype(cute::SM90::GMMA::ss_op_selector<CutlassType<T>, CutlassType<T>, float,
+                                                        cute::Shape<cute::_64, cute::Int<kTokens>, cute::_16>,
+                                                        kTransposed ? Major::MN : Major::K, Major::K>());
+  constexpr int kStepChunks = kTransposed ? 16 * kLineChunks : 2;
+  cute::warpgroup_arrive();
 #pragma unroll
-    for (int i = 0; i < 2 * kUsed; ++i) cute::warpgroup_fence_operand(sums[i / kUsed][i % kUsed]);
-  };
-#pragma unroll 1
-  for (int k = 0; k < depth; k += kLineElements<T>, ++turn.count) {
-    const Stage& stage = memory.stages[turn.stage()];
-    Barrier::wait(&memory.full[turn.stage()], turn.phase());
-    cutlass::arch::fence_view_async_shared();  // cp.async writes as ordinary stores do.
-    // The two wgmmas take gate and up, or else alternate runs of 8 lines, as Fragments has it.
-    constexpr bool kPairs = Epilogue::kSums == 2;
-    const uint64_t weights = kPairs ? descriptor(&stage.weights[0][group * 64 * kLineChunks], 8)
-                                    : descriptor(stage.weights[group], 16);
-    constexpr int kSecond = (kPairs ? kBoxLines : 8) * kLineChunks;
-    const uint64_t tokens = descriptor(stage.tokens, 8);
-    fence_sums();
-    cute::warpgroup_arrive();
+  for (int step = 0; step < kLineChunks / 2; ++step) {
+    const auto earlier = static_cast<cute::SM90::GMMA::ScaleOut>(!is_first || step > 0);
 #pragma unroll
-    for (int chunk = 0; chunk < kLineChunks; chunk += 2) {
-      const auto earlier = static_cast<cute::SM90::GMMA::ScaleOut>(k > 0 || chunk > 0);
-      with_indices<kUsed>([&](auto... i) {
-        Mma::fma(weights + chunk, tokens + chunk, sums[0][i]..., earlier);
-        Mma::fma(weights + kSecond + chunk, tokens + chunk, sums[1][i]..., earlier);
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      with_indices<kTokens / 2>([&](auto... i) {
+        Mma::fma(weights + slab * kSlabLines * kLineChunks + step * kStepChunks, tokens + 2 * step,
+                 sums[slab][i]..., earlier);
       });
     }
-    cute::warpgroup_commit_batch();
-    // The other warpgroup keeps the tensor cores busy meanwhile.
-    cute::warpgroup_wait<0>();
-    fence_sums();
-    const auto block = static_cast<uint32_t>(Warp{}.lane());
-    cutlass::arch::ClusterBarrier::arrive(&memory.empty[turn.stage()], block, block < cluster_blocks());
   }
+  cute::warpgroup_commit_batch();
 }
 
-template <class T, class Epilogue>
-LF_DEVICE void multiply_tiles(const Factors<T>& factors, const Epilogue& epilogue, Memory<Epilogue>& memory) {
-  // Through a shuffle, so that nvcc knows it to be uniform.
-  const int warp = Warp{}.from_lane(static_cast<int>(threadIdx.x - kGroupThreads) / kWarpSize, 0);
-  Fragments<kBatches> sums = {};
-  Turn turn;
-  for (uint32_t phase = 0;; phase ^= 1) {
-    Barrier::wait(&memory.work_posted, phase);
-    const Work work = Warp{}.from_lane(memory.work, 0);
-    Barrier::arrive(&memory.work_taken);
-    if (work.exists == 0) return;
-    const GemmTile& tile = work.tile;
-    with_constant<1, kBatches + 1>(ceil_div(tile.rows.size, kBatchTokens), [&](auto used) {
-      multiply<T, used.value * kBatchTokens>(sums, factors.depth, warp / 4, memory, turn);
-    });
-    store_fragments<kBatches>(epilogue, sums, tile, factors.width, warp, 0, kBatchTokens,
-                              memory.staging[warp]);
+/// A multiplying warpgroup.
+template <class T, int kBatches>
+class Consumer {
+ public:
+  LF_DEVICE Consumer(const Factors<T>& factors, const Plan& plan, Memory& memory)
+      : factors_(factors), plan_(plan), memory_(memory) {}
+
+  template <class Epilogue>
+  LF_DEVICE void run(const Epilogue& epilogue) const {
+    Fragments<kBatches> sums = {};
+    for (uint32_t phase = 0;; phase ^= 1) {
+      Barrier::wait(&memory_.work_posted[warpgroup_], phase);
+      const Work work = Warp{}.from_lane(memory_.work[warpgroup_], 0);
+      Barrier::arrive(&memory_.work_taken[warpgroup_]);
+      if (work.exists == 0) return pass_turn();
+      const int batches = ceil_div(work.tile.rows.size, kBatchTokens);
+      if (token_granule(plan_.lines, plan_.is_transposed) == kBatchTokens) {
+        with_constant<1, kBatches + 1>(
+            batches, [&](auto used) { multiply<2, used.value * kBatchTokens, false>(sums, work.first); });
+      } else {
+        with_constant<1, kBatches / 2 + 1>(ceil_div(batches, 2), [&](auto used) {
+          constexpr int kTokens = 2 * used.value * kBatchTokens;
+          plan_.is_transposed ? multiply<2, kTokens, true>(sums, work.first)
+                              : multiply<1, kTokens, false>(sums, work.first);
+        });
+      }
+      store_fragments<kBatches>(
+          epilogue, factors_, sums,
+          {work.tile, plan_.lines, 0, kBatchTokens, warpgroup_, threadIdx.x % kWarpSize},
+          memory_.staging[warpgroup_]);
+    }
   }
+
+ private:
+  /// Waiting for a stage any sooner, the other could mistake an earlier phase of its barrier for its own.
+  LF_DEVICE void pass_turn() const {
+    if (plan_.warpgroups == 1 && threadIdx.x % kWarpgroupThreads == 0)
+      Barrier::arrive(&memory_.work_posted[1 - warpgroup_]);
+  }
+
+  LF_DEVICE void release(int stage, bool exists) const {
+    const uint32_t block = threadIdx.x % kWarpSize;
+    cutlass::arch::ClusterBarrier::arrive(&memory_.empty[stage], block,
+                                          exists && block < ::min(plan_.blocks, 2U));
+  }
+
+  template <int kSlabs, int kTokens, bool kTransposed>
+  LF_DEVICE void multiply(Fragments<kBatches>& sums, Turn turn) const {
+    const auto fence_sums = [&] {
+#pragma unroll
+      for (int i = 0; i < kSlabs * kTokens / 2; ++i)
+        cute::warpgroup_fence_operand(sums[i / (kTokens / 2)][i % (kTokens / 2)]);
+    };
+    const uint32_t first = shared_address(memory_.stages) % (1 << 18) / kChunkBytes;
+    const uint32_t weights = first + (plan_.warpgroups == 1 ? 0 : warpgroup_ * plan_.lines * kLineChunks);
+    const uint32_t tokens = first + plan_.weight_bytes / kChunkBytes;
+    const uint32_t stage_chunks = plan_.stage_bytes / kChunkBytes;
+    int held = 0;  // The stage whose products may still be running.
+    int k = 0;
+    fence_sums();
+#pragma unroll 1
+    do {
+      Barrier::wait(&memory_.full[turn.stage], turn.phase);
+      // cp.async writes as ordinary stores do.
+      if (factors_.gather.data != nullptr) cutlass::arch::fence_view_async_shared();
+      const uint32_t offset = turn.stage * stage_chunks;
+      start_products<T, kSlabs, kTokens, kTransposed>(sums, descriptor(weights + offset),
+                                                      descriptor(tokens + offset), k == 0);
+      const int earlier = std::exchange(held, turn.stage);
+      turn.advance(plan_.stages);
+      cute::warpgroup_wait<1>();
+      release(earlier, k > 0);
+    } while ((k += kLineElements<T>) < factors_.depth);
+    pass_turn();
+    cute::warpgroup_wait<0>();
+    fence_sums();
+    release(held, true);
+  }
+
+  const Factors<T>& factors_;
+  const Plan& plan_;
+  Memory& memory_;
+  int warpgroup_ = Warp{}.from_lane(static_cast<int>(threadIdx.x / kWarpgroupThreads) - 1, 0);
+};
+
+template <class T>
+LF_DEVICE void set_up(const Maps& maps, const Factors<T>& factors, const Plan& plan, Memory& memory) {
+  const bool gathers = factors.gather.data != nullptr;
+  const unsigned i = threadIdx.x;
+  if (i < kMostStages) {
+    Barrier::init(&memory.full[i], 1 + (gathers ? kWarpgroupThreads : 0));
+    Barrier::init(&memory.empty[i], kWarps * plan.warpgroups * plan.blocks);
+  }
+  if (i < 2) {
+    Barrier::init(&memory.work_posted[i], 3 - plan.warpgroups);
+    Barrier::init(&memory.work_taken[i], kWarpgroupThreads);
+  }
+  if (i == 0 && plan.warpgroups == 1) Barrier::arrive(&memory.work_posted[0]);  // It has the first turn.
+  if (i == kWarpSize) cute::prefetch_tma_descriptor(&maps.weights);
+  if (i == kWarpSize && !gathers) cute::prefetch_tma_descriptor(&maps.tokens);
+  cutlass::arch::fence_barrier_init();
 }
 
 /// For any other architecture it is empty, and its bound of one thread tells the host so.
 template <class T, class Epilogue>
 __global__ void __launch_bounds__(kCompiled ? kThreads : 1, 1)
-    gemm_kernel(const __grid_constant__ CUtensorMap weights, const __grid_constant__ Factors<T> factors,
-                const __grid_constant__ Epilogue epilogue, TileCounts counts) {
+    gemm_kernel(const __grid_constant__ Maps maps, const __grid_constant__ Factors<T> factors,
+                const __grid_constant__ Epilogue epilogue, const __grid_constant__ Plan plan,
+                const __grid_constant__ Tiles tiles) {
   if constexpr (kCompiled) {
-    extern __shared__ __align__(alignof(Stage)) uint4 hopper_memory[];
-    auto& memory = *reinterpret_cast<Memory<Epilogue>*>(hopper_memory);
-    if (threadIdx.x == 0) {
-      cute::prefetch_tma_descriptor(&weights);
-      for (int stage = 0; stage < kStages; ++stage) {
-        Barrier::init(&memory.full[stage], kGroupThreads + 1);
-        Barrier::init(&memory.empty[stage], kMultiplyingWarps * cluster_blocks());
-      }
-      Barrier::init(&memory.work_posted, 1);
-      Barrier::init(&memory.work_taken, kMultiplyingWarps * kWarpSize);
-      cutlass::arch::fence_barrier_init();
-    }
-    cute::cluster_sync();
-    wait_for_earlier_kernels();
-    if (threadIdx.x < kGroupThreads) {
+    extern __shared__ __align__(alignof(Memory)) uint4 hopper_memory[];
+    auto& memory = *reinterpret_cast<Memory*>(hopper_memory);
+    const auto synchronise_cluster = [&] { plan.blocks > 1 ? cute::cluster_sync() : __syncthreads(); };
+    set_up(maps, factors, plan, memory);
+    warm_up(epilogue);
+    synchronise_cluster();
+    if (threadIdx.x < kWarpgroupThreads) {
       cutlass::arch::warpgroup_reg_dealloc<56>();
-      load_tiles(weights, factors, counts, memory);
+      Producer<T, Epilogue::kSums, kBatchesWith<Epilogue>>(maps, factors, plan, memory).run(tiles);
     } else {
       cutlass::arch::warpgroup_reg_alloc<224>();
-      multiply_tiles(factors, epilogue, memory);
+      wait_for_earlier_kernels();
+      Consumer<T, kBatchesWith<Epilogue>>(factors, plan, memory).run(epilogue);
     }
-    cute::cluster_sync();  // The other block may still signal this one's barriers.
+    if (plan.blocks > 1) cute::cluster_sync();  // The other blocks may still signal this one's barriers.
   }
-}
-
-/// Given whole chunks. TMA takes only strides that go forward.
-template <class T, class Epilogue>
-bool can_run(CudaStream stream, const Factors<T>& factors) {
-  const Pitches pitches = factors.weights.pitches;
-  const auto threads = [] { return attributes_of<gemm_kernel<T, Epilogue>>().maxThreadsPerBlock; };
-  return factors.depth > 0 && pitches.y > 0 && (pitches.z > 0 || factors.groups.count == 1) &&
-         once_per_device(stream, threads) == kThreads;
-}
-
-template <class T>
-CUtensorMap map_of_weights(const Factors<T>& factors, int sums) {
-  const Pitches pitches = factors.weights.pitches;
-  const std::array<cuuint64_t, 3> shape{cuuint64_t(factors.depth), cuuint64_t(factors.width) * sums,
-                                        cuuint64_t(factors.groups.count)};
-  const std::array<cuuint64_t, 2> strides{pitches.y * sizeof(T),
-                                          (pitches.z > 0 ? pitches.z : pitches.y) * sizeof(T)};
-  const std::array<cuuint32_t, 3> box{kLineElements<T>, kBoxLines, 1};
-  const std::array<cuuint32_t, 3> steps{1, 1, 1};
-  CUtensorMap map;
-  // Fetching 256 bytes of a row at a time gets 5% more out of DRAM than 128.
-  const CUresult status = CUTLASS_CUDA_DRIVER_WRAPPER_CALL(cuTensorMapEncodeTiled)(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<T*>(factors.weights.data), shape.data(),
-      strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS)
-    throw CudaError(join("lanefuse: describing the weights to TMA failed with driver error ", status));
-  return map;
-}
-
-template <class T, class Epilogue>
-void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue) {
-  const DeviceScope scope(stream);  // Describing the weights needs a context too.
-  // Where groups need two blocks anyway, a pair that shares its weights takes a third less from L2.
-  const uint32_t blocks = factors.groups.height > factors.groups.count * kBatches * kBatchTokens ? 2 : 1;
-  launch_tiles<gemm_kernel<T, Epilogue>>(stream, tile_counts(factors, tile_shape<Epilogue>(blocks)),
-                                         {kThreads, sizeof(Memory<Epilogue>), blocks},
-                                         map_of_weights(factors, Epilogue::kSums), factors, epilogue);
 }
 
 }  // namespace lanefuse::detail::cuda::hopper

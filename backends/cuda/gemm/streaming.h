@@ -1,118 +1,174 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/gemm/fragments.h>
+#include <lanefuse/backends/cuda/gemm/lines.h>
 #include <lanefuse/backends/cuda/gemm/tiles.h>
-#include <lanefuse/backends/cuda/simd/simd.h>
 
-// The GEMM for a few tokens, where only the weights' bandwidth counts. A tile is just 16 rows of weights by 8
-// tokens, so that even one token's experts fill every SM, and a block's warps split its columns.
+// The GEMM for a few tokens, where only the weights' bandwidth counts. A tile is just 16 lines of weights, so
+// that even one token fills every SM. All of a block's warps load, and each multiplies up to 8 tokens.
 
 namespace lanefuse::detail::cuda::streaming {
 
-inline constexpr int kWarps = 4;
-inline constexpr int kThreads = kWarps * kWarpSize;
-inline constexpr int kWeightLines = 16;
-inline constexpr int kTokens = 8;
-inline constexpr int kStages = 2;
+inline constexpr int kThreads = kWarpgroupThreads;
+inline constexpr int kLines = 16;
+inline constexpr int kParts = 4;
+inline constexpr int kMostTokens = 32;
 
-/// Up to this many rows in all, it measured no slower than large tiles.
-inline int most_rows(int groups) { return std::max(64, 2 * groups); }
+/// Loads into registers would wait for room in L1, of which the kernels around this leave little.
+using Stages = Pipeline<kLines, kMostTokens, kParts, kThreads>;
 
-template <class Epilogue>
-LF_FN TileShape tile_shape() {
-  return {{kTokens, kTokens}, kWeightLines / Epilogue::kSums};
-}
+LF_FN uint32_t stage_bytes(uint32_t tokens) { return (kLines + tokens) * kParts * kLineBytes; }
 
-/// One warp's. Loads into registers would wait for room in L1, of which the kernels around this leave little.
-using Stage = uint4[(kWeightLines + kTokens) * kLineChunks];
+/// One thread's sums, and where they go in a matrix of [token][line].
+template <class T>
+class Sums;
 
-/// This warp's part of the sums: for weights lane / 4 and 8 more, each with token lane % 4 * 2 and the next.
-template <int kSums, class T>
-LF_DEVICE float4 partial_sums(const Factors<T>& factors, const GemmTile& tile, Stage (&stages)[kStages]) {
-  constexpr int kLinesAtOnce = kWarpSize / kLineChunks;
-  constexpr int kLoads = (kWeightLines + kTokens) / kLinesAtOnce;
-  const int lane = Warp{}.lane();
-  const auto line = [&](int i) { return i * kLinesAtOnce + lane / kLineChunks; };
-  const T* rows[kLoads];
-#pragma unroll
-  for (int i = 0; i < kLoads; ++i) {
-    const int token = line(i) - kWeightLines;
-    rows[i] = i * kLinesAtOnce < kWeightLines ? weights_for<kSums>(factors, tile, line(i))
-              : token < tile.rows.size        ? factors.row(tile.rows.start + token)
-                                              : nullptr;
+/// Lines lane / 4 and 8 more, each with two of the warp's tokens.
+template <HalfFloat T>
+class Sums<T> {
+ public:
+  LF_DEVICE explicit Sums(int tokens) : is_busy_(first_token() < tokens) {
+    const uint32_t lane = threadIdx.x % kWarpSize;
+    weights_ = swizzled<kParts>(lane % 16, lane / 16);
+    tokens_ = swizzled<kParts>(kLines + ::min(first_token() + lane % 8, tokens - 1), lane / 8);
   }
-  const int steps = ceil_div(factors.depth, kWarps * kLineElements<T>);
-  float sums[4] = {};
-#pragma unroll 1
-  for (int step = 1 - kStages; step < steps; ++step) {
-    if (const int ahead = step + kStages - 1; ahead < steps) {
-      const int x =
-          ahead * kWarps * kLineElements<T> +
-          static_cast<int>(threadIdx.x / kWarpSize * kLineChunks + lane % kLineChunks) * kChunkElements<T>;
+
+  template <bool kTransposed>
+  LF_DEVICE void add(Shared stage, std::bool_constant<kTransposed> /*weights*/) {
+    if (!is_busy_) return;
+    const auto at = [&](uint32_t first, uint32_t chunk) {
+      return stage + (first ^ chunk % kLineChunks * 16) + chunk / kLineChunks * kLineBytes;
+    };
 #pragma unroll
-      for (int i = 0; i < kLoads; ++i) {
-        copy_async(stages[ahead % kStages][swizzled(line(i), lane % kLineChunks)], rows[i] + x,
-                   rows[i] != nullptr && x < factors.depth);
-      }
+    for (int chunk = 0; chunk < kParts * kLineChunks; chunk += 4) {
+      const uint4 two = load_matrices(at(tokens_, chunk));
+      multiply_in_warp<T>(sums_, load_matrices<kTransposed>(at(weights_, chunk)), {two.x, two.y});
+      multiply_in_warp<T>(sums_, load_matrices<kTransposed>(at(weights_, chunk + 2)), {two.z, two.w});
     }
-    cute::cp_async_fence();
-    if (step < 0) continue;
-    cute::cp_async_wait<kStages - 1>();
-    __syncwarp();
-    const Stage& stage = stages[step % kStages];
-#pragma unroll
-    for (int chunk = 0; chunk < kLineChunks; chunk += 4) {
-      const uint4 tokens = load_matrices(stage[swizzled(kWeightLines + lane % 8, chunk + lane / 8)]);
-      multiply_in_warp<T>(sums, load_matrices(stage[swizzled(lane % 16, chunk + lane / 16)]),
-                          {tokens.x, tokens.y});
-      multiply_in_warp<T>(sums, load_matrices(stage[swizzled(lane % 16, chunk + 2 + lane / 16)]),
-                          {tokens.z, tokens.w});
-    }
-    __syncwarp();
   }
-  return {sums[0], sums[1], sums[2], sums[3]};
-}
+
+  LF_DEVICE void store(float* to) const {
+    const int lane = Warp{}.lane();
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      to[(first_token() + lane % 4 * 2 + i % 2) * kLines + i / 2 * 8 + lane / 4] = sums_[i];
+  }
+
+ private:
+  /// An SM's blocks start with different warps, which have different tensor cores.
+  static LF_DEVICE int first_token() {
+    return static_cast<int>((threadIdx.x / kWarpSize + 1 + blockIdx.x / kMultiprocessors) % 4) * 8;
+  }
+
+  bool is_busy_;
+  uint32_t weights_;
+  uint32_t tokens_;
+  float sums_[4] = {};
+};
+
+/// One line, with every eighth token. Neighbouring threads share each load, which halves its time.
+template <>
+class Sums<float> {
+ public:
+  LF_DEVICE explicit Sums(int tokens)
+      : count_(static_cast<int>(1 - threadIdx.x / 64) * 4 < tokens ? ceil_div(tokens, 8) : 0) {
+#pragma unroll
+    for (int t = 0; t < 4; ++t)
+      tokens_[t] = swizzled<kParts>(kLines + ::min(first_token() + 8 * t, tokens - 1), 0);
+  }
+
+  LF_DEVICE void add(Shared stage, std::false_type /*is_transposed*/) {
+    if (count_ > 0)
+      with_constant<0, 3>(count_ - 1, [&](auto doublings) { add_for<1 << doublings.value>(stage); });
+  }
+
+  LF_DEVICE void store(float* to) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) to[(first_token() + 8 * i) * kLines + line()] = sums_[i];
+  }
+
+ private:
+  static LF_DEVICE int line() { return static_cast<int>(threadIdx.x % 2 + threadIdx.x / 8 % 8 * 2); }
+  static LF_DEVICE int first_token() {
+    return static_cast<int>(threadIdx.x / 2 % 4 + (1 - threadIdx.x / 64) * 4);
+  }
+
+  /// Each part of a line is a chain. They take turns, so that none waits for its last result.
+  template <int kTokens>
+  LF_DEVICE void add_for(Shared stage) {
+    float chains[kParts][1][kTokens] = {};
+#pragma unroll
+    for (int i = 0; i < kParts * kLineChunks; ++i) {
+      const auto chunk = [&](uint32_t first) {
+        return chunk_at(stage + (first ^ i / kParts * 16) + i % kParts * kLineBytes);
+      };
+      uint4 own[kTokens];
+#pragma unroll
+      for (int t = 0; t < kTokens; ++t) own[t] = chunk(tokens_[t]);
+      const uint4 weights[1]{chunk(swizzled<kParts>(line(), 0))};
+      extend_chains(chains[i % kParts], weights, own);
+    }
+#pragma unroll
+    for (int i = 0; i < kParts * kTokens; ++i) sums_[i % kTokens] += chains[i / kTokens][0][i % kTokens];
+  }
+
+  int count_;
+  uint32_t tokens_[4];
+  float sums_[4] = {};
+};
 
 template <class T, class Epilogue>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 8 : 4)
     gemm_kernel(const __grid_constant__ Factors<T> factors, const __grid_constant__ Epilogue epilogue,
-                TileCounts counts) {
-  __shared__ Stage stages[kWarps][kStages];
-  __shared__ float4 parts[kWarps][kWarpSize];
+                const __grid_constant__ Tiles tiles) {
+  extern __shared__ __align__(128) uint4 streaming_memory[];
   warm_up(factors);
   warm_up(epilogue);
   wait_for_earlier_kernels();
-  const TileFinder tiles(factors.groups, tile_shape<Epilogue>(), counts);
+  const TileFinder finder(factors.groups, tiles);
   for (uint32_t index = blockIdx.x;; index += gridDim.x) {
-    const GemmTile tile = tiles[index];
+    const GemmTile tile = finder[index];
     if (tile.rows.size == 0) return;
-    const float4 own = partial_sums<Epilogue::kSums>(factors, tile, stages[threadIdx.x / kWarpSize]);
+    Sums<T> sums(tile.rows.size);
+    Stages{shared_address(streaming_memory), stage_bytes(tiles.blocking.most)}.run(
+        factors, tile, [&](Shared stage, auto is_transposed) { sums.add(stage, is_transposed); });
+    sums.store(reinterpret_cast<float*>(streaming_memory));
     __syncthreads();
-    parts[threadIdx.x / kWarpSize][Warp{}.lane()] = own;
-    __syncthreads();
-
-    // A thread for each element of the result.
-    constexpr int kColumns = kWeightLines / Epilogue::kSums;
-    const auto x = static_cast<int>(threadIdx.x % kColumns);
-    const auto y = static_cast<int>(threadIdx.x / kColumns);
-    if (y >= tile.rows.size || tile.column + x >= factors.width) continue;
-    const auto sum = [&](int i) {
-      float total = 0;
-#pragma unroll
-      for (const auto& warp : parts)
-        total += reinterpret_cast<const float*>(&warp[i % 8 * 4 + y / 2])[i / 8 * 2 + y % 2];
-      return Registers<float, 1>{total};
-    };
-    const auto result = with_indices<Epilogue::kSums>([&](auto... half) {
-      return epilogue.finish(Slot<Simd<1>, true>{{}, 0, 0, 1}, sum(x + 8 * half)...);
+    finish_each<kLines>(epilogue, tile, factors.width - tile.column, [&](int y, int x, int half) {
+      const int line = factors.has_pairs_apart ? x + half * kLines / 2 : x * Epilogue::kSums + half;
+      return reinterpret_cast<const float*>(streaming_memory)[y * kLines + line];
     });
-    epilogue.writer({tile.column + x, tile.rows.start + y}).put(0, result[0]);
+    __syncthreads();
   }
 }
 
+/// Whether it measured no slower than the other kernels.
+template <class T>
+bool suits(const Factors<T>& factors, bool has_hopper) {
+  const RowGroups& groups = factors.groups;
+  const int64_t tiles = int64_t{ceil_div(groups.height, kMostTokens)} * ceil_div(factors.lines, kLines);
+  if (!has_hopper)
+    return groups.is_dense() ? groups.height <= kMostTokens || tiles <= kFewStreamingTiles
+                             : groups.height <= std::max(64, 2 * groups.count);
+  if (!groups.is_dense()) return groups.height <= 2 * groups.count && factors.gather.data != nullptr;
+  const bool fills_hopper = factors.lines >= kLinesToFillHopper;
+  return groups.height <= (!fills_hopper ? 16 : grain_of_weights(factors) == Grain::kAcross ? 0 : 2);
+}
+
+/// The most tokens in a tile.
+template <class T>
+int tokens_for(const Factors<T>& factors) {
+  const RowGroups& groups = factors.groups;
+  return std::clamp(std::min(groups.height, factors.source_rows), 1, groups.is_dense() ? kMostTokens : 8);
+}
+
 template <class T, class Epilogue>
-void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue) {
-  launch_tiles<gemm_kernel<T, Epilogue>>(stream, tile_counts(factors, tile_shape<Epilogue>()), {kThreads},
-                                         factors, epilogue);
+void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue, int tokens) {
+  const Tiles tiles = tiles_of(factors, {{static_cast<uint32_t>(tokens), 1}, kLines / Epilogue::kSums});
+  const Block block{kThreads, size_t{kStages} * stage_bytes(tokens), 1,
+                    size_t{kStages} * stage_bytes(kMostTokens)};
+  // Blocks start as others end, which balances them. The cap is for groups, whose tiles may be far fewer.
+  launch_tiles<gemm_kernel<T, Epilogue>>(stream, tiles, block, kMostStreamingBlocks, factors, epilogue);
 }
 
 }  // namespace lanefuse::detail::cuda::streaming

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/cutlass.h>
-#include <lanefuse/core/execution_model/gemm/grouped_gemm.h>
+#include <lanefuse/backends/cuda/tuning.h>
+#include <lanefuse/core/execution_model/gemm/factors.h>
 #include <lanefuse/core/math/associative.h>
 
 // What the three GEMM kernels share about tiles. All of them give the weights to the tensor cores as the
@@ -10,107 +11,107 @@
 
 namespace lanefuse::detail::cuda {
 
-template <class T>
-inline constexpr int kChunkElements = kChunkBytes / sizeof(T);
-
-/// Shared memory holds 128 bytes of each row, in the swizzle that wgmma reads and that spares ldmatrix
-/// conflicts.
-inline constexpr int kLineChunks = 8;
-
-template <class T>
-inline constexpr int kLineElements = kLineChunks * kChunkElements<T>;
-
-LF_DEVICE int swizzled(int line, int chunk) { return line * kLineChunks + (chunk ^ (line & 7)); }
-
-/// Whether every row can be moved in whole chunks.
-template <class T>
-LF_FN bool has_whole_chunks(const Strided<T>& operand, int depth) {
-  return operand.pitches.x == 1 && reinterpret_cast<uintptr_t>(operand.data) % kChunkBytes == 0 &&
-         (depth | operand.pitches.y | operand.pitches.z) % kChunkElements<T> == 0;
-}
-
-/// The weights for a tile's i-th sum, or null past the result. Runs of 8 alternate between gate and up, which
-/// leaves each pair of sums in one thread.
-template <int kSums, class T>
-LF_DEVICE const T* weights_for(const Factors<T>& factors, const GemmTile& tile, int i) {
-  const int column = tile.column + i / (8 * kSums) * 8 + i % 8;
-  return column < factors.width ? factors.weights.row(column + i / 8 % kSums * factors.width, tile.group)
-                                : nullptr;
-}
-
-/// A kernel's tiles.
+/// A kernel's tiles. They are numbered down a band of kTilesInBand blocks of rows, and then across. So the
+/// tiles that run at once share both their operands in L2.
 struct TileShape {
   RowBlocking blocking;
   int columns;
 };
 
-/// How many tiles there are across the result, and at most in all.
-struct TileCounts {
+/// With how many of them there are across the result, and at most in all.
+struct Tiles : TileShape {
   uint32_t across;
   uint32_t most;
 };
 
 template <class T>
-TileCounts tile_counts(const Factors<T>& factors, TileShape shape) {
+Tiles tiles_of(const Factors<T>& factors, TileShape shape) {
   const RowGroups& groups = factors.groups;
   const int64_t started = std::min(groups.count, groups.height);
   const int64_t across = ceil_div(factors.width, shape.columns);
   const int64_t most = (started + (groups.height - started) / shape.blocking.most) * across;
   if (!std::in_range<int32_t>(most))
-    refuse("execute_grouped_gemm", "a result of ", groups.height, " by ", factors.width,
-           " has too many tiles");
-  return {static_cast<uint32_t>(across), static_cast<uint32_t>(most)};
+    refuse("lanefuse", "a GEMM's result of ", groups.height, " by ", factors.width, " has too many tiles");
+  return {shape, static_cast<uint32_t>(across), static_cast<uint32_t>(most)};
 }
 
-/// How many blocks the device runs at once. Its `block` has one size.
-template <auto kKernel>
+inline int multiprocessors(CudaStream stream) {
+  return once_per_device(stream, [&] {
+    int count = 0;
+    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, stream.device_index),
+          "counting multiprocessors");
+    return count;
+  });
+}
+
+/// How many blocks the device runs at once. Each place that calls this has one size of `block`.
+template <auto kKernel, int kPlace = 0>
 int resident_blocks(CudaStream stream, const Block& block) {
   return once_per_device(stream, [&] {
     const auto* const kernel = reinterpret_cast<const void*>(kKernel);
     ask_for_room<kKernel>(stream, block);
-    int on_each = 0;
-    int multiprocessors = 0;
-    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&on_each, kernel, static_cast<int>(block.threads.x),
-                                                        block.shared_bytes),
-          "finding a kernel's occupancy");
-    check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, stream.device_index),
-          "counting multiprocessors");
-    return on_each * multiprocessors;
+    int count = 0;
+    if (block.per_cluster == 1) {
+      check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&count, kernel, static_cast<int>(block.threads.x),
+                                                          block.shared_bytes),
+            "finding a kernel's occupancy");
+      return count * multiprocessors(stream);
+    }
+    cudaLaunchAttribute cluster{cudaLaunchAttributeClusterDimension};
+    cluster.val.clusterDim = {block.per_cluster, 1, 1};
+    const cudaLaunchConfig_t config{block.per_cluster, block.threads, block.shared_bytes,
+                                    nullptr,           &cluster,      1};
+    check(cudaOccupancyMaxActiveClusters(&count, kernel, &config), "finding a kernel's occupancy");
+    return count * static_cast<int>(block.per_cluster);
   });
 }
 
-/// Launches no more blocks than run at once; each goes through several tiles. The kernel takes `counts` last.
+/// Launches no more than `resident` blocks; each goes through several tiles. The kernel takes `tiles` last.
 template <auto kKernel, class... Arguments>
-void launch_tiles(CudaStream stream, TileCounts counts, const Block& block, const Arguments&... arguments) {
-  const int64_t clusters = std::max<int64_t>(1, resident_blocks<kKernel>(stream, block) / block.per_cluster);
-  launch<kKernel>(stream, std::min<int64_t>(counts.most, clusters) * block.per_cluster, block, arguments...,
-                  counts);
+void launch_tiles(CudaStream stream, const Tiles& tiles, const Block& block, int resident,
+                  const Arguments&... arguments) {
+  const int64_t clusters = std::max<int64_t>(1, resident / block.per_cluster);
+  launch<kKernel>(stream, std::min<int64_t>(tiles.most, clusters) * block.per_cluster, block, arguments...,
+                  tiles);
 }
 
 /// Numbers the tiles of all groups, which only the device knows. A whole warp makes each call: a lane counts
 /// a run of the groups, and a tile is found first among the lanes and then in one lane's run.
 class TileFinder {
  public:
-  LF_DEVICE TileFinder(const RowGroups& groups, TileShape shape, TileCounts counts)
-      : groups_(groups), shape_(shape), counts_(counts) {
+  LF_DEVICE TileFinder(const RowGroups& groups, const Tiles& tiles) : groups_(groups), tiles_(tiles) {
+    if (groups.is_dense()) return;
     uint32_t blocks = 0;
 #pragma unroll 4
-    for (int i = 0; i < run(); ++i) blocks += shape_.blocking.blocks(group(Warp{}.lane() * run() + i));
+    for (int i = 0; i < run(); ++i) blocks += tiles.blocking.blocks(group(Warp{}.lane() * run() + i));
     blocks_before_ = sum_before(blocks);
   }
 
   /// Past the last tile, one without rows.
   LF_DEVICE GemmTile operator[](uint32_t index) const {
-    if (index >= counts_.most) return {};
-    uint32_t block = index / counts_.across;
-    const auto column = static_cast<int>(index - block * counts_.across) * shape_.columns;
+    if (index >= tiles_.most) return {};
+    uint32_t block = index / tiles_.across;
+    const uint32_t in_block = index - block * tiles_.across;
+    if (groups_.is_dense()) return tile_in({0, groups_.height}, 0, block, in_block);
     const int first = enter(block, blocks_before_) * run();
     const Group own = Warp{}.lane() < run() ? group(first + Warp{}.lane()) : Group{};
-    const int lane = enter(block, sum_before(shape_.blocking.blocks(own)));
-    return {shape_.blocking.block(Warp{}.from_lane(own, lane), block), first + lane, column};
+    const int lane = enter(block, sum_before(tiles_.blocking.blocks(own)));
+    return tile_in(Warp{}.from_lane(own, lane), first + lane, block, in_block);
   }
 
  private:
+  /// The tile that would be at this place if a group's were numbered across first.
+  [[nodiscard]] LF_DEVICE GemmTile tile_in(Group rows, int number, uint32_t down, uint32_t across) const {
+    const uint32_t blocks = tiles_.blocking.blocks(rows);
+    if (down >= blocks) return {};
+    if (blocks == 1) return {rows, number, static_cast<int>(across) * tiles_.columns};
+    const uint32_t top = down / kTilesInBand * kTilesInBand;
+    const uint32_t height = ::min(kTilesInBand, blocks - top);
+    const uint32_t in_band = (down - top) * tiles_.across + across;
+    return {tiles_.blocking.block(rows, top + in_band % height), number,
+            static_cast<int>(in_band / height) * tiles_.columns};
+  }
+
   [[nodiscard]] LF_DEVICE int run() const { return ceil_div(groups_.count, kWarpSize); }
   [[nodiscard]] LF_DEVICE Group group(int index) const {
     const Group rows = groups_[::min(index, groups_.count - 1)];  // No branch, so that loads overlap.
@@ -130,9 +131,8 @@ class TileFinder {
   }
 
   const RowGroups& groups_;
-  TileShape shape_;
-  TileCounts counts_;
-  uint32_t blocks_before_;
+  const Tiles& tiles_;
+  uint32_t blocks_before_ = 0;
 };
 
 }  // namespace lanefuse::detail::cuda

@@ -68,6 +68,7 @@ struct Block {
   dim3 threads;
   size_t shared_bytes = 0;
   unsigned per_cluster = 1;
+  size_t most_shared_bytes = 0;  ///< Of any launch of this kernel, if they differ.
 };
 
 /// A kernel must ask for more shared memory than this, and for a larger cluster.
@@ -86,7 +87,8 @@ void ask_for_room(CudaStream stream, const Block& block) {
       once_per_device(stream, [] { return static_cast<int>(attributes_of<kKernel>().sharedSizeBytes); });
   if (own + block.shared_bytes <= kPortableSharedBytes) return;
   // The same for each of a kernel's launches, which other threads may be making.
-  const auto most = static_cast<int>(std::max(block.shared_bytes, kPortableSharedBytes));
+  const auto most =
+      static_cast<int>(std::max({block.shared_bytes, block.most_shared_bytes, kPortableSharedBytes}));
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
         "asking for shared memory");
 }

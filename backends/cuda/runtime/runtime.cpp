@@ -1,4 +1,5 @@
 #include <lanefuse/backends/cuda/runtime/runtime.h>
+#include <lanefuse/core/execution_model/gemm/tensor_core.h>
 
 namespace lanefuse {
 
@@ -29,6 +30,13 @@ std::string hardware_name(CudaStream stream) {
 }
 
 namespace detail {
+
+Matching matching_of(CudaStream stream) {
+  int major = 0;
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, stream.device_index),
+        "reading the device's compute capability");
+  return major < 9 ? Matching::kAmpere : Matching::kHopper;
+}
 
 void* allocate(CudaStream stream, size_t bytes) {
   const DeviceScope scope(stream);

@@ -21,6 +21,8 @@ template <class Option>
 double as_number(const Option& option) {
   if constexpr (std::ranges::range<Option>) {
     return static_cast<double>(option.size());
+  } else if constexpr (requires { option.has_value(); }) {
+    return option.value_or(std::numeric_limits<float>::infinity());
   } else {
     return static_cast<double>(option);
   }

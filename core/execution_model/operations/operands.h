@@ -51,7 +51,7 @@ inline constexpr bool kIsOptional<Optional<Op>> = true;
 
 template <class Operand>
 LF_FN bool is_present(const Operand& operand) {
-  if constexpr (kIsOptional<Operand>) {
+  if constexpr ((kIsOptional<Operand> || kIsTable<Operand>) && requires { operand.present; }) {
     return operand.present;
   } else {
     return true;

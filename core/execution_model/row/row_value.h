@@ -153,8 +153,19 @@ struct Applied : WholeRow {
     if constexpr (kIsCast<Op>) {  // A backend may convert a pack faster than lane by lane.
       return Simd::template convert<Value>(std::get<0>(exprs).at(slot));
     } else {
-      return Simd::map(
-          op, Simd::template convert<Widened<typename Exprs::Value>>(std::get<kIndex>(exprs).at(slot))...);
+      return map<Simd>(
+          Simd::template convert<Widened<typename Exprs::Value>>(std::get<kIndex>(exprs).at(slot))...);
+    }
+  }
+
+  template <class Simd>
+  [[nodiscard]] LF_FN auto map(const auto&... packs) const {
+    if constexpr (requires {
+                    Op::kChooses;
+                  }) {  // A branch for each lane would keep their work from overlapping.
+      return op.with_chosen([&](const auto& chosen) { return Simd::map(chosen, packs...); });
+    } else {
+      return Simd::map(op, packs...);
     }
   }
 };

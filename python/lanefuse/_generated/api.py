@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from .._objects import OpObject, shipped
 from . import ops
-from .._arguments import boxes_as_tensor, count_local_experts, scan_operands
+from .._arguments import boxes_as_tensor, check_out_dtype, count_local_experts, scan_operands
 
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "fused_topk",
     "gelu_and_mul",
     "layer_norm",
+    "linear",
     "moe_grouped_gemm",
     "moe_permute_nopad",
     "moe_unpermute",
@@ -357,30 +358,40 @@ class FusedAddRMSNormFwdOp(OpObject):
 
 def fused_experts(
     hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
-    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu", expert_map: Tensor | None = None,
-    routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"] = "silu",
+    expert_map: Tensor | None = None, routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None,
+    bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
+    limit: float | None = None
 ) -> Tensor:
     """down(activation(gate(h)) · up(h)) for each of a token's experts, combined as in moe_unpermute.
 
-    An id of −1, or of an expert held elsewhere, adds nothing, so with a map the result is this rank's partial sum. Any
-    other id out of range throws on the CPU, and makes its token NaN on the GPU.
+    Without `gated` there is no gate: it is down(activation(up(h))). An id of −1, or of an expert held elsewhere, adds
+    nothing, so with a map the result is this rank's partial sum. Any other id out of range throws on the CPU, and makes
+    its token NaN on the GPU.
 
     Args:
         hidden: [tokens, hidden size], in float32, float16 or bfloat16.
         topk_weights: [tokens, top_k], in float32.
         topk_ids: [tokens, top_k], in int32 or int64.
-        w_gate_up: [local experts, 2 · ffn size, hidden size], in hidden's dtype; gate rows first, for up to 1024
-            experts.
+        w_gate_up: [local experts, n, hidden size], in hidden's dtype; for up to 1024 experts; n is twice the ffn size,
+            gate rows first, or once without `gated`.
         w_down: [local experts, hidden size, ffn size], in hidden's dtype.
-        activation: a kernel file may give any other.
+        activation: relu2 is the square of relu, and gpt_oss gives (up + 1) · gate · σ(1.702 · gate); a kernel file may
+            give any other.
         expert_map: optional [experts], in int32; each expert's place in the weights, or −1.
         shared_output: optional [tokens, hidden size], in hidden's dtype; added unscaled.
+        bias_gate_up: optional [local experts, n], in hidden's dtype.
+        bias_down: optional [local experts, hidden size], in hidden's dtype.
+        interleaved: gate and up rows alternate, and so do their biases.
+        limit: 0 or more; before the activation, the gate is held to at most this, and up to ± this; by default 7 for
+            gpt_oss, and otherwise none.
 
     Returns:
         out: [tokens, hidden size], in hidden's dtype.
     """
     return ops.fused_experts(
-        hidden, topk_weights, topk_ids, w_gate_up, w_down, activation, expert_map, routed_scaling_factor, shared_output
+        hidden, topk_weights, topk_ids, w_gate_up, w_down, activation, expert_map, routed_scaling_factor, shared_output,
+        bias_gate_up, bias_down, gated, interleaved, limit
     )
 
 
@@ -396,17 +407,21 @@ class FusedExpertsFwdOp(OpObject):
     hidden_size: int | None = None
     ffn_size: int | None = None
     dtype: torch.dtype | None = None
-    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"] = "silu"
     routed_scaling_factor: float = 1.0
+    gated: bool = True
+    interleaved: bool = False
+    limit: float | None = None
 
     def forward(
         self, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
-        expert_map: Tensor | None = None, shared_output: Tensor | None = None
+        expert_map: Tensor | None = None, shared_output: Tensor | None = None, bias_gate_up: Tensor | None = None,
+        bias_down: Tensor | None = None
     ) -> Tensor:
         """The arguments and results are those of fused_experts."""
         return ops.fused_experts._through(
             self, hidden, topk_weights, topk_ids, w_gate_up, w_down, self.activation, expert_map,
-            self.routed_scaling_factor, shared_output
+            self.routed_scaling_factor, shared_output, bias_gate_up, bias_down, self.gated, self.interleaved, self.limit
         )
 
     __call__ = forward
@@ -416,8 +431,10 @@ def fused_moe(
     hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, top_k: int, *,
     scoring_func: Literal["softmax", "sigmoid"] = "softmax", renormalize: bool = False,
     correction_bias: Tensor | None = None, num_groups: int = 1, top_groups: int = 1,
-    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu", expert_map: Tensor | None = None,
-    routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"] = "silu",
+    expert_map: Tensor | None = None, routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None,
+    bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
+    limit: float | None = None
 ) -> Tensor:
     """fused_topk, and then fused_experts.
 
@@ -426,24 +443,30 @@ def fused_moe(
     Args:
         hidden: [tokens, hidden size], in float32, float16 or bfloat16.
         logits: [tokens, experts], in float32, float16 or bfloat16; of up to 1024 experts.
-        w_gate_up: [local experts, 2 · ffn size, hidden size], in hidden's dtype; gate rows first, for up to 1024
-            experts.
+        w_gate_up: [local experts, n, hidden size], in hidden's dtype; for up to 1024 experts; n is twice the ffn size,
+            gate rows first, or once without `gated`.
         w_down: [local experts, hidden size, ffn size], in hidden's dtype.
         top_k: from 1 to 32.
         renormalize: divides the weights by the winners' sum.
         correction_bias: optional [experts], in float32; added to the scores to choose, but not to weigh.
         num_groups: the experts form this many equal runs.
         top_groups: only this many runs, the best, can be chosen from.
-        activation: a kernel file may give any other.
+        activation: relu2 is the square of relu, and gpt_oss gives (up + 1) · gate · σ(1.702 · gate); a kernel file may
+            give any other.
         expert_map: optional [experts], in int32; each expert's place in the weights, or −1.
         shared_output: optional [tokens, hidden size], in hidden's dtype; added unscaled.
+        bias_gate_up: optional [local experts, n], in hidden's dtype.
+        bias_down: optional [local experts, hidden size], in hidden's dtype.
+        interleaved: gate and up rows alternate, and so do their biases.
+        limit: 0 or more; before the activation, the gate is held to at most this, and up to ± this; by default 7 for
+            gpt_oss, and otherwise none.
 
     Returns:
         out: [tokens, hidden size], in hidden's dtype.
     """
     return ops.fused_moe(
         hidden, logits, w_gate_up, w_down, top_k, scoring_func, renormalize, correction_bias, num_groups, top_groups,
-        activation, expert_map, routed_scaling_factor, shared_output
+        activation, expert_map, routed_scaling_factor, shared_output, bias_gate_up, bias_down, gated, interleaved, limit
     )
 
 
@@ -464,17 +487,22 @@ class FusedMoeFwdOp(OpObject):
     renormalize: bool = False
     num_groups: int = 1
     top_groups: int = 1
-    activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+    activation: Literal["silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"] = "silu"
     routed_scaling_factor: float = 1.0
+    gated: bool = True
+    interleaved: bool = False
+    limit: float | None = None
 
     def forward(
         self, hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
-        correction_bias: Tensor | None = None, expert_map: Tensor | None = None, shared_output: Tensor | None = None
+        correction_bias: Tensor | None = None, expert_map: Tensor | None = None, shared_output: Tensor | None = None,
+        bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None
     ) -> Tensor:
         """The arguments and results are those of fused_moe."""
         return ops.fused_moe._through(
             self, hidden, logits, w_gate_up, w_down, self.top_k, self.scoring_func, self.renormalize, correction_bias,
-            self.num_groups, self.top_groups, self.activation, expert_map, self.routed_scaling_factor, shared_output
+            self.num_groups, self.top_groups, self.activation, expert_map, self.routed_scaling_factor, shared_output,
+            bias_gate_up, bias_down, self.gated, self.interleaved, self.limit
         )
 
     __call__ = forward
@@ -589,6 +617,35 @@ class LayerNormFwdOp(OpObject):
         return out
 
     __call__ = forward
+
+
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *,
+    activation: Literal['silu', 'gelu', 'gelu_tanh', 'relu', 'relu2', 'gpt_oss'] | None = None, gated: bool = False,
+    residual: Tensor | None = None, out_dtype: torch.dtype | None = None, out: Tensor | None = None
+) -> Tensor:
+    """activation(x · weightᵀ + bias) + residual.
+
+    With `gated`, the first half of the weight's rows are gates and the second ups, and the result is activation(gate) ·
+    up + residual. A row's bits don't depend on the other rows. The weight is read where it lies, and may be transposed.
+
+    Args:
+        x: [..., k], in float32, float16 or bfloat16.
+        weight: [n, k], in x's dtype.
+        bias: optional [n], in x's dtype.
+        activation: as for fused_experts.
+        residual: optional [..., width], in x's dtype or float32.
+        out_dtype: x's dtype, or float32.
+        out: where to write the result; it may be exactly residual.
+
+    Returns:
+        out: [..., width], in x's dtype or float32; the width is n, or half of it with `gated`.
+    """
+    check_out_dtype("linear", x, out_dtype, out)
+    if out is None:
+        return ops.linear(x, weight, bias, activation, gated, residual, out_dtype)
+    ops.linear_out(x, weight, bias, activation, gated, residual, out_dtype, out)
+    return out
 
 
 def moe_grouped_gemm(rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:

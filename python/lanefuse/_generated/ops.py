@@ -101,12 +101,14 @@ def fused_add_rms_norm_(
 @torch_op("lanefuse::fused_experts", _core.fused_experts)
 def fused_experts(
     kernel: Kernel, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor,
-    activation: str, expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None
+    activation: str, expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None,
+    bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
+    limit: float | None = None
 ) -> Tensor:
     out = empty_like(hidden)
     kernel(
-        hidden, topk_weights, topk_ids, w_gate_up, w_down, expert_map, shared_output, out, activation,
-        routed_scaling_factor
+        hidden, topk_weights, topk_ids, w_gate_up, w_down, expert_map, shared_output, bias_gate_up, bias_down, out,
+        activation, routed_scaling_factor, gated, interleaved, limit
     )
     return out
 
@@ -115,12 +117,15 @@ def fused_experts(
 def fused_moe(
     kernel: Kernel, hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, top_k: int, scoring_func: str,
     renormalize: bool, correction_bias: Tensor | None, num_groups: int, top_groups: int, activation: str,
-    expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None
+    expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None,
+    bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
+    limit: float | None = None
 ) -> Tensor:
     out = empty_like(hidden)
     kernel(
-        hidden, logits, w_gate_up, w_down, correction_bias, expert_map, shared_output, out, top_k, scoring_func,
-        renormalize, num_groups, top_groups, activation, routed_scaling_factor
+        hidden, logits, w_gate_up, w_down, correction_bias, expert_map, shared_output, bias_gate_up, bias_down, out,
+        top_k, scoring_func, renormalize, num_groups, top_groups, activation, routed_scaling_factor, gated, interleaved,
+        limit
     )
     return out
 
@@ -158,6 +163,25 @@ def layer_norm_out(
     kernel: Kernel, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, out: Tensor
 ) -> None:
     kernel(x, weight, bias, out, eps)
+
+
+@torch_op("lanefuse::linear", _core.linear)
+def linear(
+    kernel: Kernel, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, gated: bool,
+    residual: Tensor | None, out_dtype: torch.dtype | None
+) -> Tensor:
+    F = size_of(weight, 0) // (2 if gated else 1)
+    out = x.new_empty(*x.shape[:-1], F, dtype=out_dtype)
+    kernel(x, weight, bias, residual, out, activation, gated)
+    return out
+
+
+@torch_op("lanefuse::linear_out", _core.linear, mutates=["out"])
+def linear_out(
+    kernel: Kernel, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, gated: bool,
+    residual: Tensor | None, out_dtype: torch.dtype | None, out: Tensor
+) -> None:
+    kernel(x, weight, bias, residual, out, activation, gated)
 
 
 @torch_op("lanefuse::moe_grouped_gemm", _core.moe_grouped_gemm)

@@ -1,46 +1,20 @@
 """transformers' experts modules that fused_experts can stand for."""
 
 import operator
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import sympy
 import torch
-import torch.nn.functional as F
-from sympy import Expr
 from torch import Tensor, nn
 
-from .._generated import ops
-from .formula import (
-    FLOATS,
-    BranchWatcher,
-    Rule,
-    Tracer,
-    Unfit,
-    autocast_dtype,
-    gelu,
-    is_same,
-    matmul,
-    silu,
-    text_of,
-    unchanged,
-)
-from .stand_in import MISSING, Path, Reader, check_weight, input_names
-
-_MOST_EXPERTS = 1024
-_WEIGHTS = ("gate_up_proj", "down_proj")
-_PROBE_HIDDEN, _PROBE_FFN = 12, 5
+from .expert_layer import PROBE_HIDDEN, RULES, Gating, Layout, Options, Probe, recognise
+from .formula import FLOATS, BranchWatcher, Tracer, Unfit, autocast_dtype
+from .stand_in import MISSING, Path, Reader, input_names
 
 # A class has code of its own, "eager", which transformers may replace by one of these at any time. They all compute
 # what the class's flags and its _apply_gate say, so one can be examined for the rest.
 _IMPLEMENTATIONS = ("batched_mm", "grouped_mm", "auto", "sonicmoe", "deepgemm", "lanefuse")
-
-# As a formula, and on tensors.
-_ACTIVATIONS: dict[str, tuple[Rule, Callable[[Tensor], Tensor]]] = {
-    "silu": (silu, F.silu),
-    "gelu": (gelu, F.gelu),
-    "gelu_tanh": (lambda x: gelu(x, "tanh"), lambda x: F.gelu(x, approximate="tanh")),
-}
 
 
 class Situation(NamedTuple):
@@ -52,120 +26,43 @@ class Situation(NamedTuple):
     autocast: torch.dtype | None = None
 
 
-class Options(NamedTuple):
-    activation: str
-    is_transposed: bool
+class _RoutedProbe:
+    """Every expert gets tokens."""
 
-
-def _accumulated(total: Expr, dim: int, index: object, term: Expr, alpha: float = 1) -> Expr:
-    """Each expert's term has the same formula."""
-    return term * alpha if total in (0, term * alpha) else total + term * alpha
-
-
-def _masked(x: Expr, mask: object, value: Expr) -> Expr:
-    if value != 0:
-        raise Unfit(f"fills in {value}")
-    return x
-
-
-def _product(a: Expr, b: Expr) -> Expr:
-    """Which side the weights are on depends only on their layout."""
-    return matmul(*sorted((a, b), key=sympy.default_sort_key))
-
-
-_RULES: dict[str, Rule] = {
-    **dict.fromkeys(("index", "index_select", "select", "slice", "split", "split_with_sizes", "repeat"), unchanged),
-    **dict.fromkeys(("t", "transpose", "permute", "sum"), unchanged),
-    "mm": _product,
-    "bmm": _product,
-    "index_add": _accumulated,
-    "masked_fill": _masked,
-}
-
-
-def _recognise(formula: Expr) -> str:
-    hidden, weights, gate_up, down = sympy.symbols(["hidden", "weights", *_WEIGHTS])
-    projected = _product(hidden, gate_up)
-    for name, (activation, _) in _ACTIVATIONS.items():
-        if is_same(formula, weights * _product(activation(projected) * projected, down)):
-            return name
-    raise Unfit(f"computes {text_of(formula)}")
-
-
-def _expert_count(reader: Reader, is_transposed: bool) -> int:
-    shapes = []
-    for name in _WEIGHTS:
-        if not isinstance(weight := reader.read(name), Tensor):
-            raise Unfit(f"has no {name}")
-        check_weight(name, weight)
-        shape = list(weight.shape)
-        shapes.append([*shape[:1], *shape[:0:-1]] if is_transposed else shape)
-    gate_up, down = shapes
-    if len(down) != 3 or gate_up != [down[0], 2 * down[2], down[1]]:
-        raise Unfit(f"has weights of shapes {gate_up} and {down}")
-    if not 0 < down[0] <= _MOST_EXPERTS:
-        raise Unfit(f"has {down[0]} experts, and fused_experts takes up to {_MOST_EXPERTS}")
-    return down[0]
-
-
-class _Probe:
-    """Every expert gets tokens, but the matrices are small, since real ones may not fit the CPU."""
-
-    def __init__(self, reader: Reader, experts: int, is_transposed: bool, top_k: int) -> None:
-        generator = torch.Generator().manual_seed(0)
-
-        def drawn(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
-
-        tokens = max(experts, _PROBE_HIDDEN, top_k) + 2  # Unlike any other size.
-        self._reader, self._is_transposed = reader, is_transposed
+    def __init__(self, reader: Reader, layout: Layout, top_k: int) -> None:
+        self._probe, self._layout = Probe(reader, layout), layout
+        tokens = max(self._probe.experts, PROBE_HIDDEN, top_k) + 2  # Unlike any other size.
         self._row_counts = tokens, tokens * top_k
-        self._matrices = drawn(experts, 2 * _PROBE_FFN, _PROBE_HIDDEN), drawn(experts, _PROBE_HIDDEN, _PROBE_FFN)
-        self._ids = torch.arange(tokens * top_k, device="cpu").view(-1, top_k) % experts
-        self._hidden, self._weights = drawn(tokens, _PROBE_HIDDEN), drawn(tokens, top_k)
+        self._ids = torch.arange(tokens * top_k, device="cpu").view(-1, top_k) % self._probe.experts
+        self._hidden, self._weights = self._probe.drawn(tokens, PROBE_HIDDEN), self._probe.drawn(tokens, top_k)
 
     def _operands(self, situation: Situation) -> dict[str, Tensor]:
-        stored = [each.mT.contiguous() if self._is_transposed else each for each in self._matrices]
-        matrices = (each.to(situation.autocast or situation.dtype) for each in stored)
         inputs = dict(hidden=self._hidden.to(situation.dtype), weights=self._weights.to(situation.weights_dtype))
-        return dict(zip(_WEIGHTS, matrices, strict=True)) | inputs
+        return self._probe.weights(situation.autocast or situation.dtype) | inputs
 
     def _forward(self, situation: Situation, operands: dict[str, Tensor]) -> Any:
-        def probe_for(name: str, weight: Tensor) -> Tensor:
-            if name not in _WEIGHTS:
-                raise Unfit(f"also uses {name}")
-            return operands[name]
-
-        overrides: dict[Path, object] = {("config", "_experts_implementation"): situation.implementation}
         inputs = operands["hidden"], self._ids.clone(), operands["weights"]
-        return self._reader.run_forward(inputs, probe_for, overrides)
+        return self._probe.forward(inputs, operands, {("config", "_experts_implementation"): situation.implementation})
 
-    def trace(self, situation: Situation) -> str:
-        """The activation."""
-        tracer = Tracer(_RULES)
+    def trace(self, situation: Situation) -> Gating:
+        tracer = Tracer(RULES)
         operands = {name: tracer.named(name, each) for name, each in self._operands(situation).items()}
         autocast = torch.autocast("cpu", situation.autocast, enabled=situation.autocast is not None)
         with autocast, BranchWatcher(self._row_counts.__contains__), tracer:
             result = self._forward(situation, operands)
-        activation = _recognise(tracer.formula_of(result))
+        gating = recognise(tracer.formula_of(result), self._layout, sympy.Symbol("weights"))
         if result.dtype is not situation.dtype:
             raise Unfit(f"turns {situation.dtype} into {result.dtype}")
-        return activation
+        return gating
 
-    def confirm(self, implementation: str) -> str:
-        """The activation in float32, where the formula can be checked against the module itself."""
+    def confirm(self, implementation: str) -> Options:
         situation = Situation(implementation)
-        activation, operands = self.trace(situation), self._operands(situation)
-        gate_up, down = (each[self._ids] for each in self._matrices)
-        for hidden in (self._hidden, self._hidden * 1e3):
-            theirs = self._forward(situation, dict(operands, hidden=hidden))
-            gate, up = torch.einsum("th,tkfh->tkf", hidden, gate_up).chunk(2, -1)
-            expected = torch.einsum("tkf,tkhf,tk->th", _ACTIVATIONS[activation][1](gate) * up, down, self._weights)
-            # The floor is for a token whose gates are all shut, where an activation's own rounding is all there is.
-            allowed = 1e-3 * expected.norm(dim=-1) + 1e-6 * expected.abs().max()
-            if theirs.shape != expected.shape or ((theirs - expected).norm(dim=-1) > allowed).any():
-                raise Unfit("pairs or weighs its rows in another way than fused_experts")
-        return activation
+        gating, operands = self.trace(situation), self._operands(situation)
+
+        def module(hidden: Tensor) -> Any:
+            return self._forward(situation, dict(operands, hidden=hidden))
+
+        return self._probe.confirm(gating, module, self._hidden, self._ids, self._weights)
 
 
 def _implementation_of(module: Any) -> str | None:
@@ -200,23 +97,23 @@ class Experts:
             raise Unfit("doesn't use transformers' interface for experts")
         if situation.implementation not in (None, "eager", *_IMPLEMENTATIONS):
             raise Unfit(f"runs the experts implementation {situation.implementation!r}")
-        experts = _expert_count(reader, is_transposed)
+        layout = Layout(reader.read("has_gate") is not False, reader.read("has_bias") is True, is_transposed)
         if situation.dtype not in FLOATS or situation.weights_dtype not in FLOATS or situation.top_k == 0:
             raise Unfit(
                 f"is given {situation.dtype} tokens, each with {situation.top_k} {situation.weights_dtype} weights"
             )
-        probe = _Probe(reader, experts, is_transposed, situation.top_k)
+        probe = _RoutedProbe(reader, layout, situation.top_k)
         own, generic = probe.confirm("eager"), probe.confirm("batched_mm")
         if own != generic:
-            raise Unfit(f"has the activation {own} or {generic}, depending on the experts implementation")
+            raise Unfit("has other steps with another experts implementation")
         examined = "batched_mm" if situation.implementation in _IMPLEMENTATIONS else "eager"
         situation = situation._replace(implementation=examined)
-        if situation != Situation(examined, situation.top_k) and (other := probe.trace(situation)) != own:
-            raise Unfit(f"has the activation {own} or {other}, depending on the dtype")
-        return tuple((name,) for name in _WEIGHTS), Options(own, is_transposed)
+        if situation != Situation(examined, situation.top_k) and probe.trace(situation) != own.gating:
+            raise Unfit(f"has other steps in {situation.dtype} than in float32")
+        return layout.paths, own
 
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
-        hidden, ids, weights, gate_up, down = inputs_and_weights
+        hidden, ids, weights, gate_up, down, *biases = inputs_and_weights
         device = hidden.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
         if hidden.dtype not in FLOATS or gate_up.dtype is not dtype or down.dtype is not dtype:
@@ -225,10 +122,59 @@ class Experts:
             raise Unfit(
                 f"is given tokens of {hidden.dim()} dimensions, ids of {ids.dim()}, and {weights.dtype} weights"
             )
-        if options.is_transposed:
-            gate_up, down = gate_up.mT, down.mT
         # An id past the last marks an expert that another rank holds. The eager code always passes over it.
         if getattr(module, "_is_expert_parallel", True) or _implementation_of(module) in (None, "eager"):
             ids = ids.masked_fill(ids == len(down), -1)
-        routing = (weights.float(), ids, gate_up, down, options.activation, None, 1.0, None)
-        return ops.fused_experts(hidden.to(dtype), *routing).to(hidden.dtype)
+        return options.run(hidden.to(dtype), weights.float(), ids, gate_up, down, *biases).to(hidden.dtype)
+
+
+class SortedExperts:
+    """Llama 4's. They take no routing: each expert gets an equal run of the rows."""
+
+    inputs = 1
+    _LAYOUT = Layout(gated=True, has_biases=False, is_transposed=True)
+
+    def may_include(self, module: nn.Module) -> bool:
+        return all(name in module._parameters for name in self._LAYOUT.names) and len(input_names(module)) == 1
+
+    def is_named_so(self, name: str, module: nn.Module) -> bool:
+        return self.may_include(module)
+
+    def survey(self, module: nn.Module) -> Iterator[list[Hashable]]:
+        yield [(torch.float32, 2)]
+
+    def situation(self, module: nn.Module, *inputs: Tensor) -> Hashable:
+        (hidden,) = inputs
+        if (autocast := autocast_dtype(hidden.device)) not in (None, hidden.dtype):
+            raise Unfit(f"is asked for products in {autocast}, of {hidden.dtype} tokens")
+        return hidden.dtype, hidden.dim()
+
+    def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Options]:
+        dtype, rank = situation
+        if dtype not in FLOATS or rank != 2:
+            raise Unfit(f"is given {rank} dimensions of {dtype}")
+        probe = Probe(reader, self._LAYOUT)
+        run = max(probe.experts, PROBE_HIDDEN) + 2  # Unlike any other size.
+        hidden, tracer = probe.drawn(probe.experts * run, PROBE_HIDDEN), Tracer(RULES)
+        weights = {name: tracer.named(name, each) for name, each in probe.weights(dtype).items()}
+        tokens = tracer.named("hidden", hidden.to(dtype))
+        with BranchWatcher((run, len(hidden)).__contains__), tracer:
+            result = probe.forward((tokens,), weights, probe.hidden_size_attributes)
+        gating = recognise(tracer.formula_of(result), self._LAYOUT, sympy.S.One)
+        if result.dtype is not dtype:
+            raise Unfit(f"turns {dtype} into {result.dtype}")
+
+        def module(hidden: Tensor) -> Any:
+            return probe.forward((hidden,), probe.weights(torch.float32), probe.hidden_size_attributes)
+
+        return self._LAYOUT.paths, probe.confirm(gating, module, hidden, *self._routing(hidden, probe.experts))
+
+    @staticmethod
+    def _routing(hidden: Tensor, experts: int) -> tuple[Tensor, Tensor]:
+        ids = torch.arange(experts, device=hidden.device)[:, None].expand(-1, hidden.shape[0] // experts).reshape(-1, 1)
+        return ids, torch.ones_like(ids, dtype=torch.float32)
+
+    def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
+        hidden, *parameters = inputs_and_weights
+        ids, weights = self._routing(hidden, len(parameters[0]))
+        return options.run(hidden, weights, ids, *parameters)  # It refuses rows that the experts can't share equally.

@@ -19,8 +19,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 row_mean = sympy.Function("mean")
-matmul = sympy.Function("matmul")
-_sigmoid = sympy.Function("sigmoid")
+_matmul = sympy.Function("matmul")
+sigmoid = sympy.Function("sigmoid")
 _INDICES = sympy.Symbol("integers")
 _WITH_STATISTICS = ("native_layer_norm", "_fused_rms_norm")
 
@@ -56,7 +56,7 @@ def text_of(formula: Expr) -> str:
 
 
 def silu(x: Expr) -> Expr:
-    return x * _sigmoid(x)
+    return x * sigmoid(x)
 
 
 def gelu(x: Expr, approximate: str = "none") -> Expr:
@@ -90,13 +90,25 @@ _ELEMENTWISE: dict[str, Rule] = {
     "reciprocal": lambda x: 1 / x,
     "tanh": sympy.tanh,
     "erf": sympy.erf,
-    "sigmoid": _sigmoid,
+    "sigmoid": sigmoid,
     "silu": silu,
     "gelu": gelu,
     **dict.fromkeys(("zeros", "zeros_like", "new_zeros"), _constant(0)),
     **dict.fromkeys(("ones", "ones_like", "new_ones"), _constant(1)),
     **dict.fromkeys(("view", "_unsafe_view", "squeeze", "unsqueeze", "expand"), unchanged),
     **dict.fromkeys(("alias", "detach", "clone", "_to_copy"), unchanged),
+}
+
+
+def product(a: Expr, b: Expr) -> Expr:
+    """Which side the weights are on depends only on their layout."""
+    return _matmul(*sorted((a, b), key=sympy.default_sort_key))
+
+
+PRODUCT_RULES: dict[str, Rule] = {
+    **dict.fromkeys(("t", "transpose", "permute"), unchanged),
+    **dict.fromkeys(("mm", "bmm"), product),
+    "addmm": lambda bias, a, b, beta=1, alpha=1: beta * bias + alpha * product(a, b),
 }
 
 
@@ -141,6 +153,9 @@ class Tracer(TorchDispatchMode):
             return self._formula_in(value) if value.is_floating_point() else _INDICES
         return exact(value) if isinstance(value, float) else value
 
+    def run(self, op: Any, name: str, args: Any, kwargs: Any) -> Any:
+        return op(*args, **kwargs)
+
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = op.overloadpacket.__name__.removesuffix("_")
@@ -155,7 +170,7 @@ class Tracer(TorchDispatchMode):
         # Before the op runs, since it might write to a tensor that is no probe.
         symbolic_args, symbolic_kwargs = tree_map(self._symbolic, (args, kwargs))
         formula = self._rules[name](*symbolic_args, **symbolic_kwargs)
-        result = op(*args, **kwargs)
+        result = self.run(op, name, args, kwargs)
         if name == "_to_copy" and result.dtype not in (*FLOATS, torch.float64):
             raise Unfit(f"converts to {result.dtype}")
         for place, tensor in enumerate(_floats_in(result[0] if name in _WITH_STATISTICS else result)):

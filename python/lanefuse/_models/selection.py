@@ -3,13 +3,14 @@
 from torch import nn
 
 from .calls import PLAIN_TENSORS, align_weights
-from .experts import Experts
+from .experts import Experts, SortedExperts
 from .formula import Unfit
+from .linears import Linears
 from .norms import Norms
 from .plans import Family, obstacle_to_patching
 from .redirect import forward_slot, is_redirected, redirect, set_strictness
 
-_FAMILIES: tuple[Family, ...] = (Experts(), Norms())
+_FAMILIES: tuple[Family, ...] = (SortedExperts(), Experts(), Norms(), Linears())
 
 
 def _obstacle(family: Family, module: nn.Module, chosen: dict[nn.Module, Family]) -> str | None:

@@ -97,6 +97,11 @@ def input_names(module: nn.Module) -> list[str]:
     return [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
 
+def resized_attributes(module: nn.Module, sizes: Mapping[int, int]) -> dict[Path, object]:
+    """Overrides for a probe with other sizes than the weights', such as of in_features."""
+    return {(name,): sizes[value] for name, value in vars(module).items() if type(value) is int and value in sizes}
+
+
 class Reader:
     """Reads a module's attributes, and keeps a summary of each. A plan holds while those stay the same."""
 
@@ -176,6 +181,8 @@ class _StandIn:
             return type(real)
         path = (*path, attribute)
         if path in run.overrides:
+            if len(path) == 1:  # A resized attribute stands for the value that it has now.
+                run.reader.read(*path)
             return run.overrides[path]
         name, value = ".".join(path), run.reader.read(*path)
         if value is MISSING:

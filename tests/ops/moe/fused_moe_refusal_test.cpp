@@ -17,8 +17,9 @@ void expect_layer_refusals(Trial& trial, Args& good, const std::string& op) {
   };
   const auto halves = [&](const lf::Dims& shape) { return untouchable<bf16>(trial, shape); };
   refuses([&](auto& a) { a.hidden = halves({1, 3, 16}); }, ": hidden must have shape [tokens, hidden size]");
-  refuses([&](auto& a) { a.w_gate_up = halves({4, 15, 16}); },
-          ": w_gate_up must have shape [4, 2 * ffn size, 16], but has [4, 15, 16]");
+  refuses(
+      [&](auto& a) { a.w_gate_up = halves({4, 15, 16}); },
+      ": w_gate_up must have shape [4, 16, 16] to fit w_down's [4, 16, 8] with a gate, but has [4, 15, 16]");
   refuses([&](auto& a) { a.w_gate_up = halves({4, 16, 8}); },
           ": w_gate_up must have shape [4, 16, 16], but has [4, 16, 8]");
   refuses(
@@ -30,9 +31,23 @@ void expect_layer_refusals(Trial& trial, Args& good, const std::string& op) {
   refuses([&](auto& a) { a.w_gate_up = untouchable<fp16>(trial, {4, 16, 16}); },
           ": w_gate_up must have dtype bf16, but has f16");
   refuses([&](auto& a) { a.w_down = halves({4, 8, 16}); },
-          ": w_down must have shape [4, 16, 8], but has [4, 8, 16]");
+          ": w_down must have shape [4, 16, 16], but has [4, 8, 16]");
   refuses([&](auto& a) { a.w_down = halves({3, 16, 8}); },
           ": w_down must have shape [4, 16, 8], but has [3, 16, 8]");
+  refuses([&](auto& a) { a.gated = false; },
+          ": w_gate_up must have shape [4, 8, 16] to fit w_down's [4, 16, 8] without a gate");
+  refuses([&](auto& a) { a.bias_gate_up = halves({4, 8}); },
+          ": bias_gate_up must have shape [4, 16], but has [4, 8]");
+  refuses([&](auto& a) { a.bias_down = halves({16}); }, ": bias_down must have shape [4, 16], but has [16]");
+  refuses([&](auto& a) { a.limit = -1; }, ": limit must be 0 or more, but is -1");
+  refuses([&](auto& a) { a.limit = NAN; }, ": limit must be 0 or more, but is nan");
+  refuses(
+      [&](auto& a) {
+        a.w_gate_up = halves({4, 8, 16});
+        a.gated = false;
+        a.interleaved = true;
+      },
+      ": interleaved needs a gate, but gated is false");
   refuses([&](auto& a) { a.w_down = {}; }, ": w_down is required");
   refuses([&](auto& a) { a.out = halves({2, 16}); }, ": out must have shape [3, 16], but has [2, 16]");
   refuses([&](auto& a) { a.shared_output = halves({16}); }, ": shared_output must have shape [3, 16]");
@@ -98,7 +113,7 @@ LANEFUSE_TEST(FusedMoe, ObjectsHoldToTheirCommitments) {
       expect_refusal(moe({.num_tokens = 1}), "FusedMoeFwdOp: num_tokens is committed to 1, but is 3");
       expect_refusal(moe({.num_experts = 8}), "num_experts is committed to 8, but is 4 for logits");
       expect_refusal(moe({.hidden_size = 8}), "hidden_size is committed to 8, but is 16");
-      expect_refusal(moe({.ffn_size = 16}), "ffn_size is committed to 16, but is 8 for w_gate_up");
+      expect_refusal(moe({.ffn_size = 16}), "ffn_size is committed to 16, but is 8 for w_down");
       expect_refusal(moe({.dtype = lf::DType::f16}), "dtype is committed to f16, but is bf16");
       const lf::FusedExpertsFwdOp experts({.top_k = 8});
       expect_refusal(

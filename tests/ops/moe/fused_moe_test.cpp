@@ -23,7 +23,9 @@ LANEFUSE_TEST(FusedExperts, EveryDtypeAndActivation) {
       const MoeLayer<T> layer{tokens, 72, 5, 136, 3};
       for (const auto& choice : {std::pair{ExpertActivation::kSilu, &reference::silu},
                                  std::pair{ExpertActivation::kGelu, &reference::gelu},
-                                 std::pair{ExpertActivation::kGeluTanh, &reference::gelu_tanh}}) {
+                                 std::pair{ExpertActivation::kGeluTanh, &reference::gelu_tanh},
+                                 std::pair{ExpertActivation::kRelu, &reference::relu},
+                                 std::pair{ExpertActivation::kRelu2, &reference::relu2}}) {
         expect_layer<T>(backend, layer.exact(choice.second), [&](Trial& trial) {
           lf::FusedExpertsArgs args = layer.experts_args(trial);
           args.activation = choice.first;
@@ -32,6 +34,84 @@ LANEFUSE_TEST(FusedExperts, EveryDtypeAndActivation) {
       }
     });
   }
+}
+
+struct Variant {
+  lf::ExpertActivation activation;
+  double (*exact)(double);
+  bool gated;
+  bool interleaved;
+  bool is_transposed;
+  bool has_biases;
+  std::optional<float> limit{};
+};
+
+template <class T>
+void check_variant(Backend backend, const MoeLayer<T>& layer, const Variant& variant) {
+  const auto& [tokens, width, experts, ffn] = std::tie(layer.tokens, layer.width, layer.experts, layer.ffn);
+  const lf::Dims first_shape{experts, variant.gated ? 2 * ffn : ffn, width};
+  const lf::Dims second_shape{experts, width, ffn};
+  const Values first = layer.drawn(count_of(first_shape), 2, 8 / std::sqrt(width));
+  const Values first_bias = layer.drawn(variant.has_biases ? experts * first_shape[1] : 0, 5, 2);
+  const Values second_bias = layer.drawn(variant.has_biases ? experts * width : 0, 6, 20);
+  const double limit = variant.limit.value_or(variant.exact == reference::gpt_oss_gate ? 7 : INFINITY);
+  const Values exact =
+      layer.exact(reference::Experts{{{first, size_t(first_shape[1]), size_t(width)},
+                                      first_bias,
+                                      variant.exact,
+                                      variant.gated,
+                                      variant.interleaved,
+                                      limit},
+                                     {{layer.down, size_t(width), size_t(ffn)}, second_bias}});
+  expect_layer<T>(backend, exact, [&](Trial& trial) {
+    lf::FusedMoeArgs args = layer.moe_args(trial);
+    args.w_gate_up = weights_in(trial, first_shape, as<T>(first), variant.is_transposed);
+    args.w_down = weights_in(trial, second_shape, as<T>(layer.down), variant.is_transposed);
+    if (variant.has_biases) {
+      args.bias_gate_up = trial.input({layer.experts, first_shape[1]}, as<T>(first_bias));
+      args.bias_down = trial.input({layer.experts, layer.width}, as<T>(second_bias));
+    }
+    std::tie(args.activation, args.gated, args.interleaved, args.limit) =
+        std::tie(variant.activation, variant.gated, variant.interleaved, variant.limit);
+    return args;
+  });
+}
+
+LANEFUSE_TEST(FusedMoe, BiasesInterleavedRowsTransposedWeightsLimitsAndNoGate) {
+  using enum lf::ExpertActivation;
+  const std::vector<Variant> variants{{kGptOss, reference::gpt_oss_gate, true, true, true, true},
+                                      {kGptOss, reference::gpt_oss_gate, true, false, false, true, 3},
+                                      {kSilu, reference::silu, true, false, true, false},
+                                      {kSilu, reference::silu, true, true, false, false},
+                                      {kSilu, reference::silu, true, false, false, false, 2},
+                                      {kRelu2, reference::relu2, false, false, false, false},
+                                      {kGelu, reference::gelu, false, false, true, true, 2}};
+  for (const int64_t tokens : kTokenCounts) {
+    for_each_float_type([&]<class T>(T) {
+      for (const Variant& variant : variants)
+        check_variant(backend, MoeLayer<T>{tokens, 72, 5, 136, 3}, variant);
+      check_variant(backend, MoeLayer<T>{tokens, 37, 5, 21, 3}, variants[0]);
+    });
+  }
+}
+
+LANEFUSE_TEST(FusedMoe, ATokensBitsDontDependOnTheBatch) {
+  for_each_float_type([&]<class T>(T) {
+    const MoeLayer<T> layer{300, 264, 5, 136, 3};
+    compare_products(backend, [&](Trial& trial) {
+      const lf::FusedMoeArgs all = layer.moe_args(trial);
+      run_gemm_op(trial, all);
+      for (const int64_t tokens : {1, 3, 20, 100}) {
+        lf::FusedMoeArgs some = all;
+        some.hidden = all.hidden.as<T>().slice(0, 7, 7 + tokens);
+        some.logits = all.logits.as<T>().slice(0, 7, 7 + tokens);
+        some.out = trial.output<T>({tokens, 264});
+        run_gemm_op(trial, some);
+        trial.expect_equal(some.out.as<T>(),
+                           to_doubles(trial.values(all.out.as<T>().slice(0, 7, 7 + tokens))));
+      }
+    });
+  });
 }
 
 LANEFUSE_TEST(FusedExperts, AnyWidths) {

@@ -42,7 +42,7 @@ void check_exactly(Backend backend, const Problem& given, Placement placement = 
   const auto check = [&]<class T>(T) {
     Values expected = exact;
     for (double& value : expected) value = reference::rounded(value, kFormatOf<T>);
-    compare(backend, [&](Trial& trial) {
+    compare_products(backend, [&](Trial& trial) {
       const auto args = problem.args<T>(trial, x, w, placement);
       run_gemm_op(trial, args);
       trial.expect_equal(args.out.template as<T>(), expected);
@@ -104,7 +104,7 @@ LANEFUSE_TEST(MoeGroupedGemm, LongSumsKeepTheirDtypesAccuracy) {
       const auto check = [&](const std::vector<T>& rows, const std::vector<T>& weights) {
         const Values x = repeated(to_doubles(rows), problem.rows * problem.depth);
         const Values w = repeated(to_doubles(weights), problem.width * problem.depth);
-        run_alone(backend, [&](Trial& trial) {
+        compare_products(backend, [&](Trial& trial) {
           const auto args = problem.args<T>(trial, x, w);
           run_gemm_op(trial, args);
           trial.expect_close_after_gemm(args.out.template as<T>(), problem.exact(x, w));
@@ -122,7 +122,7 @@ LANEFUSE_TEST(MoeGroupedGemm, TransposedFlippedAndSharedWeights) {
     const Problem problem = Problem{sizes, 16, 16}.completed();
     const Values x = small_integers(problem.rows * 16, 1);
     const Values w = small_integers(problem.experts() * 16 * 16, 2);
-    compare(backend, [&](Trial& trial) {
+    compare_products(backend, [&](Trial& trial) {
       const auto stored = trial.input({problem.experts(), 16, 16}, as<bf16>(w));
       for (const auto& view : {stored.transpose(1, 2), stored.flip(0), stored.flip(1),
                                stored.slice(0, 1, 2).broadcast_to(stored.shape())}) {

@@ -42,8 +42,11 @@ struct MoeLayer {
   }
 
   [[nodiscard]] Values exact(double (*activation)(double) = reference::silu) const {
-    const reference::Experts layer{
-        {gate_up, size_t(2 * ffn), size_t(width)}, {down, size_t(width), size_t(ffn)}, activation};
+    return exact(reference::Experts::of({gate_up, size_t(2 * ffn), size_t(width)},
+                                        {down, size_t(width), size_t(ffn)}, activation));
+  }
+
+  [[nodiscard]] Values exact(const reference::Experts& layer) const {
     Values out;
     for (int64_t token = 0; token < tokens; ++token) {
       const Values row = layer.combine(hidden.data() + token * width, routing, token, k);
@@ -53,20 +56,13 @@ struct MoeLayer {
   }
 };
 
-/// Runs the op that `make_args(trial)` describes. It must be close to `exact`, and on CUDA to the CPU's
-/// result too. The trial fills the output and the scratch with NaN beforehand.
+/// Runs the op that `make_args(trial)` describes, which must be close to `exact`. The trial fills the output
+/// and the scratch with NaN beforehand.
 template <class T, class MakeArgs>
 void expect_layer(Backend backend, const Values& exact, const MakeArgs& make_args) {
-  std::optional<Values> on_cpu;
-  for (const Backend each : {Backend::kCpu, Backend::kCuda}) {
-    if (each > backend || lf::testing::reason_to_skip(each)) continue;
-    run_alone(each, [&](Trial& trial) {
-      const auto args = make_args(trial);
-      run_gemm_op(trial, args);
-      const lf::View<T> out = args.out.template as<T>();
-      trial.expect_close_after_gemm(out, exact);
-      if (on_cpu) trial.expect_close_after_gemm(out, *on_cpu);
-      on_cpu = to_doubles(trial.values(out));
-    });
-  }
+  compare_products(backend, [&](Trial& trial) {
+    const auto args = make_args(trial);
+    run_gemm_op(trial, args);
+    trial.expect_close_after_gemm(args.out.template as<T>(), exact);
+  });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <lanefuse/ops/image/crop_resize_normalize.h>
+#include <lanefuse/ops/linear/linear.h>
 #include <lanefuse/ops/moe/fused_experts.h>
 #include <lanefuse/ops/moe/fused_moe.h>
 #include <lanefuse/ops/moe/fused_topk.h>
@@ -26,8 +27,8 @@ namespace lanefuse::detail {
 using ShippedOps = std::tuple<
     AdaLayerNormArgs, AdaLayerNormZeroArgs, CropResizeNormalizeArgs, CumprodArgs, CumsumArgs,
     FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs, FusedTopKArgs, GeluAndMulArgs,
-    LayerNormArgs, MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, RmsNormArgs, RmsNormFp8Args,
-    SiluAndMulArgs, SoftmaxArgs
+    LayerNormArgs, LinearArgs, MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, RmsNormArgs,
+    RmsNormFp8Args, SiluAndMulArgs, SoftmaxArgs
 >;
 
 }  // namespace lanefuse::detail

@@ -16,7 +16,8 @@ struct FusedMoeArgs {
   ConstAnyView hidden{};
   /// [tokens, experts], in f32, f16 or bf16; of up to 1024 experts
   ConstAnyView logits{};
-  /// [local experts, 2 · ffn size, hidden size], in hidden's dtype; gate rows first, for up to 1024 experts
+  /// [local experts, n, hidden size], in hidden's dtype; for up to 1024 experts; n is twice the ffn size,
+  /// gate rows first, or once without `gated`
   ConstAnyView w_gate_up{};
   /// [local experts, hidden size, ffn size], in hidden's dtype
   ConstAnyView w_down{};
@@ -33,7 +34,8 @@ struct FusedMoeArgs {
   int num_groups = 1;
   /// only this many runs, the best, can be chosen from
   int top_groups = 1;
-  /// a kernel file may give any other
+  /// relu2 is the square of relu, and gpt_oss gives (up + 1) · gate · σ(1.702 · gate); a kernel file may give
+  /// any other
   ExpertActivation activation = ExpertActivation::kSilu;
   /// optional [experts], in i32; each expert's place in the weights, or −1
   ConstAnyView expert_map{};
@@ -42,6 +44,16 @@ struct FusedMoeArgs {
   ConstAnyView shared_output{};
   /// scratch_bytes(args) bytes; a little more than fused_experts takes
   Scratch scratch{};
+  /// optional [local experts, n], in hidden's dtype
+  ConstAnyView bias_gate_up{};
+  /// optional [local experts, hidden size], in hidden's dtype
+  ConstAnyView bias_down{};
+  bool gated = true;
+  /// gate and up rows alternate, and so do their biases
+  bool interleaved = false;
+  /// 0 or more; before the activation, the gate is held to at most this, and up to ± this; by default 7 for
+  /// gpt_oss, and otherwise none
+  std::optional<float> limit{};
 };
 
 void fused_moe(CpuStream stream, const FusedMoeArgs& args);
@@ -58,7 +70,8 @@ class FusedMoeFwdOp : public detail::OpObject<FusedMoeArgs, FusedMoeConfig> {
         .hidden = hidden, .w_down = w_down, .top_k = config().top_k, .scoring_func = config().scoring_func,
         .renormalize = config().renormalize, .num_groups = config().num_groups,
         .top_groups = config().top_groups, .activation = config().activation,
-        .routed_scaling_factor = config().routed_scaling_factor
+        .routed_scaling_factor = config().routed_scaling_factor, .gated = config().gated,
+        .interleaved = config().interleaved, .limit = config().limit
     });
   }
 
@@ -66,12 +79,14 @@ class FusedMoeFwdOp : public detail::OpObject<FusedMoeArgs, FusedMoeConfig> {
       AnyStream auto stream, const ConstAnyView& hidden, const ConstAnyView& logits,
       const ConstAnyView& w_gate_up, const ConstAnyView& w_down, const AnyView& out,
       const Scratch& scratch = {}, const ConstAnyView& correction_bias = {},
-      const ConstAnyView& expert_map = {}, const ConstAnyView& shared_output = {}
+      const ConstAnyView& expert_map = {}, const ConstAnyView& shared_output = {},
+      const ConstAnyView& bias_gate_up = {}, const ConstAnyView& bias_down = {}
   ) const {
     call(stream, {
         hidden, logits, w_gate_up, w_down, out, config().top_k, config().scoring_func, config().renormalize,
         correction_bias, config().num_groups, config().top_groups, config().activation, expert_map,
-        config().routed_scaling_factor, shared_output, scratch
+        config().routed_scaling_factor, shared_output, scratch, bias_gate_up, bias_down, config().gated,
+        config().interleaved, config().limit
     });
   }
 };
@@ -83,13 +98,13 @@ struct detail::Signature<FusedMoeArgs> {
   static auto views([[maybe_unused]] auto& args) {
     return std::tie(
         args.hidden, args.logits, args.w_gate_up, args.w_down, args.correction_bias, args.expert_map,
-        args.shared_output, args.out
+        args.shared_output, args.bias_gate_up, args.bias_down, args.out
     );
   }
   static auto options([[maybe_unused]] auto& args) {
     return std::tie(
         args.top_k, args.scoring_func, args.renormalize, args.num_groups, args.top_groups, args.activation,
-        args.routed_scaling_factor
+        args.routed_scaling_factor, args.gated, args.interleaved, args.limit
     );
   }
   static void call(auto stream, const FusedMoeArgs& args) { fused_moe(stream, args); }

@@ -5,7 +5,7 @@
 
 namespace lanefuse {
 
-enum class ExpertActivation : uint8_t { kSilu, kGelu, kGeluTanh };
+enum class ExpertActivation : uint8_t { kSilu, kGelu, kGeluTanh, kRelu, kRelu2, kGptOss };
 
 struct FusedExpertsConfig {
   Commitment<int64_t> num_tokens{};
@@ -15,6 +15,9 @@ struct FusedExpertsConfig {
   Commitment<DType> dtype{};
   ExpertActivation activation = ExpertActivation::kSilu;
   float routed_scaling_factor = 1.0F;
+  bool gated = true;
+  bool interleaved = false;
+  std::optional<float> limit{};
 };
 
 enum class ScoringFunc : uint8_t { kSoftmax, kSigmoid };
@@ -32,6 +35,9 @@ struct FusedMoeConfig {
   int top_groups = 1;
   ExpertActivation activation = ExpertActivation::kSilu;
   float routed_scaling_factor = 1.0F;
+  bool gated = true;
+  bool interleaved = false;
+  std::optional<float> limit{};
 };
 
 struct FusedTopKConfig {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/operations/chain.h>
 #include <lanefuse/core/execution_model/partition/execute_partition.h>
 
-// A grouped GEMM as the backends see it. Sizes, offsets and gather indices are made safe here and nowhere
-// else.
+// A GEMM as the backends see it: a dense one has a single group. Sizes, offsets and gather indices are made
+// safe here and nowhere else.
 
 namespace lanefuse::detail {
 
@@ -12,7 +11,7 @@ namespace lanefuse::detail {
 template <class Stream>
 struct GemmBackend {
   static_assert(kNever<Stream>,
-                "lanefuse: a file with a grouped GEMM must include <lanefuse/gemm_kernel.h>, take a "
+                "lanefuse: a file with a GEMM must include <lanefuse/gemm_kernel.h>, take a "
                 "lanefuse::Stream and be listed in lanefuse_add_kernels()");
 };
 
@@ -32,13 +31,16 @@ struct Strided {
 
 /// Which of the result's rows each group has.
 struct RowGroups {
-  Strided<int32_t> sizes;
+  Strided<int32_t> sizes;  // Without data, one group has all rows.
   Strided<int32_t> offsets;
   int count;
   int32_t height;
 
+  [[nodiscard]] LF_FN bool is_dense() const { return sizes.data == nullptr; }
+
   /// The part that lies within the result.
   LF_FN Group operator[](int group) const {
+    if (is_dense()) return {0, height};
     const int64_t start = offsets[group];
     const auto within = [&](int64_t row) {
       return static_cast<int32_t>(std::clamp<int64_t>(row, 0, height));
@@ -78,7 +80,7 @@ struct GemmTile {
   int column;
 };
 
-/// The operands. With pairs, each column of the result has two rows of weights, `width` apart.
+/// The operands. A line is a row of weights, which gives one sum for each token.
 template <class T>
 struct Factors {
   Strided<T> rows;
@@ -88,39 +90,25 @@ struct Factors {
   int32_t source_rows;
   int32_t width;
   int32_t depth;
+  int32_t lines;  // With pairs there are two for each column: neighbours, or else `width` apart.
+  bool has_pairs_apart;
+
+  /// A tile with `count` lines takes them in one run. With pairs apart it takes a run of gates, and then
+  /// their ups. This is its i-th line, or -1 past the result.
+  [[nodiscard]] LF_FN int32_t line(int32_t column, int count, int i) const {
+    if (!has_pairs_apart) {
+      const int32_t found = (lines > width ? 2 * column : column) + i;
+      return found < lines ? found : -1;
+    }
+    const bool is_up = i >= count / 2;
+    column += is_up ? i - count / 2 : i;
+    return column >= width ? -1 : is_up ? column + width : column;
+  }
 
   /// What the result's row y is made from. Null stands for zeros.
   [[nodiscard]] LF_FN const T* row(int32_t y) const {
     const int32_t source = gather.data != nullptr ? gather[y] : y;
     return is_below(source, source_rows) ? rows.row(source) : nullptr;
-  }
-};
-
-/// The first step takes a (gate, up) pair.
-template <class First, class... Rest>
-inline constexpr bool kTakesPairs = Applicable<First, float, float> && !Applicable<First, float>;
-
-/// The Operations after the product, and the Write.
-template <TF kFusion, class... Steps>
-struct Epilogue {
-  using Write = Last<Steps...>;
-  using Stored = ValueOf<Write>;
-  static constexpr int kSums = kTakesPairs<Steps...> ? 2 : 1;  // For each element of the result.
-  static constexpr TF kThreadFusion = kFusion;
-
-  std::tuple<Steps...> steps;
-
-  /// A pack of the result, from kSums packs of sums.
-  template <class Slot, class... Packs>
-  [[nodiscard]] LF_FN auto finish(const Slot& slot, const Packs&... sums) const {
-    const auto result =
-        fold_steps<sizeof...(Steps) - 1>(steps, NoReads{}, ComputeLater{}, Given<float, Packs>{{}, sums}...);
-    return applied(Cast<Stored>{}, result).at(slot);
-  }
-
-  [[nodiscard]] LF_FN const Write& write() const { return std::get<sizeof...(Steps) - 1>(steps); }
-  [[nodiscard]] LF_FN ThreadFusionAdapter<Write, kFusion> writer(Position start) const {
-    return {write(), start};
   }
 };
 

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/gemm/panel.h>
+
+// For so few tokens that only memory's speed counts, the weights are multiplied as they lie. The order is
+// FmaUnit's native one: in each block of k, kLanes chains take the products in turns, and are then added up.
+
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
+
+inline constexpr int kBlock = kLanes * kFloatChain;
+
+/// SSE4 has no fused multiply-add.
+LF_FN Lanes<float> multiply_add(Lanes<float> a, Lanes<float> b, Lanes<float> c) {
+  return Lanes<float>(hn::MulAdd(a.raw, b.raw, c.raw));
+}
+
+/// Widened tokens, each of which zeros fill up to whole steps, and their sums.
+struct FewTokens {
+  static constexpr int kMost = 4;
+  static constexpr int kRowsAtOnce = 4;  // Of the weights' memory.
+
+  const float* values;
+  ptrdiff_t pitch;
+  int count;
+  float* sums;
+
+  /// `next` is prefetched. The slab has one of its pitches 1.
+  template <class T>
+  void add(const Slab<T>& slab, const Slab<T>& next) const {
+    slab.is_transposed() ? add_across(slab, next) : add_along(slab, next);
+  }
+
+ private:
+  static constexpr int kMostBlocks = kLongestRunBytes / 2 / kBlock;
+
+  template <class T>
+  using Rows = std::array<const T*, kRowsAtOnce>;
+
+  template <class T>
+  static LF_FN Lanes<float> widened(const T* from, int count) {
+    if (count >= kLanes) return lanefuse::cast<float>(Lanes<T>::load(from));
+    return lanefuse::cast<float>(
+        Lanes<T>(hn::LoadN(Tag<T>{}, reinterpret_cast<const hn::TFromD<Tag<T>>*>(from), count)));
+  }
+
+  /// Calls `visit(x, count)` for each vector along some rows, and prefetches what lies `ahead` bytes on.
+  template <class T>
+  static LF_FN void along(const Rows<T>& rows, int begin, int end, intptr_t ahead, const auto& visit) {
+    constexpr int kLine = 64 / sizeof(T);
+    ptrdiff_t x = begin;
+    for (; x + kLine <= end; x += kLine) {
+      for (const T* row : rows) __builtin_prefetch(reinterpret_cast<const char*>(row + x) + ahead, 0, 2);
+      with_indices<kLine / kLanes>([&](auto... i) { (visit(x + i * kLanes, kLanes), ...); });
+    }
+#pragma GCC unroll 1
+    for (; x < end; x += kLanes) visit(x, static_cast<int>(end - x));
+  }
+
+  static LF_FN intptr_t distance(const void* from, const void* to) {
+    return to != nullptr ? reinterpret_cast<intptr_t>(to) - reinterpret_cast<intptr_t>(from) : 0;
+  }
+
+  /// A vector holds one line's chains. Each of the rows at once goes through a strip of the slab, so that
+  /// short lines too are read in long runs.
+  template <class T>
+  __attribute__((noinline, flatten)) void add_along(const Slab<T> slab, const Slab<T>& next) const {
+    ArenaArray<std::array<Square, kRowsAtOnce>, size_t{kMost} * kMostBlocks> chains;
+    const int blocks = ceil_div(slab.depth, kBlock);
+    const int strip = ceil_div(slab.lines, kRowsAtOnce * kLanes) * kLanes;
+    for (int line = 0; line < strip; ++line) {
+      Rows<T> rows;
+      for (int i = 0; i < kRowsAtOnce; ++i)
+        rows[i] = slab.first + std::min(i * strip + line, slab.lines - 1) * slab.pitches.y;
+      const intptr_t ahead = distance(rows[0], line + 1 < strip ? rows[0] + slab.pitches.y : next.first);
+      for (int block = 0; block < blocks; ++block) {
+        for (int token = 0; token < count; ++token) {
+          with_indices<kRowsAtOnce>([&](auto... i) {
+            const float* const row = values + token * pitch;
+            std::array<Lanes<float>, kRowsAtOnce> own{(void(i), 0.0F)...};
+            along(rows, block * kBlock, std::min(slab.depth, (block + 1) * kBlock), token == 0 ? ahead : 0,
+                  [&](ptrdiff_t k, int left) {
+                    const auto value = Lanes<float>::load(row + k);
+                    ((own[i] = multiply_add(widened(rows[i] + k, left), value, own[i])), ...);
+                  });
+            ((chains[token * blocks + block][i][line % kLanes] = own[i].raw), ...);
+          });
+        }
+      }
+      if (line % kLanes < kLanes - 1) continue;
+      for (int i = 0, first = line + 1 - kLanes; i < kRowsAtOnce && first < slab.lines; ++i, first += strip) {
+        for (int token = 0; token < count; ++token) {
+          float* const to = sums + token * kSumsPitch + first;
+          Lanes<float> total = Lanes<float>::load(to);
+          for (int block = 0; block < blocks; ++block) {
+            for (const auto& chain : transposed(chains[token * blocks + block][i]))
+              total = total + Lanes<float>(chain);
+          }
+          total.store(to);
+        }
+      }
+    }
+  }
+
+  /// A vector holds one chain of several lines. The slab is one block.
+  template <class T>
+  __attribute__((noinline, flatten)) void add_across(const Slab<T> slab, const Slab<T>& next) const {
+    ArenaArray<float, size_t{kMost} * kMostSums> chains;
+    constexpr int kReach = kRowsAtOnce * kLanes;
+    static constinit std::array<T, kMostSums> zeros{};
+    for (int chain = 0; chain < std::min(kLanes, slab.depth); ++chain) {
+      for (int first = chain; first < slab.depth; first += kReach) {
+        Rows<T> rows;
+        for (int i = 0, k = first; i < kRowsAtOnce; ++i, k += kLanes)
+          rows[i] = k < slab.depth ? slab.first + k * slab.pitches.x : zeros.data();
+        const bool is_last = first + kReach >= slab.depth;
+        const T* const later = !is_last             ? rows[0] + kReach * slab.pitches.x
+                               : chain + 1 < kLanes ? slab.first + (chain + 1) * slab.pitches.x
+                                                    : next.first;
+        for (int token = 0; token < count; ++token) {
+          float* const own = &chains[token * kMostSums];
+          float* const totals = sums + token * kSumsPitch;
+          with_indices<kRowsAtOnce>([&](auto... i) {
+            const std::array<Lanes<float>, kRowsAtOnce> value{
+                (first + i * kLanes < slab.depth ? values[token * pitch + first + i * kLanes] : 0.0F)...};
+            along(rows, 0, slab.lines, token == 0 ? distance(rows[0], later) : 0, [&](ptrdiff_t x, int left) {
+              Lanes<float> sum = first == chain ? 0.0F : Lanes<float>::load(own + x);
+              ((sum = multiply_add(widened(rows[i] + x, left), value[i], sum)), ...);
+              is_last ? (Lanes<float>::load(totals + x) + sum).store(totals + x) : sum.store(own + x);
+            });
+          });
+        }
+      }
+    }
+  }
+};
+
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -1,0 +1,137 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/gemm/few_tokens.h>
+
+// Products by multiply-adds. Chains of up to kFloatChain of them are added to the sum, one after another.
+
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
+
+/// A Unit, as tile_sums.h describes it. In the native order kLanes chains take k in turns, which FewTokens
+/// can follow without turning the weights around. In a GPU's order a chain takes neighbours.
+template <bool kMatchesGpu>
+class FmaUnit {
+ public:
+  static constexpr int kOutputs = 2 * kLanes;
+  static constexpr int kPanelDepth = kBlock;
+  static constexpr int kMostRows = kLanes == 16 ? 288 : 192;
+  /// In the register tile, for 32 registers or 16.
+  static constexpr int kPassTokens = kLanes == 16 || HWY_ARCH_ARM ? 12 : 6;
+
+  /// Widens them. For panels they lie by pass, by chain and by token.
+  template <class T>
+  void take_tokens(const Factors<T>& factors, Group rows, int k, int depth) {
+    const Pitches weights = factors.weights.pitches;
+    are_few_ = !kMatchesGpu && rows.size <= FewTokens::kMost && (weights.x == 1 || weights.y == 1);
+    rows_ = rows.size;
+    pitch_ = ceil_div(depth, kBlock) * kBlock;
+    for_each_pass([&](int first, int count) {
+      for (int i = 0; i < count; ++i) {
+        for (int done = 0; done < depth; done += kBlock) {
+          alignas(64) std::array<float, kBlock> block;
+          float* const plain = are_few_ ? &tokens_[(first + i) * pitch_ + done] : block.data();
+          if (depth - done < kBlock) std::fill_n(plain, kBlock, 0.0F);
+          for_each_step(factors, rows.start + first + i, k + done, std::min(kBlock, depth - done),
+                        [&](int step, const T* values) { widen_step(plain + step * kStep, values); });
+          if (!are_few_)
+            split_into_chains(&tokens_[first * pitch_ + done * count + i * kFloatChain], count, plain);
+        }
+      }
+    });
+  }
+
+  [[nodiscard]] bool has_few_tokens() const { return are_few_; }
+
+  template <class T>
+  void add_directly(const Slab<T>& weights, const Slab<T>& next, bool is_first, float* sums) {
+    if (is_first) zero(sums, ceil_div(weights.lines, kOutputs) * kOutputs);
+    FewTokens{tokens_.data(), pitch_, rows_, sums}.add(weights, next);
+  }
+
+  template <class T>
+  void add(const Slab<T>& weights, int k, bool is_first, float* sums, SlabPrefetcher& next) {
+    static constexpr auto kKernels = []<int... kFewer>(std::integer_sequence<int, kFewer...> /*counts*/) {
+      return std::array{&add_pass<kFewer + 1>...};
+    }(std::make_integer_sequence<int, kPassTokens>{});
+    fill_panel<kOutputs, kMatchesGpu ? 1 : kLanes>(panel_.data(), weights, next);
+    if (is_first) zero(sums, kOutputs);
+    for_each_pass([&](int first, int count) {
+      kKernels[count - 1](panel_.data(), &tokens_[first * pitch_ + k * count], ceil_div(weights.depth, kStep),
+                          sums + first * kSumsPitch, next);
+    });
+  }
+
+ private:
+  void zero(float* sums, int lines) const {
+    for (int y = 0; y < rows_; ++y) std::fill_n(sums + y * kSumsPitch, lines, 0.0F);
+  }
+
+  /// Calls `visit(first token, count)` for each register tile. The last two share their tokens evenly.
+  LF_FN void for_each_pass(const auto& visit) const {
+    for (int left = ceil_div(rows_, kPassTokens), y = 0; left > 0; --left) {
+      const int count = left > 2 ? kPassTokens : ceil_div(rows_ - y, left);
+      visit(y, count);
+      y += count;
+    }
+  }
+
+  /// One of `tokens` blocks, which take turns in `to`.
+  static LF_FN void split_into_chains(float* to, int tokens, const float* block) {
+    for (int term = 0; term < kFloatChain; term += kLanes) {
+      with_indices<kLanes>([&](auto... i) {
+        const auto at = [&](int row) {
+          return block + (kMatchesGpu ? row * kFloatChain + term : (term + row) * kLanes);
+        };
+        const Square rows{Lanes<float>::load(at(i)).raw...};
+        const Square chains = kMatchesGpu ? rows : transposed(rows);
+        (Lanes<float>(chains[i]).store(to + i * tokens * kFloatChain + term), ...);
+      });
+    }
+  }
+
+  /// A block of fewer steps has shorter chains, or in a GPU's order fewer.
+  template <int kTokens>
+  __attribute__((flatten)) static void add_pass(const float* panel, const float* tokens, int steps,
+                                                float* sums, SlabPrefetcher& next) {
+    const int chains = kMatchesGpu ? steps : kLanes;
+    const int terms = kMatchesGpu ? kFloatChain : steps * kStep / kLanes;
+    for (int chain = 0; chain < chains;
+         ++chain, panel += kFloatChain * kOutputs, tokens += kTokens * kFloatChain) {
+      next.advance();
+      with_indices<kTokens>([&](auto... i) {
+        std::array<Lanes<float>, kTokens> low{(void(i), 0.0F)...};
+        auto high = low;
+        const auto extend = [&](ptrdiff_t term) {
+          const auto first = Lanes<float>::load(panel + term * kOutputs);
+          const auto second = Lanes<float>::load(panel + term * kOutputs + kLanes);
+          const auto with_token = [&](int at) {
+            const Lanes<float> token = tokens[at * kFloatChain + term];
+            low[at] = extended(first, token, low[at]);
+            high[at] = extended(second, token, high[at]);
+            asm volatile("");  // Or GCC moves later loads up, for which there are no registers.
+          };
+          (with_token(i), ...);
+        };
+        for (ptrdiff_t term = 0; term < terms; term += 2) {
+          extend(term);
+          extend(term + 1);
+        }
+        const auto add_to = [](float* total, Lanes<float> part) {
+          (Lanes<float>::load(total) + part).store(total);
+        };
+        ((add_to(sums + i * kSumsPitch, low[i]), add_to(sums + i * kSumsPitch + kLanes, high[i])), ...);
+      });
+    }
+  }
+
+  static LF_FN Lanes<float> extended(Lanes<float> a, Lanes<float> b, Lanes<float> chain) {
+    return kMatchesGpu ? lanefuse::fma(a, b, chain) : multiply_add(a, b, chain);
+  }
+
+  ArenaArray<float, size_t{kMostRows} * kPanelDepth> tokens_;
+  ArenaArray<float, size_t{kPanelDepth} * kOutputs> panel_;
+  bool are_few_ = false;
+  int rows_ = 0;
+  int pitch_ = 0;
+};
+
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/gemm/panel.h>
+#include <lanefuse/backends/cpu/runtime/arena.h>
+
+// Takes a tile's operands past a Unit, in pieces that suit the caches. The Unit adds up the products, in an
+// order that depends on nothing but k. It has:
+//   kOutputs, kPanelDepth                    the size of its panel
+//   kMostRows, kPassTokens                   the tokens in a tile, and those that pass a panel together
+//   take_tokens(factors, rows, k, depth)     at most kMostRows * kPanelDepth elements, in whole passes
+//   add(weights, k, is_first, sums, next)    one panel, from column k of those; it advances `next` once for
+//   each
+//                                            step that it fills, and once for each step of each pass
+// It may have has_few_tokens(). If that holds, its add_directly() takes whole slabs in place of add().
+
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
+
+template <class Unit>
+class TileSums {
+ public:
+  template <class T>
+  void multiply(const Factors<T>& factors, const GemmTile& tile, int columns) {
+    const int halves = factors.lines / factors.width;
+    const int runs = factors.has_pairs_apart ? 2 : 1;
+    const auto run = [&](int index) -> Slab<T> {
+      return {factors.weights.row(factors.line(tile.column, 2, index), tile.group), factors.weights.pitches,
+              columns * halves / runs, factors.depth};
+    };
+    // A slab is what is prefetched in one piece, so it is long in the direction of the weights' memory.
+    const bool is_transposed = run(0).is_transposed();
+    const int passes = ceil_div(tile.rows.size, Unit::kPassTokens);
+    const int room = Unit::kMostRows / Unit::kPassTokens / passes * Unit::kPanelDepth;
+    const int slab_depth =
+        is_transposed ? Unit::kPanelDepth : std::min<int>(room, kLongestRunBytes / sizeof(T));
+    for (int k = 0; k < std::max(factors.depth, 1); k += slab_depth) {
+      unit_.take_tokens(factors, tile.rows, k, std::min(slab_depth, factors.depth - k));
+      int slab_lines = is_transposed ? run(0).lines : Unit::kOutputs;
+      if constexpr (kMayNeedNoPanel) slab_lines = unit_.has_few_tokens() ? run(0).lines : slab_lines;
+      for (int index = 0; index < runs; ++index) {
+        for (int line = 0; line < run(0).lines; line += slab_lines) {
+          const Slab<T> next =
+              line + slab_lines < run(0).lines ? run(index).part(line + slab_lines, k, slab_lines, slab_depth)
+              : index + 1 < runs               ? run(1).part(0, k, slab_lines, slab_depth)
+              : k + slab_depth < factors.depth ? run(0).part(0, k + slab_depth, slab_lines, slab_depth)
+                                               : Slab<T>{};
+          add_slab(run(index).part(line, k, slab_lines, slab_depth), next, passes, k == 0,
+                   &sums_[index * kMostSums / 2 + line]);
+        }
+      }
+    }
+    if (halves > runs) separate_pairs(tile.rows.size, columns);
+  }
+
+  /// With pairs, the ups follow at kMostSums / 2.
+  [[nodiscard]] const float* sums(int y) const { return &sums_[y * kSumsPitch]; }
+
+ private:
+  static constexpr bool kMayNeedNoPanel = requires(Unit unit) { unit.has_few_tokens(); };
+
+  template <class T>
+  void add_slab(const Slab<T>& slab, const Slab<T>& next, int passes, bool is_first, float* sums) {
+    if constexpr (kMayNeedNoPanel) {
+      if (unit_.has_few_tokens()) return unit_.add_directly(slab, next, is_first, sums);
+    }
+    SlabPrefetcher prefetcher(
+        next, ceil_div(slab.lines, Unit::kOutputs) * ceil_div(slab.depth, kStep) * (1 + passes));
+    for (int line = 0; line < slab.lines; line += Unit::kOutputs) {
+      for (int k = 0; k < std::max(slab.depth, 1); k += Unit::kPanelDepth)
+        unit_.add(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth), k, is_first && k == 0, sums + line,
+                  prefetcher);
+    }
+  }
+
+  void separate_pairs(int rows, int columns) {
+    for (int y = 0; y < rows; ++y) {
+      std::array<Pixel<float, 2>, kMostSums / 2> pairs;
+      float* const row = &sums_[y * kSumsPitch];
+      std::memcpy(pairs.data(), row, columns * sizeof(pairs[0]));
+      for (int x = 0; x < columns; ++x) {
+        row[x] = pairs[x][0];
+        row[kMostSums / 2 + x] = pairs[x][1];
+      }
+    }
+  }
+
+  Unit unit_;
+  ArenaArray<float, Unit::kMostRows * kSumsPitch> sums_;
+};
+
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -1,0 +1,187 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/gemm/epilogue.h>
+#include <lanefuse/core/execution_model/gemm/factors.h>
+
+namespace lanefuse {
+
+/// The rows times the transpose of the weights.
+template <class T>
+struct Gemm {
+  View<const T> rows;        ///< [M, k]
+  View<const T> weights;     ///< [n, k]; for pairs [2n, k], gate rows first
+  bool interleaved = false;  ///< For pairs: gate and up rows alternate instead.
+};
+
+/// Row y of the result, if it is in group g, is rows[gather[y]] times the transpose of weights[g].
+/// The sizes, offsets and indices are read on the device, and none can reach out of bounds: a group is cut to
+/// the result, and an index that names no row reads zeros. If groups overlap, all of it is unspecified.
+template <class T>
+struct GroupedGemm {
+  View<const T> rows;              ///< [R, k]
+  View<const T> weights;           ///< [L, n, k], with L up to 1024; for pairs [L, 2n, k], gate rows first
+  View<const int32_t> sizes;       ///< [L]
+  View<const int32_t> offsets;     ///< [L]: each group's first row in the result
+  View<const int32_t> gather{};    ///< optional [M]; without it, M is R
+  bool zeroes_other_rows = false;  ///< Otherwise the rows that are in no group are left as they are.
+  /// Takes groups that overlap or leave the result for wrong data. The CPU throws. The GPU writes NaN, or -1
+  /// for integers, to the rows that two groups share; and if a group leaves the result, to its rows and those
+  /// in no group.
+  bool checks_groups = false;
+  bool interleaved = false;  ///< For pairs: gate and up rows alternate instead.
+};
+
+namespace detail {
+
+/// The greatest length of any of a GEMM's dimensions.
+inline constexpr int64_t kMaxGemmLength = int64_t{1} << 30;
+
+inline void check_gemm_lengths(const char* op, const char* name, const ConstAnyView& view) {
+  if (std::ranges::any_of(view.shape(), [](int64_t length) { return length > kMaxGemmLength; }))
+    refuse(op, name, " may have no dimension longer than 2^30, but has shape ", view.shape());
+}
+
+inline void check_gemm_weights(const char* op, const char* name, const ConstAnyView& weights) {
+  check_gemm_lengths(op, name, weights);
+  if (weights.shape()[0] < 1 || weights.shape()[0] > kMaxGroups)
+    refuse(op, name, " must hold from 1 to ", kMaxGroups, " matrices, but has shape ", weights.shape());
+}
+
+template <class T>
+RowGroups row_groups_of(const GroupedGemm<T>& gemm, int64_t height) {
+  return {Strided(gemm.sizes), Strided(gemm.offsets), static_cast<int>(gemm.weights.extent().depth),
+          static_cast<int32_t>(height)};
+}
+
+/// For groups in host memory. The op's names for the sizes and offsets start with `prefix`.
+inline void check_groups(const char* op, const char* prefix, const RowGroups& groups) {
+  const auto describe = [&](int group) {
+    return join(prefix, "offsets[", group, "] = ", groups.offsets[group], " and ", prefix, "sizes[", group,
+                "] = ", groups.sizes[group]);
+  };
+  std::array<int, kMaxGroups> busy;
+  int count = 0;
+  for (int group = 0; group < groups.count; ++group) {
+    if (groups.is_cut(group))
+      refuse(op, describe(group), " are no range within the ", groups.height, " rows");
+    if (groups.sizes[group] > 0) busy[count++] = group;
+  }
+  std::ranges::sort(busy.data(), busy.data() + count, {}, [&](int group) { return groups.offsets[group]; });
+  for (int i = 1; i < count; ++i) {
+    if (groups.offsets[busy[i]] < groups.offsets[busy[i - 1]] + groups.sizes[busy[i - 1]])
+      refuse(op, "the rows of ", describe(busy[i - 1]), " overlap those of ", describe(busy[i]));
+  }
+}
+
+/// Checks all but the result's height. `gemm.weights` has one dimension more if it has groups.
+template <class T>
+Factors<T> checked_factors(const char* op, const GroupedGemm<T>& gemm, bool has_groups, int sums,
+                           int64_t width) {
+  check_rank(op, "rows", gemm.rows, 2, has_groups ? "[R, k]" : "[M, k]");
+  check_gemm_lengths(op, "rows", gemm.rows);
+  check_rank(op, "weights", gemm.weights, has_groups ? 3 : 2, has_groups ? "[L, n, k]" : "[n, k]");
+  has_groups ? check_gemm_weights(op, "weights", gemm.weights)
+             : check_gemm_lengths(op, "weights", gemm.weights);
+  const int64_t groups = has_groups ? gemm.weights.shape()[0] : 1;
+  const int64_t depth = gemm.rows.shape()[1];
+  check_view(op, "weights", gemm.weights,
+             has_groups ? Dims{groups, sums * width, depth} : Dims{sums * width, depth}, {kDTypeOf<T>});
+  if (has_groups) {
+    check_view(op, "sizes", gemm.sizes, {groups}, {DType::i32});
+    check_view(op, "offsets", gemm.offsets, {groups}, {DType::i32});
+  }
+  const bool gathers = ConstAnyView(gemm.gather).is_given();
+  if (gathers) check_rank(op, "gather", gemm.gather, 1, "[M]");
+  check_gemm_lengths(op, "gather", gemm.gather);
+  return {Strided(gemm.rows),
+          Strided(gemm.weights),
+          Strided(gemm.gather),
+          row_groups_of(gemm, gathers ? gemm.gather.shape()[0] : gemm.rows.shape()[0]),
+          static_cast<int32_t>(gemm.rows.shape()[0]),
+          static_cast<int32_t>(width),
+          static_cast<int32_t>(depth),
+          static_cast<int32_t>(sums * width),
+          sums == 2 && !gemm.interleaved};
+}
+
+inline void check_steps(const char* op, std::span<const OperandSummary> steps, const Extent& written,
+                        const RowGroups& groups) {
+  if (written.height != groups.height || written.depth != 1)
+    refuse(op, "the Write must have one plane of ", groups.height, " rows, but has extent ", written);
+  for (const OperandSummary& step : steps) {
+    if (step.role == Role::kPerRow && step.extent.width != 1) {
+      refuse(op, "PerRow operand ", &step - steps.data() + 1, " must have shape [", groups.height,
+             ", 1], but has extent ", step.extent);
+    }
+    if (step.role == Role::kTable && step.extent.height != groups.count) {
+      refuse(op, "PerGroup operand ", &step - steps.data() + 1, " must have a row for each of ", groups.count,
+             " groups, but has extent ", step.extent);
+    }
+  }
+}
+
+/// Stands for the sums while the steps are spliced, so that a chain that comes first stays one Read.
+struct Sums {};
+
+template <TF kFusion, bool kHasGroups, AnyStream Stream, class T, class... Steps>
+void run_gemm(Stream stream, const GroupedGemm<T>& gemm, Sums /*sums*/, const Steps&... steps) {
+  static_assert(OneOf<T, float, fp16, bf16>, "lanefuse: a GEMM multiplies float, fp16 or bf16");
+  if constexpr (check_epilogue<Steps...>()) {
+    check_operand_bytes<Steps..., std::array<Factors<T>, 4>>();  // Room for the backend's own too.
+    const char* const op = kHasGroups ? "execute_grouped_gemm" : "execute_gemm";
+    const Epilogue<kFusion, Steps...> epilogue{{steps...}};
+    bool writes = false;
+    epilogue.for_each_write([&](const auto& /*write*/) { writes = true; });
+    if (!writes) refuse(op, "one of the Writes must be present");
+    const std::array summaries{summarize(steps)...};
+    const Extent written = check_extents({op}, summaries).extent;
+    const Factors<T> factors = checked_factors(op, gemm, kHasGroups, epilogue.kSums, written.width);
+    check_steps(op, summaries, written, factors.groups);
+    TouchedViews views(op);
+    views.add_input("rows", gemm.rows);
+    views.add_input("weights", gemm.weights);
+    if (kHasGroups) {
+      views.add_input("sizes", gemm.sizes);
+      views.add_input("offsets", gemm.offsets);
+      views.add_input("gather", gemm.gather);
+    }
+    views.add_operands(0, steps...);
+    views.check(stream);
+    views.check_nothing_is_read_back();
+    if constexpr (std::same_as<Stream, CpuStream>) {
+      if (stream.matching > Matching::kAmpere) {
+        refuse(op, "the stream's matching must be one of its enum's values, but is ",
+               static_cast<int>(stream.matching));
+      }
+      if (gemm.checks_groups) check_groups(op, "", factors.groups);
+    }
+    if (factors.groups.height == 0 || factors.width == 0) return;
+    GemmBackend<Stream>::multiply(stream, factors, epilogue);
+    if (!gemm.zeroes_other_rows && !gemm.checks_groups) return;
+    epilogue.for_each_write([&](const auto& write) {
+      GemmBackend<Stream>::template fill_other_rows<kFusion>(
+          stream, factors.groups, {gemm.zeroes_other_rows, gemm.checks_groups}, write);
+    });
+  }
+}
+
+}  // namespace detail
+
+/// Multiplies in f32, and passes the [M, n] sums through the steps as if a Read had given them. If the first
+/// Operation takes one value more than that, it is given a (gate, up) pair.
+template <TF kFusion = TF::ENABLED, AnyStream Stream, class T, class... Steps>
+void execute_gemm(Stream stream, const Gemm<T>& gemm, const Steps&... steps) {
+  const GroupedGemm<T> one_group{gemm.rows, gemm.weights, {}, {}, {}, false, false, gemm.interleaved};
+  detail::with_spliced(
+      [&](const auto&... step) { detail::run_gemm<kFusion, false>(stream, one_group, step...); },
+      detail::Sums{}, steps...);
+}
+
+/// The same, with each group's own weights.
+template <TF kFusion = TF::ENABLED, AnyStream Stream, class T, class... Steps>
+void execute_grouped_gemm(Stream stream, const GroupedGemm<T>& gemm, const Steps&... steps) {
+  detail::with_spliced([&](const auto&... step) { detail::run_gemm<kFusion, true>(stream, gemm, step...); },
+                       detail::Sums{}, steps...);
+}
+
+}  // namespace lanefuse
