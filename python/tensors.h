@@ -58,7 +58,7 @@ inline Torch torch;
 
 /// Where lanefuse.matching() keeps a thread's setting: in Python's own state, which users' modules share.
 inline nb::handle matching_key() {
-  static PyObject* const key = PyUnicode_InternFromString("lanefuse.matching");
+  static const nb::handle key = PyUnicode_InternFromString("lanefuse.matching");
   return key;
 }
 

@@ -68,6 +68,7 @@ def main() -> None:
     parser.add_argument("--filter", type=re.compile, default="", help="a regular expression for the workloads' names")
     parser.add_argument("--peers", nargs="*", choices=PEERS, help="all by default")
     parser.add_argument("--threads", nargs="+", type=int, default=[torch.get_num_threads()])
+    parser.add_argument("--matching", help="a GPU for the CPU to match, such as hopper")
     options = parser.parse_args()
     if options.device not in lanefuse.backends():
         parser.error(f"lanefuse has no {options.device} backend here")
@@ -86,7 +87,7 @@ def main() -> None:
     for workload in workloads:
         for threads in options.threads:
             torch.set_num_threads(threads)
-            with torch.inference_mode():
+            with torch.inference_mode(), lanefuse.matching(options.matching):
                 times = race(workload, options.device, peers)
             missing = {name: "missing" for name in wanted if name not in peers}
             table.writerow({"workload": workload, "threads": threads, **missing, **times})

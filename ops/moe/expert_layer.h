@@ -57,6 +57,7 @@ void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, cons
                            .gated = args.gated,
                            .interleaved = args.interleaved,
                            .limit = args.limit};
+  // NOLINTNEXTLINE(misc-const-correctness): it changes for f16.
   Projection down{own.activated, args.w_down, own.results, args.bias_down, {}, own.sizes, own.offsets};
   const MoeUnpermuteArgs combination{
       own.results,       own.row_of_pair, args.topk_weights, args.out, args.routed_scaling_factor,

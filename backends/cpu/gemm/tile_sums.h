@@ -34,8 +34,7 @@ class TileSums {
         is_transposed ? Unit::kPanelDepth : std::min<int>(room, kLongestRunBytes / sizeof(T));
     for (int k = 0; k < std::max(factors.depth, 1); k += slab_depth) {
       unit_.take_tokens(factors, tile.rows, k, std::min(slab_depth, factors.depth - k));
-      int slab_lines = is_transposed ? run(0).lines : Unit::kOutputs;
-      if constexpr (kMayNeedNoPanel) slab_lines = unit_.has_few_tokens() ? run(0).lines : slab_lines;
+      const int slab_lines = is_transposed || needs_no_panel() ? run(0).lines : Unit::kOutputs;
       for (int index = 0; index < runs; ++index) {
         for (int line = 0; line < run(0).lines; line += slab_lines) {
           const Slab<T> next =
@@ -56,6 +55,11 @@ class TileSums {
 
  private:
   static constexpr bool kMayNeedNoPanel = requires(Unit unit) { unit.has_few_tokens(); };
+
+  [[nodiscard]] bool needs_no_panel() const {
+    if constexpr (kMayNeedNoPanel) return unit_.has_few_tokens();
+    return false;
+  }
 
   template <class T>
   void add_slab(const Slab<T>& slab, const Slab<T>& next, int passes, bool is_first, float* sums) {

@@ -134,7 +134,7 @@ struct EpilogueRow {
   }
 
  private:
-  LF_FN auto map_steps(const auto& map) const {
+  [[nodiscard]] LF_FN auto map_steps(const auto& map) const {
     return with_indices<sizeof...(Steps)>([&](auto... at) {
       return std::make_tuple(map(std::type_identity<Steps>{}, std::get<at.value>(bound), at)...);
     });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <tuple>
+#include <utility>
 
 #include <lanefuse/core/execution_model/operations/operation.h>
 
@@ -14,7 +15,7 @@ class Choice {
   static constexpr bool kChooses = true;
 
   explicit Choice(int index, const Ops&... ops) : ops_(ops...), index_(index) {
-    if (index < 0 || index >= static_cast<int>(sizeof...(Ops)))
+    if (index < 0 || std::cmp_greater_equal(index, sizeof...(Ops)))
       detail::refuse("Choice", "index must be from 0 to ", sizeof...(Ops) - 1, ", but is ", index);
   }
 
