@@ -60,6 +60,6 @@ inline constexpr int kFewTokensInAGroup = 2;
 inline constexpr int kFewestCyclesInAStage = 300;
 inline constexpr int kCyclesToRoundAToken = 25;
 inline constexpr int kCyclesToFinishAToken = 70;
-inline constexpr float kCyclesForALineFromL2 = 0.002F;
+inline constexpr float kCyclesForALineFromL2 = 0.004F;
 
 }  // namespace lanefuse::detail::cuda

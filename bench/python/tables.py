@@ -114,6 +114,24 @@ def sweeps(results: Results) -> str:
     return markdown(titles, map(row_for, ops), 1)
 
 
+def batches(results: Results) -> str:
+    """Our time over the peer's, with a line for each weight and a column for each number of rows."""
+    ratios: dict[str, dict[str, str]] = {}
+    for name, row in results.items():
+        if sizes := re.match(r"linear/batches/K=(\d+),M=(\d+),N=(\d+)", name):
+            ratios.setdefault(f"{sizes[3]}×{sizes[1]}", {})[sizes[2]] = f"{1 / speed_up(row):.2f}"
+    titles = ["N×K", *next(iter(ratios.values()))]
+    return markdown(titles, ([weight, *each.values()] for weight, each in ratios.items()), 1)
+
+
+def matching(matched: dict[str, Results], native: dict[str, Results]) -> str:
+    compared = {
+        machine: {name: row | {"native": native[machine][name]["lanefuse"]} for name, row in results.items()}
+        for machine, results in matched.items()
+    }
+    return cases(compared, TIME | {"× native": lambda row: figure(float(row["lanefuse"]) / float(row["native"]))})
+
+
 def tables() -> dict[str, str]:
     def on_each(kind: str, *machines: str) -> dict[str, Results]:
         return {machine: read(f"{machine.lower().replace(' ', '')}_{kind}") for machine in machines}
@@ -130,7 +148,10 @@ def tables() -> dict[str, str]:
         "cpu": cases(cpus, SPEED_UP),
         "threads": cases({"Xeon": read("xeon_threads")}, COPY),
         "gpu experts": cases(on_each("bench", "H100"), COPY | RATE, "^moe/"),
-        "cpu experts": cases(on_each("bench", "Xeon", "AMX", "Zen 3"), TIME | RATE, "^moe/"),
+        "gpu products": cases(on_each("products", "H100"), COPY | {"cuBLAS": peer_column("torch")}, "^linear/llama"),
+        "batches": batches(read("h100_products")),
+        "cpu products": cases(on_each("products", "Xeon", "Zen 3"), COPY | {"torch": peer_column("torch")}),
+        "matching": matching(on_each("matching", "Xeon", "Zen 3"), on_each("products", "Xeon", "Zen 3")),
         "pipelines": cases(on_each("bench", "H100", "Xeon", "Zen 3"), COPY, "^(pipeline|image)/"),
         "python": cases(on_each("python", "H100", "Xeon", "Zen 3"), TIME | {"torch": peer_column("torch")}),
         "bits": cases(on_each("bench", "H100", "Zen 3"), TIME, "^bits/"),

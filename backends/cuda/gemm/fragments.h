@@ -62,19 +62,26 @@ LF_DEVICE void store_shared(Shared address, float value) {
   asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
 }
 
-LF_DEVICE void synchronise_warpgroup(int warpgroup) {
-  asm volatile("bar.sync %0, %1;" ::"r"(warpgroup + 1), "n"(kWarpgroupThreads) : "memory");
-}
+/// The barrier of the threads that finish a tile in step.
+struct Crew {
+  int barrier;
+  int threads;
 
-/// That barrier, with a vote.
-LF_DEVICE bool all_in_warpgroup(bool own, int warpgroup) {
-  int all = 0;
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, %3, p; selp.b32 %0, 1, 0, p; }"
-               : "=r"(all)
-               : "r"(int{own}), "r"(warpgroup + 1), "n"(kWarpgroupThreads)
-               : "memory");
-  return Warp{}.from_lane(all, 0) != 0;  // So that nvcc knows it to be uniform.
-}
+  LF_DEVICE void synchronise() const {
+    asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+  }
+
+  /// That, with a vote.
+  [[nodiscard]] LF_DEVICE bool all(bool own) const {
+    int vote = 0;
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.and.pred p, %2, %3, p; selp.b32 %0, 1, 0, p; }"
+        : "=r"(vote)
+        : "r"(int{own}), "r"(barrier), "r"(threads)
+        : "memory");
+    return Warp{}.from_lane(vote, 0) != 0;  // So that nvcc knows it to be uniform.
+  }
+};
 
 /// Runs the epilogue on a tile of up to kLines, with a warpgroup's threads on single elements. Their sums are
 /// `sum_at(y, x, half)`.
@@ -119,7 +126,7 @@ struct Share {
   int lines;      ///< Of one slab or two.
   int first_token;
   int token_step;  ///< From one of its batches to the next.
-  int warpgroup;
+  Crew crew;
   uint32_t lane;  ///< Whose Fragments this thread has.
 };
 
@@ -143,7 +150,7 @@ class Turner {
   }
 
   /// For each batch, calls `use(rows, take(rows))`. Only `take` may look at the Staging, as the next batch is
-  /// on its way there meanwhile.
+  /// on its way there meanwhile. A crew's later warpgroup may end on a batch with a size of zero or less.
   template <bool kIsUnrolled>
   LF_DEVICE void for_each_batch(const auto& take, const auto& use) const {
     const Group& all = share_.tile.rows;
@@ -154,11 +161,11 @@ class Turner {
       const int token = share_.first_token + batch * share_.token_step;
       if (batch < kBatches) stage(batch);
       if (batch > 0) use(rows, taken);
-      if (batch == kBatches || token >= all.size) return;
+      if (batch == kBatches || batch * share_.token_step >= all.size) return;
       rows = {all.start + token, ::min(kBatchTokens, all.size - token)};
-      synchronise_warpgroup(share_.warpgroup);
+      share_.crew.synchronise();
       taken = take(rows);
-      synchronise_warpgroup(share_.warpgroup);
+      share_.crew.synchronise();
     }
   }
 
@@ -197,7 +204,7 @@ LF_DEVICE void store_fragments(const Epilogue& epilogue, const Factors<T>& facto
 #pragma unroll 1
   for (int y = thread; y < tile.rows.size && columns > 0; y += kWarpgroupThreads)
     is_wide = is_wide && row(tile.rows.start + y).template is_wide<Simd<kWidth>>(columns);
-  is_wide = all_in_warpgroup(is_wide, share.warpgroup);
+  is_wide = share.crew.all(is_wide);
   if (columns <= 0) return;
 
   const Turner<kBatches> turner(sums, share, staging, kSums == 2, kSums == 2 && factors.has_pairs_apart);

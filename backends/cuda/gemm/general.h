@@ -103,6 +103,8 @@ __global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 2 : 1)
                 const __grid_constant__ Tiles tiles) {
   extern __shared__ __align__(128) uint4 general_memory[];
   const auto warpgroup = static_cast<int>(threadIdx.x / kWarpgroupThreads);
+  // Not one for each warpgroup: racecheck then misses the block's barriers, in users' ops too.
+  const Crew crew{0, kThreads};
   wait_for_earlier_kernels();
   const TileFinder finder(factors.groups, tiles);
   for (uint32_t index = blockIdx.x;; index += gridDim.x) {
@@ -116,7 +118,7 @@ __global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 2 : 1)
         });
     store_fragments<kBatches>(
         epilogue, factors, sums,
-        {tile, kLines, static_cast<int>(first_token()), kTokenStep, warpgroup, fragment_lane<T>()},
+        {tile, kLines, static_cast<int>(first_token()), kTokenStep, crew, fragment_lane<T>()},
         reinterpret_cast<Staging*>(general_memory)[warpgroup]);
     __syncthreads();
   }

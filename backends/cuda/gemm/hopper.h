@@ -70,6 +70,8 @@ class Producer {
 
   /// A dense GEMM's first tile is found while earlier kernels still run.
   LF_DEVICE void run(const Tiles& tiles) {
+    if (threadIdx.x == 0 && plan_.warpgroups == 1)
+      Barrier::arrive(&memory_.work_posted[0]);  // The first turn.
     if (!factors_.groups.is_dense()) wait_for_earlier_kernels();
     const TileFinder finder(factors_.groups, tiles);
     const int halvings = plan_.blocks / 2;
@@ -238,10 +240,14 @@ class Consumer {
                               : multiply<1, kTokens, false>(sums, work.first);
         });
       }
-      store_fragments<kBatches>(
-          epilogue, factors_, sums,
-          {work.tile, plan_.lines, 0, kBatchTokens, warpgroup_, threadIdx.x % kWarpSize},
-          memory_.staging[warpgroup_]);
+      store_fragments<kBatches>(epilogue, factors_, sums,
+                                {work.tile,
+                                 plan_.lines,
+                                 0,
+                                 kBatchTokens,
+                                 {warpgroup_ + 1, kWarpgroupThreads},
+                                 threadIdx.x % kWarpSize},
+                                memory_.staging[warpgroup_]);
     }
   }
 
@@ -309,7 +315,6 @@ LF_DEVICE void set_up(const Maps& maps, const Factors<T>& factors, const Plan& p
     Barrier::init(&memory.work_posted[i], 3 - plan.warpgroups);
     Barrier::init(&memory.work_taken[i], kWarpgroupThreads);
   }
-  if (i == 0 && plan.warpgroups == 1) Barrier::arrive(&memory.work_posted[0]);  // It has the first turn.
   if (i == kWarpSize) cute::prefetch_tma_descriptor(&maps.weights);
   if (i == kWarpSize && !gathers) cute::prefetch_tma_descriptor(&maps.tokens);
   cutlass::arch::fence_barrier_init();
