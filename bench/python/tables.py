@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PEERS = ("torch", "compile", "Liger", "FlashInfer", "CUB", "best peer")
+PEERS = ("torch", "compile", "Liger", "CUB", "best peer")
 Row = dict[str, str]
 Results = dict[str, Row]  # By workload.
 Columns = dict[str, Callable[[Row], str]]  # By title.

@@ -303,17 +303,18 @@ class Consumer {
   int warpgroup_ = Warp{}.from_lane(static_cast<int>(threadIdx.x / kWarpgroupThreads) - 1, 0);
 };
 
+/// Not with Barrier::init: where its assert is on, that call makes ptxas serialise every wgmma.
 template <class T>
 LF_DEVICE void set_up(const Maps& maps, const Factors<T>& factors, const Plan& plan, Memory& memory) {
   const bool gathers = factors.gather.data != nullptr;
   const unsigned i = threadIdx.x;
   if (i < kMostStages) {
-    Barrier::init(&memory.full[i], 1 + (gathers ? kWarpgroupThreads : 0));
-    Barrier::init(&memory.empty[i], kWarps * plan.warpgroups * plan.blocks);
+    cute::initialize_barrier(memory.full[i], 1 + (gathers ? kWarpgroupThreads : 0));
+    cute::initialize_barrier(memory.empty[i], kWarps * plan.warpgroups * plan.blocks);
   }
   if (i < 2) {
-    Barrier::init(&memory.work_posted[i], 3 - plan.warpgroups);
-    Barrier::init(&memory.work_taken[i], kWarpgroupThreads);
+    cute::initialize_barrier(memory.work_posted[i], 3 - plan.warpgroups);
+    cute::initialize_barrier(memory.work_taken[i], kWarpgroupThreads);
   }
   if (i == kWarpSize) cute::prefetch_tma_descriptor(&maps.weights);
   if (i == kWarpSize && !gathers) cute::prefetch_tma_descriptor(&maps.tokens);
