@@ -53,6 +53,8 @@ SPECIAL = {
     "blt_local_decoder": dict(hidden_size_global=64),
     "cohere_compass_text": dict(rope_parameters=dict(full_attention=dict(ROPE, mrope_section=[2, 2, 4]))),
     "dbrx": dict(attn_config=dict(kv_n_heads=4, rope_theta=1e4, clip_qkv=8.0), ffn_config=dict(ffn_hidden_size=64)),
+    # It divides its scales by this. Shaken at the default, even torch's f32 logits are 0.3% from float64.
+    "dory": dict(initializer_range=1.0),
     "dots1": dict(n_shared_experts=1),
     "falcon_h1": dict(mamba_d_head=8),
     "gemma3n_text": dict(num_kv_shared_layers=0),
