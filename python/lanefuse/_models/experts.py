@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .expert_layer import PROBE_HIDDEN, RULES, Gating, Layout, Options, Probe, recognise
-from .formula import FLOATS, BranchWatcher, Tracer, Unfit, autocast_dtype
+from .formula import FLOATS, BranchWatcher, Tracer, Unfit, autocast_dtype, autocast_to
 from .stand_in import MISSING, Path, Reader, input_names
 
 # A class has code of its own, "eager", which transformers may replace by one of these at any time. They all compute
@@ -47,8 +47,7 @@ class _RoutedProbe:
     def trace(self, situation: Situation) -> Gating:
         tracer = Tracer(RULES)
         operands = {name: tracer.named(name, each) for name, each in self._operands(situation).items()}
-        autocast = torch.autocast("cpu", situation.autocast, enabled=situation.autocast is not None)
-        with autocast, BranchWatcher(self._row_counts.__contains__), tracer:
+        with autocast_to(situation.autocast, "cpu"), BranchWatcher(self._row_counts.__contains__), tracer:
             result = self._forward(situation, operands)
         gating = recognise(tracer.formula_of(result), self._layout, sympy.Symbol("weights"))
         if result.dtype is not situation.dtype:
@@ -114,8 +113,7 @@ class Experts:
 
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
         hidden, ids, weights, gate_up, down, *biases = inputs_and_weights
-        device = hidden.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
+        dtype = autocast_dtype(hidden.device) or hidden.dtype
         if hidden.dtype not in FLOATS or gate_up.dtype is not dtype or down.dtype is not dtype:
             raise Unfit(f"is asked for products in {dtype}, of {hidden.dtype} tokens and {down.dtype} weights")
         if hidden.dim() != 2 or ids.dim() != 2 or weights.dtype not in FLOATS:

@@ -17,7 +17,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+MOST_DIMENSIONS = 8
 
+INPUT = sympy.Symbol("its input")
 row_mean = sympy.Function("mean")
 _matmul = sympy.Function("matmul")
 sigmoid = sympy.Function("sigmoid")
@@ -28,6 +30,11 @@ _WITH_STATISTICS = ("native_layer_norm", "_fused_rms_norm")
 def autocast_dtype(device: torch.device) -> torch.dtype | None:
     casts = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device.type)
     return torch.get_autocast_dtype(device.type) if casts else None
+
+
+def autocast_to(dtype: torch.dtype | None, device_type: str) -> torch.autocast:
+    """The state that autocast_dtype() found."""
+    return torch.autocast(device_type, dtype, enabled=dtype is not None)
 
 
 class Unfit(Exception):

@@ -9,11 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from .._generated import ops
-from .formula import FLOATS, PRODUCT_RULES, BranchWatcher, Tracer, Unfit, autocast_dtype, is_same, product, text_of
-from .stand_in import Path, Reader, input_names, resized_attributes
-
-_MOST_DIMENSIONS = 8
-_X = sympy.Symbol("its input")
+from .formula import (
+    FLOATS,
+    INPUT,
+    MOST_DIMENSIONS,
+    PRODUCT_RULES,
+    BranchWatcher,
+    Tracer,
+    Unfit,
+    autocast_dtype,
+    autocast_to,
+    is_same,
+    product,
+    text_of,
+)
+from .stand_in import Path, Reader, check_one_input, paths_of, resized_attributes
 
 
 class Situation(NamedTuple):
@@ -39,12 +49,12 @@ def _matrices(module: nn.Module) -> list[Tensor]:
 
 
 def _recognise(formula: sympy.Expr) -> Layer:
-    names = sorted(symbol.name for symbol in formula.free_symbols - {_X})
+    names = sorted(symbol.name for symbol in formula.free_symbols - {INPUT})
     for weight in names if len(names) <= 2 else ():
         bias = next((name for name in names if name != weight), None)
-        if is_same(formula, product(_X, sympy.Symbol(weight)) + (sympy.Symbol(bias) if bias else 0)):
+        if is_same(formula, product(INPUT, sympy.Symbol(weight)) + (sympy.Symbol(bias) if bias else 0)):
             return Layer(weight, bias)
-    raise Unfit(f"computes {text_of(formula.subs(_X, sympy.Symbol('x')))}")
+    raise Unfit(f"computes {text_of(formula.subs(INPUT, sympy.Symbol('x')))}")
 
 
 class _TracerWithoutProducts(Tracer):
@@ -59,7 +69,7 @@ class _TracerWithoutProducts(Tracer):
 def _leading_sizes(rank: int, taken: set[int]) -> list[int]:
     """None is a size of the weight, so they can be told apart."""
     first, second = [size for size in (3, 2, 5, 7) if size not in taken][:2]
-    return [first, *[second] * _MOST_DIMENSIONS][: rank - 1]
+    return [first, *[second] * MOST_DIMENSIONS][: rank - 1]
 
 
 def _trace(reader: Reader, situation: Situation) -> tuple[Layer, dict[str, Tensor]]:
@@ -75,9 +85,8 @@ def _trace(reader: Reader, situation: Situation) -> tuple[Layer, dict[str, Tenso
             weights[name] = one.expand(list(map(operator.index, weight.shape)))
         return weights[name]
 
-    autocast = torch.autocast(device.type, situation.autocast, enabled=situation.autocast is not None)
-    with autocast, BranchWatcher(lambda size: size not in (1, *sizes)), tracer:
-        result = reader.run_forward((tracer.named(_X.name, x),), probe_for)
+    with autocast_to(situation.autocast, device.type), BranchWatcher(lambda size: size not in (1, *sizes)), tracer:
+        result = reader.run_forward((tracer.named(INPUT.name, x),), probe_for)
     layer = _recognise(tracer.formula_of(result))
     dtypes = {situation.autocast} if situation.autocast else {each.dtype for each in (x, *weights.values())}
     if dtypes != {result.dtype} or result.device != device:
@@ -135,14 +144,12 @@ class Linears:
 
     def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Options]:
         situation = Situation(*situation)
-        if len(names := input_names(reader.module)) > 1:
-            raise Unfit(f"also takes {', '.join(names[1:])}")
-        if situation.dtype not in FLOATS or not 0 < situation.rank <= _MOST_DIMENSIONS:
+        check_one_input(reader.module)
+        if situation.dtype not in FLOATS or not 0 < situation.rank <= MOST_DIMENSIONS:
             raise Unfit(f"is given {situation.rank} dimensions of {situation.dtype}")
         layer, weights = _trace(reader, situation)
         is_transposed = _confirm(reader, situation.rank, layer, {name: each.shape for name, each in weights.items()})
-        paths = tuple(tuple(name.split(".")) if name else None for name in layer)
-        return paths, Options(is_transposed, situation.autocast)
+        return paths_of(*layer), Options(is_transposed, situation.autocast)
 
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
         x, weight, bias = inputs_and_weights

@@ -11,12 +11,24 @@ from sympy import Expr
 from torch import Tensor, nn
 
 from .._generated import ops
-from .formula import FLOATS, BranchWatcher, Rule, Tracer, Unfit, autocast_dtype, exact, is_same, row_mean, text_of
-from .stand_in import Path, Reader, input_names
+from .formula import (
+    FLOATS,
+    INPUT,
+    MOST_DIMENSIONS,
+    BranchWatcher,
+    Rule,
+    Tracer,
+    Unfit,
+    autocast_dtype,
+    autocast_to,
+    exact,
+    is_same,
+    row_mean,
+    text_of,
+)
+from .stand_in import Path, Reader, check_one_input, paths_of
 
-_MOST_DIMENSIONS = 8
 _CPU = torch.device("cpu")
-_X = sympy.Symbol("its input")
 
 
 class Situation(NamedTuple):
@@ -86,21 +98,21 @@ def _check_reduction(width: int, name: str, x: Any = None, over: Any = None, *_:
 def _recognise(formula: Expr) -> Norm:
     roots = [each.base for each in formula.atoms(sympy.Pow) if each.exp == -sympy.S.Half]
     eps = roots[0].as_coeff_Add()[0] if len(roots) == 1 else -1
-    names = sorted(symbol.name for symbol in formula.free_symbols - {_X})
+    names = sorted(symbol.name for symbol in formula.free_symbols - {INPUT})
     roles = itertools.permutations([*names, None, None][:2]) if eps >= 0 and len(names) <= 2 else ()
     for (weight, bias), is_centred, offset in itertools.product(roles, (False, True), (0, 1)):
         factor, shift = weight and offset + sympy.Symbol(weight), bias and sympy.Symbol(bias)
-        if is_same(formula, _normalised(_X, is_centred, eps, factor, shift)):
+        if is_same(formula, _normalised(INPUT, is_centred, eps, factor, shift)):
             if bias and not is_centred:
                 raise Unfit("adds a bias to an RMS norm")
             return Norm(is_centred, float(eps), float(offset), weight, bias)
-    raise Unfit(f"computes {text_of(formula.subs(_X, sympy.Symbol('x')))}")
+    raise Unfit(f"computes {text_of(formula.subs(INPUT, sympy.Symbol('x')))}")
 
 
 def _probe_shape(situation: Situation) -> list[int]:
     """No leading size is the width, so the two can be told apart."""
     two, three = [size for size in (2, 3, 5) if size != situation.width][:2]
-    return [*[three, *[two] * _MOST_DIMENSIONS][: situation.rank - 1], situation.width]
+    return [*[three, *[two] * MOST_DIMENSIONS][: situation.rank - 1], situation.width]
 
 
 def _trace(reader: Reader, situation: Situation, weight_dtype: torch.dtype | None) -> tuple[Norm, Tensor]:
@@ -116,9 +128,8 @@ def _trace(reader: Reader, situation: Situation, weight_dtype: torch.dtype | Non
             raise Unfit(f"has {name} of shape {size}, for rows of {width}")
         return tracer.named(name, torch.ones(width, dtype=weight_dtype or weight.dtype, device=device))
 
-    autocast = torch.autocast(device.type, situation.autocast, enabled=situation.autocast is not None)
-    with autocast, BranchWatcher(lambda size: size not in (1, width)), tracer:
-        result = reader.run_forward((tracer.named(_X.name, x),), probe_for)
+    with autocast_to(situation.autocast, device.type), BranchWatcher(lambda size: size not in (1, width)), tracer:
+        result = reader.run_forward((tracer.named(INPUT.name, x),), probe_for)
     norm = _recognise(tracer.formula_of(result))
     if (result.shape, result.device) != (x.shape, x.device) or result.dtype not in FLOATS:
         raise Unfit(f"turns {list(x.shape)} into {list(result.shape)} of {result.dtype}, on {result.device}")
@@ -175,15 +186,14 @@ class Norms:
 
     def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Options]:
         situation = Situation(*situation)
-        if len(names := input_names(reader.module)) > 1:
-            raise Unfit(f"also takes {', '.join(names[1:])}")
+        check_one_input(reader.module)
         if situation.dtype not in FLOATS:
             raise Unfit(f"is given {situation.dtype}")
-        if not 0 < situation.rank <= _MOST_DIMENSIONS or situation.width == 0:
+        if not 0 < situation.rank <= MOST_DIMENSIONS or situation.width == 0:
             raise Unfit(f"is given {situation.rank} dimensions, the last of size {situation.width}")
         norm, result = _trace(reader, situation, None)
         _confirm(reader, situation)
-        paths = tuple(tuple(name.split(".")) if name else None for name in (norm.weight, norm.bias))
+        paths = paths_of(norm.weight, norm.bias)
         return paths, Options(norm.is_centred, norm.eps, norm.offset, result.dtype, not result.is_contiguous())
 
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:

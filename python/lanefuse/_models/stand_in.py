@@ -84,6 +84,15 @@ def summary(value: Any) -> object:
     return tuple(value) if kind is list else value
 
 
+def check_one_input(module: nn.Module) -> None:
+    if len(names := input_names(module)) > 1:
+        raise Unfit(f"also takes {', '.join(names[1:])}")
+
+
+def paths_of(*names: str | None) -> tuple[Path | None, ...]:
+    return tuple(tuple(name.split(".")) if name else None for name in names)
+
+
 def check_weight(name: str, weight: Tensor) -> None:
     if not weight.is_floating_point():
         raise Unfit(f"uses {name}, of {weight.dtype}")
