@@ -38,8 +38,10 @@ class ModelTiles {
       const auto a = std::bit_cast<Pair>(tiles_[kTokens][y][i]);
       const auto b = std::bit_cast<Pair>(tiles_[kWeights][i][x]);
       uint32_t& sum = tiles_[kSums][y][x];
-      sum = std::bit_cast<uint32_t>(std::bit_cast<float>(sum) + float(a[0]) * float(b[0]) +
-                                    float(a[1]) * float(b[1]));
+      for (const int half : {0, 1}) {
+        const float product = flushed(flushed(float(a[half])) * flushed(float(b[half])));
+        sum = std::bit_cast<uint32_t>(flushed(std::bit_cast<float>(sum) + product));
+      }
     }
   }
 
@@ -47,30 +49,49 @@ class ModelTiles {
   static constexpr int kRows = 16;
   using Row = std::array<uint32_t, 16>;
 
+  static float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? 0 : x; }
+
   std::array<std::array<Row, kRows>, 8> tiles_{};
 };
+
+void expect_products(const Values& x, const Values& w, int64_t rows, int64_t width, int64_t depth) {
+  const Values exact = reference::Linear{{w, size_t(width), size_t(depth)}}.of_rows(x, rows);
+  for (const bool is_transposed : {false, true}) {
+    run_alone(Backend::kCpu, [&](Trial& trial) {
+      const auto tokens = trial.input({rows, depth}, as<bf16>(x));
+      const auto weights = weights_in(trial, {width, depth}, as<bf16>(w), is_transposed);
+      const auto out = trial.output<float>({rows, width});
+      using Epilogue = lf::detail::Epilogue<TF::ENABLED, lf::PerThreadWrite<float>>;
+      const Epilogue epilogue{{{out}}};
+      cpu::multiply_tiles<cpu::AmxUnit<ModelTiles>>(
+          2, lf::detail::checked_factors<bf16>("test", {tokens, weights, {}, {}}, false, 1, width),
+          {&epilogue, cpu::finish_row<Epilogue>});
+      trial.expect_equal(out, exact);
+    });
+  }
+}
 
 TEST(Amx, AddsEachProductOnce) {
   for (const auto& [rows, width, depth] :
        {std::array<int64_t, 3>{1, 33, 4200}, {17, 70, 1031}, {530, 5, 520}, {40, 530, 31}, {3, 8, 0}}) {
-    const Values x = small_integers(rows * depth, 1);
-    const Values w = small_integers(width * depth, 2);
-    const Values exact = reference::Linear{{w, size_t(width), size_t(depth)}}.of_rows(x, rows);
-    const lf::Dims shape{rows, depth};
-    for (const bool is_transposed : {false, true}) {
-      run_alone(Backend::kCpu, [&](Trial& trial) {
-        const auto tokens = trial.input(shape, as<bf16>(x));
-        const auto weights =
-            weights_in(trial, {std::ssize(exact) / shape[0], shape[1]}, as<bf16>(w), is_transposed);
-        const auto out = trial.output<float>({shape[0], weights.shape()[0]});
-        using Epilogue = lf::detail::Epilogue<TF::ENABLED, lf::PerThreadWrite<float>>;
-        const Epilogue epilogue{{{out}}};
-        cpu::multiply_tiles<cpu::AmxUnit<ModelTiles>>(
-            2, lf::detail::checked_factors<bf16>("test", {tokens, weights, {}, {}}, false, 1, out.shape()[1]),
-            {&epilogue, cpu::finish_row<Epilogue>});
-        trial.expect_equal(out, exact);
-      });
-    }
+    expect_products(small_integers(rows * depth, 1), small_integers(width * depth, 2), rows, width, depth);
+  }
+}
+
+TEST(Amx, KeepsSubnormalFactorsAndSums) {
+  constexpr int64_t kRows = 40;
+  constexpr int64_t kWidth = 70;
+  constexpr int64_t kDepth = 600;
+  const auto scaled = [](Values values, int64_t first_row, int exponent) {
+    for (int64_t i = first_row * kDepth; i < std::ssize(values); ++i)
+      values[i] = std::ldexp(values[i], exponent);
+    return values;
+  };
+  for (const auto& [of_x, of_w] : {std::array{-132, 100}, {100, -132}, {-70, -70}}) {
+    // Where a scale is large, it goes to every row, so that no exact sum is too small for a float.
+    expect_products(scaled(small_integers(kRows * kDepth, 1), of_x < 0 ? 35 : 0, of_x),
+                    scaled(small_integers(kWidth * kDepth, 2), of_w < 0 ? 50 : 0, of_w), kRows, kWidth,
+                    kDepth);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <lanefuse/backends/cpu/runtime/arena.h>
 #include <lanefuse/backends/cpu/simd/bf16_lanes.h>
 #include <lanefuse/backends/cpu/simd/lane_math.h>
+#include <lanefuse/backends/cpu/simd/square.h>
 #include <lanefuse/backends/cpu/tuning.h>
 #include <lanefuse/core/execution_model/gemm/factors.h>
 #include <lanefuse/core/execution_model/gemm/tensor_core.h>
@@ -73,40 +74,6 @@ class SlabPrefetcher {
   int runs_;
   int quota_;
 };
-
-using Square = std::array<hn::Vec<FloatTag>, kLanes>;
-
-/// Interleaves each of the first kCount / 2 vectors with its partner, in every run of kCount.
-template <int kCount>
-LF_FN Square shuffled(const Square& in, const auto& lower, const auto& upper) {
-  return with_indices<kLanes>([&](auto... i) {
-    const auto one = [&](int at) {
-      const int from = at / kCount * kCount + at % kCount / 2;
-      return at % 2 == 0 ? lower(in[from], in[from + kCount / 2]) : upper(in[from], in[from + kCount / 2]);
-    };
-    return Square{one(i)...};
-  });
-}
-
-LF_FN Square transposed(const Square& rows) {
-  const FloatTag d;
-  if constexpr (kLanes == 8) {  // AVX2 interleaves within halves.
-    const auto lower = [&](auto a, auto b) { return hn::InterleaveLower(d, a, b); };
-    const auto upper = [&](auto a, auto b) { return hn::InterleaveUpper(d, a, b); };
-    const Square halves = with_indices<kLanes>([&](auto... i) {
-      return Square{(i < 4 ? hn::ConcatLowerLower(d, rows[i % 4 + kLanes / 2], rows[i % 4])
-                           : hn::ConcatUpperUpper(d, rows[i % 4 + kLanes / 2], rows[i % 4]))...};
-    });
-    return shuffled<4>(shuffled<4>(halves, lower, upper), lower, upper);
-  } else {
-    const auto twice = [&](const Square& in) {
-      const auto lower = [&](auto a, auto b) { return hn::InterleaveWholeLower(d, a, b); };
-      const auto upper = [&](auto a, auto b) { return hn::InterleaveWholeUpper(d, a, b); };
-      return shuffled<kLanes>(shuffled<kLanes>(in, lower, upper), lower, upper);
-    };
-    return kLanes == 4 ? twice(rows) : twice(twice(rows));
-  }
-}
 
 /// Reads one step of kOutputs lines. It calls `visit(k, vector, values)` with k ascending for each of the
 /// vectors that those lines fill. A Word is a float, or for AMX a pair of bf16, which k then counts.

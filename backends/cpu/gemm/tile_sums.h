@@ -8,10 +8,10 @@
 //   kOutputs, kPanelDepth                    the size of its panel
 //   kMostRows, kPassTokens                   the tokens in a tile, and those that pass a panel together
 //   take_tokens(factors, rows, k, depth)     at most kMostRows * kPanelDepth elements, in whole passes
-//   add(weights, k, is_first, sums, next)    one panel, from column k of those; it advances `next` once for
-//   each
-//                                            step that it fills, and once for each step of each pass
+//   add(weights, k, is_first, sums, next)    one panel, from column k of those; it advances `next` once
+//                                            for each step that it fills, and for each step of each pass
 // It may have has_few_tokens(). If that holds, its add_directly() takes whole slabs in place of add().
+// It may have a Fallback, which is a Unit for the sums that are not finite or below least_sure_sum(token).
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
@@ -48,6 +48,7 @@ class TileSums {
       }
     }
     if (halves > runs) separate_pairs(tile.rows.size, columns);
+    if constexpr (requires { typename Unit::Fallback; }) redo_doubtful(factors, tile, columns);
   }
 
   /// With pairs, the ups follow at kMostSums / 2.
@@ -72,6 +73,44 @@ class TileSums {
       for (int k = 0; k < std::max(slab.depth, 1); k += Unit::kPanelDepth)
         unit_.add(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth), k, is_first && k == 0, sums + line,
                   prefetcher);
+    }
+  }
+
+  /// Calls `visit(place, sums, which are sure)` for each vector of a token's sums.
+  LF_FN void for_each_vector(int y, int halves, int columns, const auto& visit) const {
+    for (int first = 0; first < halves * kMostSums / 2; first += kMostSums / 2) {
+      for (int x = 0; x < columns; x += kLanes) {
+        const auto found = Lanes<float>::load(sums(y) + first + x);
+        const auto size = lanefuse::abs(found);
+        visit(first + x, found,
+              (size >= unit_.least_sure_sum(y) && size < kInfinity) || lane_numbers() >= columns - x);
+      }
+    }
+  }
+
+  /// Only the doubtful sums change, so none depends on what else is in its tile.
+  template <class T>
+  void redo_doubtful(const Factors<T>& factors, const GemmTile& tile, int columns) {
+    const int halves = factors.lines / factors.width;
+    int first = tile.rows.size;
+    int end = 0;
+    for (int y = 0; y < tile.rows.size; ++y) {
+      Lanes<bool> all_sure = true;
+      for_each_vector(y, halves, columns, [&](int, auto, auto sure) { all_sure = all_sure && sure; });
+      if (!lanewise_any(!all_sure)) continue;
+      first = std::min(first, y);
+      end = y + 1;
+    }
+    for (; first < end; first += Unit::Fallback::kMostRows) {
+      const int rows = std::min(Unit::Fallback::kMostRows, end - first);
+      TileSums<typename Unit::Fallback> again;
+      again.multiply(factors, {{tile.rows.start + first, rows}, tile.group, tile.column}, columns);
+      for (int y = first; y < first + rows; ++y) {
+        for_each_vector(y, halves, columns, [&](int x, auto found, auto sure) {
+          lanefuse::select(sure, found, Lanes<float>::load(again.sums(y - first) + x))
+              .store(&sums_[y * kSumsPitch + x]);
+        });
+      }
     }
   }
 
