@@ -17,8 +17,8 @@ _lanefuse_link_kernels(lanefuse_demo norm/rms_norm scan/cumsum moe/fused_topk mo
 
 if(BUILD_TESTING)
   _lanefuse_find_benchmark()
-  add_executable(lanefuse_bench benchmarks.cpp free/cases.cpp pipeline_cases.cpp user_cases.cpp)
-  target_link_libraries(lanefuse_bench PRIVATE lanefuse_bench_support lanefuse_fixtures my_ops benchmark::benchmark)
+  add_executable(lanefuse_bench benchmarks.cpp example_cases.cpp free/cases.cpp pipeline_cases.cpp user_cases.cpp)
+  target_link_libraries(lanefuse_bench PRIVATE lanefuse_bench_support lanefuse_fixtures mamba model_kernels my_ops benchmark::benchmark)
   lanefuse_add_kernels(lanefuse_bench SOURCES pipeline_kernels.cpp)
   if(lanefuse_HAS_CPU)
     _lanefuse_add_cpu_kernel(lanefuse_bench free/twins_cpu.cpp "${LANEFUSE_CPU_ARCH}")

@@ -12,6 +12,7 @@ std::vector<Case> all_cases() {
     if (workload.family != "image") cases.push_back(case_for(workload));  // That is among the pipelines.
   }
   std::ranges::move(user_cases(), std::back_inserter(cases));
+  std::ranges::move(example_cases(), std::back_inserter(cases));
   std::ranges::move(equal_bits_cases(), std::back_inserter(cases));
   return cases;
 }

@@ -17,6 +17,9 @@ std::vector<Case> pipeline_cases();
 /// The row op of examples/custom_op, on the shipped softmax's workloads.
 std::vector<Case> user_cases();
 
+/// The kernels of examples/model_kernels and examples/mamba.
+std::vector<Case> example_cases();
+
 /// Four ops, each beside a twin that gives up equal bits.
 std::vector<Case> equal_bits_cases();
 

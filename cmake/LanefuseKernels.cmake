@@ -59,6 +59,7 @@ function(_lanefuse_add_cpu_kernel target source arch)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
       -fschedule-insns  # Interleaves the instructions of several packs.
+      --param=sra-max-scalarization-size-Ospeed=4096  # Keeps large row values out of memory.
       -Wno-psabi)  # On Arm, each kernel would get a long note on how GCC 9 passed our inlined values.
   endif()
 endfunction()

@@ -17,6 +17,15 @@
 #define LANEFUSE_DETAIL_INLINE
 #endif
 
+// Before a loop whose body is too large to repeat.
+#ifdef __CUDA_ARCH__
+#define LANEFUSE_DETAIL_ROLLED _Pragma("unroll 1")
+#elif defined(__CUDACC__)
+#define LANEFUSE_DETAIL_ROLLED
+#else
+#define LANEFUSE_DETAIL_ROLLED _Pragma("GCC unroll 1")
+#endif
+
 // For the library's rare paths, which would bloat every kernel if they were inlined.
 #ifdef __CUDACC_RDC__  // A function that is compiled apart may take more registers than its kernel has.
 #define LANEFUSE_DETAIL_RARE_FN LF_FN

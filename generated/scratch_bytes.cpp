@@ -1,11 +1,18 @@
 // Written by ./dev generate from ops/manifest. Do not edit.
 
+#include <lanefuse/ops/logits/cross_entropy_kernel.h>
 #include <lanefuse/ops/moe/experts_kernel.h>
 #include <lanefuse/ops/moe/moe_permute_nopad_kernel.h>
+#include <lanefuse/ops/norm/group_norm_kernel.h>
+#include <lanefuse/ops/reduce/reduce_kernel.h>
 #include <lanefuse/ops/scan/cumprod_kernel.h>
 #include <lanefuse/ops/scan/cumsum_kernel.h>
 
 namespace lanefuse {
+
+size_t scratch_bytes(const CrossEntropyArgs& args) {
+  return detail::Definition<CrossEntropyArgs>::scratch_bytes(args);
+}
 
 size_t scratch_bytes(const CumprodArgs& args) {
   return detail::Definition<CumprodArgs>::scratch_bytes(args);
@@ -23,8 +30,16 @@ size_t scratch_bytes(const FusedMoeArgs& args) {
   return detail::Definition<FusedMoeArgs>::scratch_bytes(args);
 }
 
+size_t scratch_bytes(const GroupNormArgs& args) {
+  return detail::Definition<GroupNormArgs>::scratch_bytes(args);
+}
+
 size_t scratch_bytes(const MoePermuteNopadArgs& args) {
   return detail::Definition<MoePermuteNopadArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const ReduceArgs& args) {
+  return detail::Definition<ReduceArgs>::scratch_bytes(args);
 }
 
 }  // namespace lanefuse

@@ -10,6 +10,12 @@ _lanefuse_add_shipped_ops(moe/experts WITH_GEMM
 _lanefuse_add_shipped_ops(image/crop_resize_normalize
   crop_resize_normalize CropResizeNormalizeArgs
 )
+_lanefuse_add_shipped_ops(logits/cross_entropy
+  cross_entropy CrossEntropyArgs
+)
+_lanefuse_add_shipped_ops(logits/sample
+  sample SampleArgs
+)
 _lanefuse_add_shipped_ops(moe/fused_topk
   fused_topk FusedTopKArgs
 )
@@ -23,11 +29,20 @@ _lanefuse_add_shipped_ops(norm/gated
   gelu_and_mul GeluAndMulArgs
   silu_and_mul SiluAndMulArgs
 )
+_lanefuse_add_shipped_ops(norm/gated_rms_norm
+  gated_rms_norm GatedRmsNormArgs
+)
+_lanefuse_add_shipped_ops(norm/group_norm
+  group_norm GroupNormArgs
+)
 _lanefuse_add_shipped_ops(norm/layer_norm
   ada_layer_norm AdaLayerNormArgs
   ada_layer_norm_zero AdaLayerNormZeroArgs
   fused_add_layer_norm FusedAddLayerNormArgs
   layer_norm LayerNormArgs
+)
+_lanefuse_add_shipped_ops(norm/log_softmax
+  log_softmax LogSoftmaxArgs
 )
 _lanefuse_add_shipped_ops(norm/rms_norm
   fused_add_rms_norm FusedAddRmsNormArgs
@@ -38,6 +53,17 @@ _lanefuse_add_shipped_ops(norm/rms_norm_fp8
 )
 _lanefuse_add_shipped_ops(norm/softmax
   softmax SoftmaxArgs
+)
+_lanefuse_add_shipped_ops(quant/quantize_fp8
+  quantize_fp8 QuantizeFp8Args
+)
+_lanefuse_add_shipped_ops(reduce/reduce
+  reduce ReduceArgs
+)
+_lanefuse_add_shipped_ops(rope/rope
+  rope RopeArgs
+  rope_and_cache RopeAndCacheArgs
+  rope_table RopeTableArgs
 )
 _lanefuse_add_shipped_ops(scan/cumprod
   cumprod CumprodArgs

@@ -54,6 +54,22 @@ constinit const Spec Signature<CropResizeNormalizeArgs>::kSpec{
     .typed_view = 1,
 };
 
+constinit const Spec Signature<CrossEntropyArgs>::kSpec{
+    .name = "cross_entropy",
+    .sizes = {"classes"},
+    .views = {
+        {.name = "logits", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "labels", .dtypes = {DType::i64, DType::i32}, .form = ShapeForm::kLeading},
+        {.name = "out", .dtypes = {DType::f32}, .form = ShapeForm::kAny},
+    },
+    .options = {
+        {.name = "ignore_index"},
+        {.name = "label_smoothing", .least = 0, .most = 1},
+        {.name = "reduction", .choices = {"none", "mean", "sum"}},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<CumprodArgs>::kSpec{
     .name = "cumprod",
     .sizes = {"N"},
@@ -95,11 +111,11 @@ constinit const Spec Signature<FusedAddLayerNormArgs>::kSpec{
     .sizes = {"N"},
     .views = {
         {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
-        {.name = "residual", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
         {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
         {.name = "bias", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
         {.name = "y", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
-        {.name = "residual_out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual_out", .dtype_of = 1, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
     },
     .options = {
         {.name = "eps", .least = 0},
@@ -114,10 +130,10 @@ constinit const Spec Signature<FusedAddRmsNormArgs>::kSpec{
     .sizes = {"N"},
     .views = {
         {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
-        {.name = "residual", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
         {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
         {.name = "y", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
-        {.name = "residual_out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "residual_out", .dtype_of = 1, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
     },
     .options = {
         {.name = "eps", .least = 0},
@@ -208,15 +224,49 @@ constinit const Spec Signature<FusedTopKArgs>::kSpec{
     .commitments = {{"num_tokens", 0}, {"num_experts", 1}},
 };
 
-constinit const Spec Signature<GeluAndMulArgs>::kSpec{
-    .name = "gelu_and_mul",
+constinit const Spec Signature<GatedRmsNormArgs>::kSpec{
+    .name = "gated_rms_norm",
     .sizes = {"N"},
     .views = {
-        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{2, 0, kNone, 0}}},
-        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "gate", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+        {.name = "gate_first"},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<GeluAndMulArgs>::kSpec{
+    .name = "gelu_and_mul",
+    .sizes = {"2 * N", "N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "up", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}},
     },
     .options = {
         {.name = "approximate", .choices = {"none", "tanh"}},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<GroupNormArgs>::kSpec{
+    .name = "group_norm",
+    .sizes = {"C"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kAny, .in_place = InPlace::kAllowed},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "bias", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kAny, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "groups", .least = 1},
+        {.name = "eps", .least = 0},
+        {.name = "activation", .choices = {"none", "silu", "relu"}},
     },
     .typed_view = 0,
 };
@@ -251,6 +301,18 @@ constinit const Spec Signature<LinearArgs>::kSpec{
     .options = {
         {.name = "activation", .choices = {"none", "silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"}},
         {.name = "gated"},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<LogSoftmaxArgs>::kSpec{
+    .name = "log_softmax",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
     },
     .typed_view = 0,
 };
@@ -311,6 +373,35 @@ constinit const Spec Signature<MoeUnpermuteArgs>::kSpec{
     .commitments = {{"num_tokens", 2}, {"top_k", 3}, {"hidden_size", 1}},
 };
 
+constinit const Spec Signature<QuantizeFp8Args>::kSpec{
+    .name = "quantize_fp8",
+    .sizes = {"N", "⌈N / block⌉"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "values", .dtypes = {DType::e4m3}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "scales", .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}},
+    },
+    .options = {
+        {.name = "block", .least = 1},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<ReduceArgs>::kSpec{
+    .name = "reduce",
+    .sizes = {},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kAny},
+        {.name = "out", .dtype_of = 0, .dtypes = {DType::i64}, .form = ShapeForm::kAny},
+    },
+    .options = {
+        {.name = "op", .choices = {"sum", "mean", "max", "min", "argmax", "logsumexp"}},
+        {.name = "dim"},
+        {.name = "keepdim"},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<RmsNormArgs>::kSpec{
     .name = "rms_norm",
     .sizes = {"N"},
@@ -345,12 +436,87 @@ constinit const Spec Signature<RmsNormFp8Args>::kSpec{
     .typed_view = 0,
 };
 
+constinit const Spec Signature<RopeArgs>::kSpec{
+    .name = "rope",
+    .sizes = {"heads", "D", "length", "rotary_dim / 2"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "positions", .dtypes = {DType::i64, DType::i32}, .form = ShapeForm::kLeading},
+        {.name = "table", .dtypes = {DType::f32}, .lengths = {{1, 2, kNone, 0}, {2, 3, kNone, 0}}},
+        {.name = "norm_weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 1, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "interleaved"},
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<RopeAndCacheArgs>::kSpec{
+    .name = "rope_and_cache",
+    .sizes = {"(heads + 2 * kv heads) * D", "length", "rotary_dim / 2", "D", "pages", "page size", "kv heads", "heads"},
+    .views = {
+        {.name = "qkv", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "positions", .dtypes = {DType::i64, DType::i32}, .form = ShapeForm::kLeading},
+        {.name = "table", .dtypes = {DType::f32}, .lengths = {{1, 1, kNone, 0}, {2, 2, kNone, 0}}},
+        {.name = "slots", .dtypes = {DType::i64, DType::i32}, .form = ShapeForm::kLeading},
+        {.name = "q_norm_weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 3, kNone, 0}}, .optional = true},
+        {.name = "k_norm_weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 3, kNone, 0}}, .optional = true},
+        {.name = "k_cache", .dtype_of = 0, .lengths = {{1, 4, kNone, 0}, {1, 5, kNone, 0}, {1, 6, kNone, 0}, {1, 3, kNone, 0}}},
+        {.name = "v_cache", .dtype_of = 0, .lengths = {{1, 4, kNone, 0}, {1, 5, kNone, 0}, {1, 6, kNone, 0}, {1, 3, kNone, 0}}},
+        {.name = "q", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 7, kNone, 0}, {1, 3, kNone, 0}}},
+    },
+    .options = {
+        {.name = "interleaved"},
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<RopeTableArgs>::kSpec{
+    .name = "rope_table",
+    .sizes = {"rotary_dim / 2", "length"},
+    .views = {
+        {.name = "frequencies", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "table", .dtypes = {DType::f32}, .lengths = {{1, 1, kNone, 0}, {2, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "base"},
+        {.name = "scale"},
+    },
+    .typed_view = 1,
+};
+
+constinit const Spec Signature<SampleArgs>::kSpec{
+    .name = "sample",
+    .sizes = {"vocabulary"},
+    .views = {
+        {.name = "logits", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "seeds", .dtypes = {DType::i64}, .form = ShapeForm::kLeading},
+        {.name = "offsets", .dtypes = {DType::i64}, .form = ShapeForm::kLeading},
+        {.name = "temperatures", .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .optional = true},
+        {.name = "top_ks", .dtypes = {DType::i64, DType::i32}, .form = ShapeForm::kLeading, .optional = true},
+        {.name = "top_ps", .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .optional = true},
+        {.name = "min_ps", .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .optional = true},
+        {.name = "ids", .dtypes = {DType::i64}, .form = ShapeForm::kLeading},
+    },
+    .options = {
+        {.name = "temperature", .least = 0},
+        {.name = "top_k", .least = 0},
+        {.name = "top_p", .least = 0, .most = 1},
+        {.name = "min_p", .least = 0, .most = 1},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<SiluAndMulArgs>::kSpec{
     .name = "silu_and_mul",
-    .sizes = {"N"},
+    .sizes = {"2 * N", "N"},
     .views = {
-        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{2, 0, kNone, 0}}},
-        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "up", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}},
     },
     .options = {
     },

@@ -78,12 +78,14 @@ endif()
 add_library(lanefuse_pattern_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
   patterns/chain_kernels.cpp
+  patterns/columns_kernels.cpp
   patterns/gemm_kernels.cpp
   patterns/language_kernels.cpp
   patterns/math_kernels.cpp
   patterns/row_kernels.cpp)
 add_test_program(pattern
   patterns/chain_test.cpp
+  patterns/columns_test.cpp
   patterns/gemm_test.cpp
   patterns/language_test.cpp
   patterns/math_test.cpp
@@ -126,6 +128,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_subdirectory(../examples/custom_activation custom_activation)
 add_subdirectory(../examples/custom_op custom_op)
 add_subdirectory(../examples/image_preprocessing image_preprocessing)
+add_subdirectory(../examples/mamba mamba)
+add_subdirectory(../examples/model_kernels model_kernels)
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+add_test_program(example examples/mamba_test.cpp examples/model_kernels_test.cpp)
+target_link_libraries(lanefuse_example_tests PRIVATE mamba model_kernels)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 if(LANEFUSE_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
@@ -141,7 +149,7 @@ if(LANEFUSE_PYTHON)
     add_pytest(${name}_cpu "not cuda" ${files})
   endfunction()
   add_cpu_pytest(models patch patch_choices patch_interop linear checkpoints architectures)
-  add_cpu_pytest(ops ops values memory properties docs manifest matching)
+  add_cpu_pytest(ops ops rows values memory properties docs manifest matching)
   add_cpu_pytest(parallel parallel)
   add_cpu_pytest(process process)
   add_cpu_pytest(torch torch tracers)

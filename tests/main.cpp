@@ -43,7 +43,7 @@ class RecordedBits : public testing::EmptyTestEventListener {
             << name << ' ' << std::hex << ours_.inputs << ' ' << ours_.outputs << '\n';
       return;
     }
-    if (recorded_[name].inputs != ours_.inputs) {
+    if (!recorded_.contains(name) || recorded_[name].inputs != ours_.inputs) {
       const char* const cause = "no GPU's bits are recorded for these inputs: run ./dev record on one.";
       ASSERT_EQ(std::getenv("LANEFUSE_REQUIRE_RECORD"), nullptr) << cause;
       GTEST_SKIP() << "It passed, but " << cause;

@@ -60,11 +60,13 @@ void for_each_float_type(const Body& body) {
   body(bf16{});
 }
 
+/// Under the slower GPU sanitizers, which need each kernel but not each size.
+inline bool wants_few_lengths() { return std::getenv("LANEFUSE_TEST_FEW_LENGTHS") != nullptr; }
+
 /// Every length up to two of the widest vectors, then both sides of each size at which a kernel changes.
 inline std::vector<int64_t> swept_lengths() {
-  // Under the slower GPU sanitizers: one for each size of team, with whole packs and without.
-  if (std::getenv("LANEFUSE_TEST_FEW_LENGTHS") != nullptr)
-    return {3, 48, 511, 771, 1152, 4096, 8191, 12288, 32768, 50'000};
+  // One for each size of team, with whole packs and without.
+  if (wants_few_lengths()) return {3, 48, 511, 771, 1152, 4096, 8191, 12288, 32768, 50'000};
   std::vector<int64_t> lengths(34);
   std::iota(lengths.begin(), lengths.end(), 1);
   lengths.insert(lengths.end(), {48, 96, 771, 1152, 7168, 12288, 50'000});

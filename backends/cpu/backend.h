@@ -4,11 +4,14 @@
 #include <lanefuse/backends/cpu/row/rows.h>
 #include <lanefuse/backends/cpu/scan/column_scan.h>
 #include <lanefuse/backends/cpu/scan/scan.h>
+#include <lanefuse/backends/cpu/transform/transpose.h>
 
 namespace lanefuse::detail {
 
 template <>
 struct Backend<CpuStream> {
+  static constexpr bool kFinishesColumnsAsRows = false;
+
   template <TF kFusion, class Program, class... Operands>
   static void rows(CpuStream stream, const Work& work, const Program& program, const Operands&... operands) {
     cpu::run_rows<kFusion>(stream, work, program, operands...);
@@ -24,6 +27,11 @@ struct Backend<CpuStream> {
   static void column_scan(CpuStream stream, const Work& work, const Scratch& scratch, const Scan<Op>& scan,
                           const Steps&... steps) {
     cpu::run_column_scan<kFusion>(stream, work, scratch, scan, steps...);
+  }
+
+  template <TF kFusion, class Read, class Write>
+  static void transpose(CpuStream stream, const Work& work, const Read& read, const Write& write) {
+    cpu::run_transpose<kFusion>(stream, work, read, write);
   }
 
   template <class Partition>

@@ -4,6 +4,7 @@
 #include <lanefuse/backends/cuda/row/rows.h>
 #include <lanefuse/backends/cuda/scan/column_scan.h>
 #include <lanefuse/backends/cuda/scan/scan.h>
+#include <lanefuse/backends/cuda/transform/transpose.h>
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
 #error "lanefuse: the CUDA backend needs sm_80 or newer; set CMAKE_CUDA_ARCHITECTURES"
@@ -13,6 +14,9 @@ namespace lanefuse::detail {
 
 template <>
 struct Backend<CudaStream> {
+  /// More rounds down columns would leave a few threads waiting for one load after another.
+  static constexpr bool kFinishesColumnsAsRows = true;
+
   template <TF kFusion, class Program, class... Operands>
   static void rows(CudaStream stream, const Work& work, const Program& program, const Operands&... operands) {
     cuda::run_rows<kFusion>(stream, work.extent, program, operands...);
@@ -28,6 +32,11 @@ struct Backend<CudaStream> {
   static void column_scan(CudaStream stream, const Work& work, const Scratch& scratch, const Scan<Op>& scan,
                           const Steps&... steps) {
     cuda::run_column_scan<kFusion>(stream, work.extent, scratch, scan, steps...);
+  }
+
+  template <TF kFusion, class Read, class Write>
+  static void transpose(CudaStream stream, const Work& work, const Read& read, const Write& write) {
+    cuda::run_transpose<kFusion>(stream, work.extent, read, write);
   }
 
   template <class Partition>

@@ -35,6 +35,9 @@ inline constexpr int kSmallTeam = 256;
 inline constexpr int kLargestLoneTeam = 512;
 inline constexpr int kSmallestClusterTeam = 128;
 
+/// Misaligned rows up to this length load element by element, as they are mostly ends.
+inline constexpr int kLongestUnalignedRow = 2048;
+
 /// A program that spills more than this from an oversized tile gets a smaller one.
 inline constexpr int kMostSpilledBytes = 96;
 

@@ -17,7 +17,8 @@ import lanefuse
 from fixtures.tensors import normal
 from tools.manifest.workloads import Workload
 
-UNRACED = ("crop_resize_normalize", "fused_experts", "moe_grouped_gemm")  # The C++ benchmarks have these.
+# The C++ benchmarks have these.
+UNRACED = ("crop_resize_normalize", "fused_experts", "moe_grouped_gemm", "rope_and_cache", "rope_table")
 
 
 def installed(names: list[str]) -> list[str]:
@@ -49,7 +50,8 @@ def race(workload: Workload, device: str, peers: list[str]) -> dict[str, object]
         try:
             if call := PEERS[name].call_for(workload):
                 expected = ours(*first)
-                if distance(call(*first), expected) <= 0.05:
+                # Two samplers draw different tokens.
+                if distance(call(*first), expected) <= 0.05 or workload.op == "sample":
                     stopwatches[name] = stopwatch(call, sets, capture=workload.op not in PEERS[name].uncapturable)
                 else:
                     row[name] = "differs"

@@ -143,6 +143,7 @@ def tables() -> dict[str, str]:
         "summary": summary(gpu | cpus),
         "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:-1]}),
         "h200": cases(on_each("race", "H200"), COPY, "^(cumprod|rms_norm|layer_norm)/.*bf16"),
+        "rows": cases(on_each("rows", "H200"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
         "sweeps": sweeps(read("h100_sweeps")),
         "values": cases(on_each("values", "H200", "Zen 3"), COPY),
         "cpu": cases(cpus, SPEED_UP),

@@ -58,9 +58,51 @@ def layer(top_k: int, hidden: Tensor, logits: Tensor, gate_up: Tensor, down: Ten
     return unpermute(torch._grouped_mm(activated, down.mT, ends), places, weights)
 
 
+def gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor, gate_first: bool = False) -> Tensor:
+    return rms_norm(x * F.silu(gate), weight) if gate_first else rms_norm(x, weight) * F.silu(gate)
+
+
+def rope(x: Tensor, positions: Tensor, table: Tensor, *weight: Tensor, interleaved: bool = False) -> Tensor:
+    h = (rms_norm(x, *weight) if weight else x).float()
+    cos, sin = table[positions, None].chunk(2, -1)
+    first, second = (h[..., ::2], h[..., 1::2]) if interleaved else h.chunk(2, -1)
+    turned = first * cos - second * sin, second * cos + first * sin
+    return (torch.stack(turned, -1).flatten(-2) if interleaved else torch.cat(turned, -1)).to(x.dtype)
+
+
+def sample(logits: Tensor, *_: Tensor, top_p: float, top_k: int = 0) -> Tensor:
+    best, ids = logits.topk(top_k) if top_k else logits.sort(descending=True)
+    shares = best.float().softmax(-1)
+    kept = shares.masked_fill(shares.cumsum(-1) - shares >= top_p, 0)
+    return ids.gather(-1, (kept / torch.empty_like(kept).exponential_()).argmax(-1, keepdim=True))[:, 0]
+
+
+def reduce(x: Tensor, op: str, dim: int | None = None) -> Tensor:
+    result: Tensor = getattr(x, "amax" if op == "max" else op)(() if dim is None else dim)
+    return result
+
+
+def quantize_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
+    blocks = x.unflatten(-1, (-1, 128)).float()
+    scales = blocks.abs().amax(-1, keepdim=True) / 448
+    return (blocks / scales).to(torch.float8_e4m3fn).flatten(-2), scales[..., 0]
+
+
 def torch_call(workload: Workload) -> Call | None:
     """None where PyTorch has no short way to say it."""
     options, size, bind = workload.options, workload.sizes, functools.partial
+    with_any_options: dict[str, Call] = {
+        "cross_entropy": lambda logits, labels: F.cross_entropy(logits.float(), labels),
+        "gated_rms_norm": gated_rms_norm,
+        "group_norm": lambda x, weight, bias, groups, activation: F.silu(F.group_norm(x, groups, weight, bias)),
+        "log_softmax": lambda x: x.log_softmax(-1),
+        "quantize_fp8": quantize_fp8,
+        "reduce": reduce,
+        "rope": rope,
+        "sample": sample,
+    }
+    if workload.op in with_any_options:
+        return bind(with_any_options[workload.op], **options)
     if workload.own_given or options.keys() - {"dim", "approximate", "renormalize", "top_k", "num_experts"}:
         return None
     dim = options.get("dim", -1)

@@ -62,7 +62,7 @@ class ErasedView {
 };
 
 /// Joins neighbours among the dimensions from `first` up to `last`, wherever all the views that are given
-/// allow it. They have one shape.
+/// allow it. They have the same sizes there.
 template <class... Views>
 void merge_dims(int first, int last, Views&... views) {
   for (int dim = last - 2; dim >= first; --dim) {
@@ -71,6 +71,14 @@ void merge_dims(int first, int last, Views&... views) {
     if (std::ranges::all_of(merged, [](const auto& layout) { return layout.has_value(); }))
       ((layout_of(views) = (next++)->value_or(Layout())), ...);
   }
+}
+
+/// With so many more dimensions of 1 at the end, if it is given.
+template <class Void>
+ErasedView<Void> with_unit_dims(ErasedView<Void> view, int count) {
+  for (; view.is_given() && count > 0; --count)
+    layout_of(view) = {with_last(view.shape(), 1), with_last(view.strides(), 1)};
+  return view;
 }
 
 }  // namespace detail

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <ostream>
 #include <utility>
 
@@ -42,6 +43,12 @@ void check_pair(const char* op, const Argument& a, const Argument& b) {
     refuse(op, describe(a), " overlaps ", describe(b),
            may_share ? "; they must be apart or exactly the same" : "; they must be apart");
   }
+}
+
+/// The element at this place in row-major order.
+Dims index_in(Dims shape, int64_t place) {
+  for (int dim = shape.rank() - 1; dim >= 0; --dim) place /= std::exchange(shape[dim], place % shape[dim]);
+  return shape;
 }
 
 }  // namespace
@@ -91,6 +98,26 @@ void check_view(const char* op, const char* name, const ConstAnyView& view, cons
                 std::initializer_list<DType> dtypes) {
   check_dtype(op, name, view, dtypes);
   if (view.shape() != shape) refuse(op, name, " must have shape ", shape, ", but has ", view.shape());
+}
+
+void check_values(const char* op, const char* name, const ConstAnyView& view, const Range& range) {
+  if (!view.is_given() || view.device() != Device::cpu()) return;
+  const Extent extent = view.extent();
+  DTypeSet<float, int32_t, int64_t>::dispatch(view.dtype(), [&]<class T>(T) {
+    const View<const T> values = view.as<T>();
+    for (int64_t row = 0; row < extent.rows(); ++row) {
+      for (Position at{0, row % extent.height, row / extent.height}; at.x < extent.width; ++at.x) {
+        const T value = values[at];
+        const bool is_below = range.most ? value <= *range.most : std::isfinite(value);
+        if ((value >= range.least && is_below) || (range.also && value == *range.also)) continue;
+        refuse(op, name, index_in(view.shape(), row * extent.width + at.x), " must be ",
+               range.also ? join(*range.also, " or ") : "",
+               range.most ? join("from ", range.least, " to ", *range.most)
+                          : join("finite and ", range.least, " or more"),
+               ", but is ", value);
+      }
+    }
+  });
 }
 
 Layout as_column(const char* op, const char* rows_name, const Dims& shape, const char* name,

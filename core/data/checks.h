@@ -98,6 +98,17 @@ void check_view(const char* op, const char* name, const ConstAnyView& view, cons
 /// `meaning` spells out the dimensions, as in "[tokens, experts]".
 void check_rank(const char* op, const char* name, const ConstAnyView& view, int rank, const char* meaning);
 
+/// The values that are allowed. They are all finite.
+struct Range {
+  int64_t least;
+  std::optional<int64_t> most{};
+  std::optional<int64_t> also{};
+};
+
+/// Refuses an f32, i32 or i64 outside the range, where the host can see it. On a GPU that would take a
+/// synchronisation, so kernels give NaN or -1 instead.
+void check_values(const char* op, const char* name, const ConstAnyView& view, const Range& range);
+
 /// The layout of one value for each row of `shape`, given as [...] or [..., 1], as [..., 1].
 Layout as_column(const char* op, const char* rows_name, const Dims& shape, const char* name,
                  const Layout& layout);

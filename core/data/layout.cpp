@@ -149,6 +149,43 @@ std::optional<Layout> Layout::merged(int dim) const {
   return Layout(shape, without(strides_, single ? dim + 1 : dim), channels_);
 }
 
+std::optional<Layout> Layout::reshaped(const Dims& shape) const {
+  const Layout dense(shape, channels_);
+  if (extent_.elements() <= 1) return dense;
+  Dims strides = shape;
+  int old_dim = shape_.rank();
+  int64_t stride = channels_;
+  int64_t left = 1;  // Of the old dimensions that `stride` steps through.
+  for (int dim = shape.rank() - 1; dim >= 0; --dim) {
+    while (left % shape[dim] != 0) {
+      if (shape_[--old_dim] == 1) continue;
+      if (left == 1) stride = strides_[old_dim];
+      if (strides_[old_dim] != stride * left) return std::nullopt;
+      left *= shape_[old_dim];
+    }
+    strides[dim] = stride;
+    stride *= shape[dim];
+    left /= shape[dim];
+  }
+  return Layout(shape, strides, channels_);
+}
+
+Layout Layout::reshape(Dims shape) const {
+  const Dims asked = shape;
+  if (const auto open = static_cast<int>(std::ranges::find(asked, -1) - asked.begin()); open < shape.rank()) {
+    shape[open] = 1;
+    if (fault_of(shape) == nullptr)
+      shape[open] = extent_.elements() / std::max<int64_t>(1, Layout(shape).extent().elements());
+  }
+  if (fault_of(shape) != nullptr || Layout(shape).extent().elements() != extent_.elements())
+    refuse("reshape", "shape ", asked, " does not hold the ", extent_.elements(), " elements of ", shape_);
+  const std::optional<Layout> layout = reshaped(shape);
+  if (!layout)
+    refuse("reshape", "shape ", shape_, " with strides ", strides_, " can't become ", asked,
+           " without a copy");
+  return *layout;
+}
+
 Layout Layout::as_pixels(int channels) const {
   const int last = shape_.rank() - 1;
   if (last < 0 || shape_[last] != channels || pitches_.x != 1) {

@@ -101,6 +101,10 @@ class Layout {
   [[nodiscard]] Layout broadcast_to(const Dims& shape) const;
   /// Dimensions `dim` and `dim + 1` as one, if one stride steps through both.
   [[nodiscard]] std::optional<Layout> merged(int dim) const;
+  /// The same elements in the same order, if strides can step through them in this shape.
+  [[nodiscard]] std::optional<Layout> reshaped(const Dims& shape) const;
+  /// As View::reshape.
+  [[nodiscard]] Layout reshape(Dims shape) const;
   /// The last dimension as the channels of pixels, and the reverse.
   [[nodiscard]] Layout as_pixels(int channels) const;
   [[nodiscard]] Layout with_channel_dim() const;

@@ -51,6 +51,8 @@ class View {
   [[nodiscard]] View broadcast_to(const Dims& shape) const {
     return {data_, layout_.broadcast_to(shape), device_};
   }
+  /// One size may be -1, for what is left. It refuses a shape that the strides can't step through.
+  [[nodiscard]] View reshape(const Dims& shape) const { return {data_, layout_.reshape(shape), device_}; }
   [[nodiscard]] View slice(int dim, int64_t begin, int64_t end) const {
     View result = *this;
     result.data_ = detail::advanced(data_, result.layout_.slice(dim, begin, end));

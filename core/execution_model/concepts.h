@@ -50,6 +50,13 @@ concept WideSimd = AnySimd<Simd> && requires(Simd simd, PackOf<Simd> pack, float
   // It touches no memory for a pack that does not exist.
   { Simd::load(address, exists) } -> std::same_as<PackOf<Simd>>;
   simd.store(address, pack);
+  // A pack at any address. It may touch the 16 bytes on either side.
+  { Simd::load_misaligned(address) } -> std::same_as<PackOf<Simd>>;
+  // A pack of what a Tile has staged, and whether one may start at this column.
+  { Simd::load_staged(address) } -> std::same_as<PackOf<Simd>>;
+  { Simd::can_load_staged(0) } -> std::same_as<bool>;
+  // Lanes 0 and 1 traded, 2 and 3, and so on.
+  { Simd::swapped_pairs(pack) } -> std::same_as<PackOf<Simd>>;
 };
 
 /// One thread's share of a window: at most kPacks packs.
@@ -71,10 +78,15 @@ concept WindowTile = AnyTile<Tile> && requires(const Tile tile, int length) {
 };
 
 template <class Tile>
-concept ReducingTile = WindowTile<Tile> && requires(Tile tile, Sum<float> op, Constant<float> expr) {
-  // The node that covers the window, in the order of tree_order.h. Each of its threads gets it.
-  { tile.root(op, expr) } -> std::same_as<float>;
-};
+concept ReducingTile =
+    WindowTile<Tile> && requires(Tile tile, Sum<float> op, Constant<float> expr, Kept<float, Tile> kept) {
+      // The node that covers the window, in the order of tree_order.h. Each of its threads gets it.
+      { tile.root(op, expr) } -> std::same_as<float>;
+      // Gives each column the result for its run.
+      tile.template run_nodes<2>(op, expr, kept);
+      // A kept value's elements in order, where all its threads can read them until the next call.
+      { tile.staged(kept) } -> std::same_as<const float*>;
+    };
 
 template <class Tile, class Filter>
 concept SelectingTile =
@@ -112,6 +124,8 @@ template <class Link, class Tile>
 concept ReducingLink = AnyLink<Link> && requires(Link& link, Sum<float> op, const Tile tile) {
   // The whole row's result, given a callback that finds this window's node.
   { link.reduce(op, tile, Callback{}) } -> std::same_as<float>;
+  // For a scan in a row program: takes this window's node, and returns the prefix before the window.
+  { link.prefix(op, tile, 0.0F) } -> std::same_as<float>;
 };
 
 /// For a scan along rows.

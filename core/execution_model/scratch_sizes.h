@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include <lanefuse/core/data/layout.h>
 #include <lanefuse/core/data/pixel.h>
@@ -8,7 +9,14 @@
 // The patterns' limits, and how much scratch they ask for. Host code can include this without any kernel.
 
 namespace lanefuse {
+
+/// The longest row of a kShort program, and the length of a kPieces program's pieces.
+inline constexpr int kPieceLength = 4096;
+
 namespace detail {
+
+/// The longest run that reduce_runs takes. A GPU's warp holds it.
+inline constexpr int kLongestRun = 128;
 
 /// The longest row that top_k takes, and the most that it selects.
 inline constexpr int kMaxSelectionLength = 1024;
@@ -53,7 +61,52 @@ inline int64_t partition_tiles(int64_t items) {
   return std::clamp<int64_t>(ceil_div(items, kMinPartitionTile), 1, kMaxPartitionTiles);
 }
 
+/// Each round of a reduction down columns leaves at most one row of this many.
+inline constexpr int kLeastReducedRows = 32;
+
+/// How many rows a ColumnTotal takes in turn, before the tree takes over. It is part of the order.
+inline int64_t rows_in_turn(int64_t rows) {
+  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows / 512))), 4, 32);
+}
+
+inline size_t aligned_bytes(int64_t count, size_t value_bytes) {
+  return ceil_div(static_cast<size_t>(count) * value_bytes, 16) * 16;
+}
+
+/// For the nodes of all rounds but the last, each of which divides `length` by `factor`.
+inline size_t rounds_bytes(int64_t length, int64_t others, int factor, size_t value_bytes) {
+  size_t bytes = 0;
+  while ((length = ceil_div(length, factor)) > 1) bytes += aligned_bytes(length * others, value_bytes);
+  return bytes;
+}
+
 }  // namespace detail
+
+/// For execute_reduce over `extent`, with an Operation that combines values of type T.
+template <class T>
+size_t reduce_scratch_bytes(const Extent& extent) {
+  return detail::rounds_bytes(extent.width, extent.rows(), kPieceLength, sizeof(T));
+}
+
+/// For execute_whole_reduce.
+template <class T>
+size_t whole_reduce_scratch_bytes(const Extent& extent) {
+  return reduce_scratch_bytes<T>({extent.elements()});
+}
+
+/// For execute_column_reduce.
+template <class T>
+size_t column_reduce_scratch_bytes(const Extent& extent) {
+  return detail::rounds_bytes(extent.height, extent.width * extent.depth, detail::kLeastReducedRows,
+                              sizeof(T));
+}
+
+/// For each ColumnTotal of a row program.
+template <class T>
+size_t column_total_scratch_bytes(const Extent& extent) {
+  const Extent turns{extent.width, detail::ceil_div(extent.rows(), detail::rows_in_turn(extent.rows()))};
+  return detail::aligned_bytes(turns.elements(), sizeof(T)) + column_reduce_scratch_bytes<T>(turns);
+}
 
 /// For execute_scan over `extent`, with values of type T.
 template <class T>

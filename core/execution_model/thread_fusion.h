@@ -18,6 +18,7 @@ namespace lanefuse::detail {
 ///   can_sample(columns)             whether sample() may be used on the first `columns`
 ///   sample(x, columns)              widened elements at a column or a vector of them; or zeros, given a Hint
 ///   prefetch(x)                     starts fetching what a sampled column is made from
+/// One that is quicker over a whole window has expand<Simd>(to, length), which may write a pack too far.
 /// Beside a WideSimd, a backend supplies prefetch_sample for its kind of Hint, and lanewise_gather if it has
 /// vectors. Its Simd may have zeros(), for absent operands to load.
 template <class Op, TF kFusion,
@@ -89,7 +90,8 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
   template <class Slot>
   [[nodiscard]] LF_FN auto load(const Slot& slot) const {
     check_columns(slot.x, slot.count);
-    if (takes_whole(slot)) return Slot::Simd::load(first_ + slot.x, slot.count > 0);
+    constexpr bool kWouldOverread = !Slot::kWhole && requires { Slot::Simd::kOverreads; };
+    if (!kWouldOverread && takes_whole(slot)) return Slot::Simd::load(first_ + slot.x, slot.count > 0);
     if (stride_ == 0) return Slot::Simd::broadcast(*first_);
     return load_each(*this, slot);
   }

@@ -73,6 +73,20 @@ LF_FN V with_sign_of(V x, V magnitude) {
   return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(magnitude) | sign);
 }
 
+struct CopySign {
+  template <NoPixel A, NoPixel B>
+  [[nodiscard]] LF_FN auto exec(A size, B sign) const {
+    return with_sign_of<decltype(size * sign)>(sign, Abs{}.exec(size));
+  }
+};
+
+struct Clamp {
+  template <NoPixel V, NoPixel Low, NoPixel High>
+  [[nodiscard]] LF_FN auto exec(V x, Low low, High high) const {
+    return Lesser{}.exec(Greater{}.exec(x, low), high);
+  }
+};
+
 struct Rsqrt {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
@@ -158,6 +172,21 @@ struct ExpNegAbs {
   }
 };
 
+/// e^x to six digits for x up to 0, but no less than 2^-125. That is enough beside a 1, and takes 10
+/// instructions in place of 14.
+struct QuickExp {
+  template <NoPixel V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    x = at_least(x, -86.0F);
+    const V shifted =
+        lanefuse::fma(x, +std::numbers::log2e_v<float>, 0x1.8p23F);  // Its low bits hold the power of 2.
+    const V y = polynomial(lanefuse::fma(x, +std::numbers::log2e_v<float>, 0x1.8p23F - shifted),
+                           0.00132696179F, 0.0096714953F, 0.055507116F, 0.240222439F, 0.693147004F, 1.0F);
+    return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(y) +
+                                     (lanefuse::bit_cast<uint32_t>(shifted) << 23));
+  }
+};
+
 /// n / d for d from 1 to 2, without a division.
 template <class V>
 LF_FN V divide_by_1_to_2(V n, V d) {
@@ -206,6 +235,12 @@ struct Erf {
 /// The greater and the lesser of two values: NaN if either is, and the first if they compare equal.
 LF_DETAIL_BINARY(max, detail::Greater)
 LF_DETAIL_BINARY(min, detail::Lesser)
+
+/// clamp(x, low, high) is min(max(x, low), high).
+LF_DETAIL_TERNARY(clamp, detail::Clamp)
+
+/// copysign(size, sign), of floats.
+LF_DETAIL_BINARY(copysign, detail::CopySign)
 
 LF_DETAIL_UNARY(abs, detail::Abs)
 LF_DETAIL_UNARY(is_nan, detail::IsNan)

@@ -49,6 +49,41 @@ struct Sqrt {
   }
 };
 
+enum class Toward : uint8_t { kBelow, kAbove, kNearestEven };
+
+template <Toward kToward>
+struct ToWhole {
+  template <NoPixel V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    static_assert(std::same_as<Lane<V>, float>, "lanefuse: floor, ceil and round take a float");
+    if constexpr (Vector<V>) {
+      return lanewise_whole(*this, x);
+    } else {
+      return kToward == Toward::kBelow ? ::floorf(x) : kToward == Toward::kAbove ? ::ceilf(x) : ::rintf(x);
+    }
+  }
+};
+
+/// The upper half of a product of uint32.
+template <class V>
+LF_FN V high_product(V a, uint32_t b) {
+  if constexpr (Vector<V>) {
+    return lanewise_high_product(a, b);
+  } else {
+    return static_cast<uint32_t>(uint64_t{a} * b >> 32);
+  }
+}
+
+/// Lets a function skip work that no lane needs.
+template <class V>
+LF_FN bool any_lane(V condition) {
+  if constexpr (Vector<V>) {
+    return lanewise_any(condition);
+  } else {
+    return condition;
+  }
+}
+
 template <class To>
 struct BitCast {
   template <NoPixel V>
@@ -70,6 +105,11 @@ LF_DETAIL_TERNARY(select, detail::Select)
 LF_DETAIL_TERNARY(fma, detail::Fma)
 
 LF_DETAIL_UNARY(sqrt, detail::Sqrt)
+
+/// Whole numbers, as floats. round() takes a half to the even neighbour.
+LF_DETAIL_UNARY(floor, detail::ToWhole<detail::Toward::kBelow>)
+LF_DETAIL_UNARY(ceil, detail::ToWhole<detail::Toward::kAbove>)
+LF_DETAIL_UNARY(round, detail::ToWhole<detail::Toward::kNearestEven>)
 
 /// The same bits as another type of the same size.
 template <class To, class V>

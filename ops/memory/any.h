@@ -55,6 +55,10 @@ class WideningRead {
   bool is_wide_;
 };
 
+inline WideningRead<int32_t, int64_t> read_indices(const ConstAnyView& view) {
+  return WideningRead<int32_t, int64_t>(view);
+}
+
 template <class Narrow, class Wide>
 Optional<WideningRead<Narrow, Wide>> widen_if_given(const ConstAnyView& view) {
   return {WideningRead<Narrow, Wide>(view), view.is_given()};

@@ -21,9 +21,9 @@ struct Definition<MoeGroupedGemmArgs> {
   template <TF kFusion, class T>
   static void launch(auto stream, const MoeGroupedGemmArgs& args) {
     if (stream.device() == Device::cpu()) {
-      check_groups(name_of(args), "true_",
-                   {Strided(args.true_sizes.as<int32_t>()), Strided(args.true_offsets.as<int32_t>()),
-                    static_cast<int>(args.weights.shape()[0]), static_cast<int32_t>(args.rows.shape()[0])});
+      const GroupedGemm<T> gemm{args.rows.as<T>(), args.weights.as<T>(), args.true_sizes.as<int32_t>(),
+                                args.true_offsets.as<int32_t>()};
+      check_groups(name_of(args), "true_", row_groups_of(gemm, args.rows.shape()[0]));
     }
     project(stream, {args.rows, args.weights, args.out, {}, {}, args.true_sizes, args.true_offsets, {}, true},
             LinearActivation::kNone);

@@ -17,21 +17,8 @@ View<T> by_token(const View<T>& pairs, const Dims& tokens_by_choices) {
   return {pairs.data(), tokens_by_choices, {tokens_by_choices[1] * stride, stride}, pairs.device()};
 }
 
-/// Refuses indices outside [-1, limit) where the host can see them. On a GPU that would take a
-/// synchronisation, so the kernels give NaN instead.
-template <class T>
-void check_indices(const char* op, const char* name, const View<const T>& indices, int64_t limit) {
-  if (indices.device() != Device::cpu()) return;
-  const Extent extent = indices.extent();
-  for (int64_t y = 0; y < extent.height; ++y) {
-    for (int64_t x = 0; x < extent.width; ++x) {
-      const T index = indices[{x, y}];
-      if (index < kSkipped || index >= limit) {
-        refuse(op, name, indices.shape().rank() == 1 ? Dims{x} : Dims{y, x}, " must be -1 or from 0 to ",
-               limit - 1, ", but is ", index);
-      }
-    }
-  }
+inline void check_indices(const char* op, const char* name, const ConstAnyView& indices, int64_t limit) {
+  check_values(op, name, indices, {0, limit - 1, kSkipped});
 }
 
 }  // namespace lanefuse::detail

@@ -20,6 +20,18 @@ struct LayerNorm {
   }
 };
 
+struct LayerNormOfWideSum {
+  static constexpr bool kFewKernels = true;
+  float eps;
+
+  LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto wide_weight, auto bias, auto wide_bias,
+                  auto y, auto residual_out) const {
+    const auto h = row.store_keep(residual_out, row.load(x) + row.load(residual));
+    row.store(y, lanefuse::fma(standardized(row, h, eps), load_either(row, weight, wide_weight),
+                               load_either(row, bias, wide_bias)));
+  }
+};
+
 template <TF kFusion, class T>
 void run_layer_norm(auto stream, const LayerNormCall& call, const auto& read_parameter) {
   execute_rows<kFusion>(stream, LayerNorm{call.eps}, read_as<T>(call.x), read_if_given<T>(call.residual),
@@ -38,6 +50,13 @@ struct Definition<Args> {
       });
     };
     if constexpr (HalfFloat<T>) {
+      if (holds_floats(call.residual)) {
+        const auto [weight, wide_weight] = read_as_either<T>(call.weight);
+        const auto [bias, wide_bias] = read_as_either<T>(call.bias);
+        return execute_rows<kFusion>(stream, LayerNormOfWideSum{call.eps}, read_as<T>(call.x),
+                                     read_as<float>(call.residual), weight, wide_weight, bias, wide_bias,
+                                     write_as<T>(call.y), write_as<float>(call.residual_out));
+      }
       // Parameters of both types are rare, so they get no wide kernels.
       if (any_has(DType::f32) && any_has(kDTypeOf<T>))
         return run_layer_norm<TF::DISABLED, T>(stream, call, widen_if_given<T, float>);

@@ -23,4 +23,16 @@ void with_parameter_type(bool is_float, const auto& use) {
   is_float ? use(float{}) : use(T{});
 }
 
+/// A parameter as two operands, of which one is present. One kernel then takes both dtypes, for an addition
+/// more.
+template <class T>
+auto read_as_either(const ConstAnyView& view) {
+  return std::pair(read_if_given<T>(holds_floats(view) ? ConstAnyView() : view),
+                   read_if_given<float>(holds_floats(view) ? view : ConstAnyView()));
+}
+
+LF_FN auto load_either(auto& row, const auto& narrow, const auto& wide) {
+  return row.load(narrow) + row.load(wide);
+}
+
 }  // namespace lanefuse::detail

@@ -3,6 +3,7 @@
 #include <lanefuse/core/execution_model/transform/execute_operations.h>
 #include <lanefuse/ops/norm/parts.h>
 #include <lanefuse/ops/norm/rms_norm_fp8.h>
+#include <lanefuse/ops/quant/fp8_row.h>
 
 namespace lanefuse::detail {
 
@@ -12,12 +13,7 @@ struct RmsNormFp8 {
   LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto values, auto scales,
                   auto residual_out) const {
     const auto h = keep_input(row, x, residual, residual_out);
-    const auto y = row.keep(over_rms(row, h, eps) * row.load(weight));
-    const float largest = row.max(lanefuse::abs(y));
-    // Below the floor, the reciprocal would overflow.
-    const float scale = largest == 0.0F ? 1.0F : lanefuse::max(largest / E4m3Format::kLargest, 0x1p-126F);
-    row.store(values, lanefuse::cast<e4m3>(y * (1.0F / scale)));
-    row.store_at(scales, 0, scale);
+    store_as_fp8(row, row.keep(over_rms(row, h, eps) * row.load(weight)), values, scales);
   }
 };
 

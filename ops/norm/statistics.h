@@ -19,13 +19,19 @@ LF_FN float rescale(float mean_square, float& eps) {
 
 LF_FN auto squared(const auto& value) { return value * value; }
 
-LF_FN float seldom_mean(auto& row, const auto& value) {
-  return row.reduce(Seldom<Sum<float>>{}, value) * (1.0F / static_cast<float>(row.length()));
+/// A row may be held as its two halves, in the channels of pixels.
+LF_FN float over_parts(float mean) { return mean; }
+LF_FN float over_parts(Pixel<float, 2> means) { return (means[0] + means[1]) * 0.5F; }
+
+template <class Value>
+LF_FN float seldom_mean(auto& row, const Value& value) {
+  return over_parts(row.reduce(Seldom<Sum<Widened<typename Value::Value>>>{}, value) *
+                    (1.0F / static_cast<float>(row.length())));
 }
 
 /// A lazy h / sqrt(mean(h^2) + eps).
 LF_FN auto over_rms(auto& row, const auto& h, float eps) {
-  const float mean_square = row.mean(h * h) + eps;
+  const float mean_square = over_parts(row.mean(h * h)) + eps;
   float scale = lanefuse::rsqrt(mean_square);
   if (!is_in_range(mean_square)) [[unlikely]] {
     const float factor = rescale(mean_square, eps);
@@ -41,8 +47,14 @@ LF_FN float mean_of_huge(auto& row, const auto& h) {
   return seldom_mean(row, lanefuse::abs(h) * 0x1p-90F) == lanefuse::abs(mean) ? mean * 0x1p90F : 0.0F;
 }
 
-/// A lazy (h - mean(h)) / sqrt(var(h) + eps).
-LF_FN auto standardized(auto& row, const auto& h, float eps) {
+/// (h - mean(h)) / sqrt(var(h) + eps) is fma(h - mean, scale, shift).
+struct Standardization {
+  float mean;
+  float scale;
+  float shift;
+};
+
+LF_FN Standardization standardization(auto& row, const auto& h, float eps) {
   float mean = row.mean(h);
   if (!(lanefuse::abs(mean) < 0x1p100F)) [[unlikely]]
     mean = mean_of_huge(row, h);
@@ -60,7 +72,13 @@ LF_FN auto standardized(auto& row, const auto& h, float eps) {
     if (below_top == 0.0F) factor = error = 0.0F;  // A constant row.
   }
   const float scale = lanefuse::rsqrt(variance + eps);
-  return lanefuse::fma(centred, scale * factor, -error * scale);
+  return {mean, scale * factor, -error * scale};
+}
+
+/// That, as a lazy value.
+LF_FN auto standardized(auto& row, const auto& h, float eps) {
+  const auto [mean, scale, shift] = standardization(row, h, eps);
+  return lanefuse::fma(h - mean, scale, shift);
 }
 
 }  // namespace lanefuse::detail

@@ -1,9 +1,12 @@
 """What the generated ops allocate with, and the conversions that manifest entries call."""
 
 from collections.abc import Sequence
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
+
+_Number = TypeVar("_Number", int, float)
 
 
 def empty_like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -42,6 +45,60 @@ def check_out_dtype(op: str, x: Tensor, out_dtype: torch.dtype | None, out: Tens
         raise ValueError(f"{op}: out_dtype must be x's {x.dtype} or torch.float32, but is {out_dtype!r}")
     if isinstance(out, Tensor) and out.dtype != out_dtype:
         raise ValueError(f"{op}: out_dtype is {out_dtype}, but out has dtype {out.dtype}")
+
+
+def empty_in_format_of(x: Tensor) -> Tensor:
+    """Channels-last if x is, and else contiguous."""
+    if x.dim() > 2 and not x.is_contiguous() and x.movedim(1, -1).is_contiguous():
+        return torch.empty_like(x)
+    return empty_like(x)
+
+
+def empty_reduced(x: Tensor, op: str, dim: int | None, keepdim: bool) -> Tensor:
+    is_reduced = [dim is None or dim in (each, each - x.dim()) for each in range(x.dim())]
+    shape = [1 if gone else size for size, gone in zip(x.shape, is_reduced, strict=True) if keepdim or not gone]
+    return x.new_empty(shape, dtype=torch.int64 if op == "argmax" else None)
+
+
+def empty_queries(qkv: Tensor, k_cache: Tensor) -> Tensor:
+    size = size_of(k_cache, -1)
+    return qkv.new_empty(*qkv.shape[:-1], max(size_of(qkv, -1) // max(size, 1) - 2 * size_of(k_cache, -2), 0), size)
+
+
+def for_each_row(x: Tensor, values: Tensor | int, row_dims: int = 1) -> Tensor:
+    """Broadcast to x's leading dimensions if they can be. If not, the op refuses them."""
+    if not isinstance(x, Tensor):
+        return cast(Tensor, values)
+    if not isinstance(values, Tensor):
+        is_integer = isinstance(values, int | torch.SymInt)
+        return x.new_full(x.shape[:-row_dims], values, dtype=torch.int64) if is_integer else cast(Tensor, values)
+    own, rows = values.shape, x.shape[:-row_dims]
+    if own == rows or len(own) > len(rows):
+        return values
+    fits = all(size in (1, wanted) for size, wanted in zip(own[::-1], rows[::-1], strict=False))
+    return values.expand(rows) if fits else values
+
+
+def option_or_rows(x: Tensor, option: _Number | Tensor, default: _Number) -> tuple[_Number, Tensor | None]:
+    if not isinstance(option, Tensor):
+        return option, None
+    return default, for_each_row(x, option.float() if isinstance(default, float) else option)
+
+
+def rope_table_operands(
+    length: int, rotary_dim: int, frequencies: Tensor | None, device: torch.device | str | None
+) -> tuple[Tensor, Tensor | None]:
+    if not isinstance(length, int | torch.SymInt) or length < 0:
+        raise ValueError(f"rope_table: length must be an integer of 0 or more, but is {length!r}")
+    if not isinstance(rotary_dim, int | torch.SymInt) or rotary_dim < 2 or rotary_dim % 2:
+        raise ValueError(f"rope_table: rotary_dim must be an even integer of 2 or more, but is {rotary_dim!r}")
+    if frequencies is not None:
+        frequencies = torch.as_tensor(frequencies, dtype=torch.float32, device=device)
+        if frequencies.shape != (rotary_dim // 2,):
+            shape = list(frequencies.shape)
+            raise ValueError(f"rope_table: frequencies must have shape [{rotary_dim // 2}], but has {shape}")
+        device = frequencies.device
+    return torch.empty(length, rotary_dim, dtype=torch.float32, device=device), frequencies
 
 
 def count_local_experts(num_experts: int, expert_map: Tensor | None, num_local_experts: int | None) -> int:

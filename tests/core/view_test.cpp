@@ -32,6 +32,22 @@ TEST(View, TakesStridesWithoutADevice) {
   EXPECT_EQ(lf::AnyView(memory.data(), lf::DType::f32, {2, 2}, {3, 1}).device(), lf::Device::cpu());
 }
 
+TEST(View, ReshapesWhereStridesAllow) {
+  std::vector<int> memory(120);
+  const lf::View view(memory.data(), {2, 3, 4, 5});
+  EXPECT_EQ(view.reshape({-1, 10}).shape(), (lf::Dims{12, 10}));
+  EXPECT_EQ(view.slice(-1, 0, 4).reshape({3, 8, 2, 2}).strides(), (lf::Dims{40, 5, 2, 1}));
+  EXPECT_EQ(view.transpose(2, 3).flip(3).reshape({6, 5, 2, 2}).strides(), (lf::Dims{20, 1, -10, -5}));
+  EXPECT_EQ(view.slice(0, 0, 1).broadcast_to({4, 3, 4, 5}).reshape({2, 2, 60}).strides(),
+            (lf::Dims{0, 0, 1}));
+  EXPECT_EQ(view.slice(1, 0, 0).reshape({7, -1}).shape(), (lf::Dims{7, 0}));
+  expect_refusal([&] { (void)view.reshape({7, -1}); },
+                 "reshape: shape [7, -1] does not hold the 120 elements of [2, 3, 4, 5]");
+  expect_refusal([&] { (void)view.reshape({-1, -1}); }, "does not hold");
+  expect_refusal([&] { (void)view.slice(-1, 0, 4).reshape({12, 8}); },
+                 "shape [2, 3, 4, 4] with strides [60, 20, 5, 1] can't become [12, 8] without a copy");
+}
+
 TEST(View, RefusesImpossibleShapes) {
   float value = 0;
   const lf::View view(&value, {1, 1});

@@ -3,6 +3,7 @@
 #include <lanefuse/core/data/scratch.h>
 #include <lanefuse/core/execution_model/partition/execute_partition.h>
 #include <lanefuse/core/execution_model/reduce/ranking.h>
+#include <lanefuse/core/math/random.h>
 
 #include "../kernel_support.h"
 
@@ -15,7 +16,19 @@ enum class Function : uint8_t {
   kRsqrt,
   kSqrt,
   kMinWithZero,
-  kMaxWithZero
+  kMaxWithZero,
+  kLog,
+  kLog2,
+  kLog1p,
+  kExp2,
+  kExpm1,
+  kSin,
+  kCos,
+  kFloor,
+  kCeil,
+  kRound,
+  kOneWithSign,
+  kClampedToOne
 };
 enum class Remap : uint8_t { kRollRows, kMirror, kSwapColumns2And3 };
 
@@ -39,6 +52,9 @@ struct Chains {
 
 template <class Stream>
 struct Math {
+  static void power(Stream stream, lf::TF fusion, In<float> x, In<float> y, Out<float> out);
+  static void philox(Stream stream, lf::TF fusion, const lf::Philox& philox, In<int32_t> indices,
+                     Out<lf::Pixel<uint32_t, 4>> words);
   static void function(Stream stream, lf::TF fusion, Function function, In<float> x, Out<float> out);
   static void narrow(Stream stream, lf::TF fusion, In<float> x, Out<lf::bf16> bf16s, Out<lf::fp16> fp16s,
                      Out<int32_t> ints, Out<uint8_t> bytes);

@@ -27,12 +27,40 @@ struct Evaluate {
         return row.store(out, lf::rsqrt(row.load(x)));
       case Function::kSqrt:
         return row.store(out, lf::sqrt(row.load(x)));
+      case Function::kLog:
+        return row.store(out, lf::log(row.load(x)));
+      case Function::kLog2:
+        return row.store(out, lf::log2(row.load(x)));
+      case Function::kLog1p:
+        return row.store(out, lf::log1p(row.load(x)));
+      case Function::kExp2:
+        return row.store(out, lf::exp2(row.load(x)));
+      case Function::kExpm1:
+        return row.store(out, lf::expm1(row.load(x)));
+      case Function::kSin:
+        return row.store(out, lf::sin(row.load(x)));
+      case Function::kCos:
+        return row.store(out, lf::cos(row.load(x)));
+      case Function::kFloor:
+        return row.store(out, lf::floor(row.load(x)));
+      case Function::kCeil:
+        return row.store(out, lf::ceil(row.load(x)));
+      case Function::kRound:
+        return row.store(out, lf::round(row.load(x)));
+      case Function::kOneWithSign:
+        return row.store(out, lf::copysign(1.0F, row.load(x)));
+      case Function::kClampedToOne:
+        return row.store(out, lf::clamp(row.load(x), -1.0F, 1.0F));
       case Function::kMinWithZero:
         return row.store(out, lf::min(row.load(x), 0.0F));
       case Function::kMaxWithZero:
         return row.store(out, lf::max(row.load(x), 0.0F));
     }
   }
+};
+
+struct Power {
+  [[nodiscard]] static LF_FN auto exec(auto x, auto y) { return lf::pow(x, y); }
 };
 
 template <class From, class To>
@@ -74,6 +102,17 @@ void Math<Stream>::through_wide_integers(Stream stream, lf::TF fusion, In<float>
   convert(stream, fusion, x, longs);
   convert<uint32_t>(stream, fusion, words, from_words);
   convert<int64_t>(stream, fusion, longs, from_longs);
+}
+
+template <class Stream>
+void Math<Stream>::power(Stream stream, lf::TF fusion, In<float> x, In<float> y, Out<float> out) {
+  execute(stream, fusion, PerThreadRead{x}, PerThreadRead{y}, Power{}, PerThreadWrite{out});
+}
+
+template <class Stream>
+void Math<Stream>::philox(Stream stream, lf::TF fusion, const lf::Philox& philox, In<int32_t> indices,
+                          Out<lf::Pixel<uint32_t, 4>> words) {
+  execute(stream, fusion, PerThreadRead{indices}, philox, PerThreadWrite{words});
 }
 
 template struct Math<lf::Stream>;

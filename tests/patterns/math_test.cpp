@@ -25,8 +25,8 @@ double ulps(double got, double exact) {
   return std::abs(got - exact) / std::ldexp(1.0, std::max(std::ilogb(exact), -126) - 23);
 }
 
-void expect_within_ulps(Backend backend, Function function, double (*exact)(double), double limit) {
-  const auto inputs = floats_of_every_kind();
+void expect_within_ulps(Backend backend, Function function, double (*exact)(double), double limit,
+                        const std::vector<float>& inputs = floats_of_every_kind()) {
   compare(backend, [&](Trial& trial) {
     const auto x = trial.input({std::ssize(inputs)}, inputs);
     const auto out = trial.output<float>(x.shape());
@@ -70,6 +70,76 @@ LANEFUSE_TEST(Math, Rsqrt) {
 }
 LANEFUSE_TEST(Math, Sqrt) {
   expect_within_ulps(backend, Function::kSqrt, [](double x) { return std::sqrt(x); }, 0);
+}
+
+LANEFUSE_TEST(Math, Logarithms) {
+  expect_within_ulps(backend, Function::kLog, [](double x) { return std::log(x); }, 1);
+  expect_within_ulps(backend, Function::kLog2, [](double x) { return std::log2(x); }, 1);
+  expect_within_ulps(backend, Function::kLog1p, [](double x) { return std::log1p(x); }, 1);
+}
+LANEFUSE_TEST(Math, Exp2AndExpm1) {
+  expect_within_ulps(backend, Function::kExp2, [](double x) { return std::exp2(x); }, 1);
+  expect_within_ulps(backend, Function::kExpm1, [](double x) { return std::expm1(x); }, 1.5);
+}
+LANEFUSE_TEST(Math, SinAndCos) {
+  std::vector<float> inputs = floats_of_every_kind();
+  for (int i = 1; i <= 1 << 20; ++i) {  // Positions, and where a result is nearest to zero.
+    inputs.push_back(static_cast<float>(i));
+    inputs.push_back(static_cast<float>(i * M_PI / 2));
+  }
+  expect_within_ulps(backend, Function::kSin, [](double x) { return std::sin(x); }, 2.5, inputs);
+  expect_within_ulps(backend, Function::kCos, [](double x) { return std::cos(x); }, 2.5, inputs);
+}
+LANEFUSE_TEST(Math, ExactFunctions) {
+  std::vector<float> inputs = floats_of_every_kind();
+  for (int halves = -8; halves < 8; ++halves) inputs.push_back(static_cast<float>(halves) / 2);
+  expect_within_ulps(backend, Function::kFloor, [](double x) { return std::floor(x); }, 0, inputs);
+  expect_within_ulps(backend, Function::kCeil, [](double x) { return std::ceil(x); }, 0, inputs);
+  expect_within_ulps(backend, Function::kRound, [](double x) { return std::nearbyint(x); }, 0, inputs);
+  expect_within_ulps(backend, Function::kOneWithSign, [](double x) { return std::copysign(1.0, x); }, 0);
+  expect_within_ulps(backend, Function::kClampedToOne, [](double x) { return std::clamp(x, -1.0, 1.0); }, 0);
+}
+
+LANEFUSE_TEST(Math, Pow) {
+  std::vector<float> bases = floats_of_every_kind();
+  for (const float small : random_values<float>(1 << 19, 1, 0.45F)) bases.push_back(1 + small);
+  std::vector<float> exponents = random_values<float>(std::ssize(bases), 2, 150);
+  // So that the results cover all of float's range.
+  for (size_t i = 0; i < bases.size(); ++i)
+    exponents[i] /= std::isnormal(bases[i])
+                        ? (bases[i] < 2 && bases[i] > 0.5F ? bases[i] - 1 : std::logb(bases[i]))
+                        : 150;
+  const auto specials = as<float>({0.0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 3, -3, 0x1p-149, 1e30, -1e30, 16777215,
+                                   kInfinity, -kInfinity, kNan});
+  for (const float base : specials) {
+    bases.insert(bases.end(), specials.size(), base);
+    exponents.insert(exponents.end(), specials.begin(), specials.end());
+  }
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input({std::ssize(bases)}, bases);
+    const auto y = trial.input(x.shape(), exponents);
+    const auto out = trial.output<float>(x.shape());
+    trial.run([&]<class S>(S stream, TF fusion) { Math<S>::power(stream, fusion, x, y, out); });
+    const auto results = trial.values(out);
+    for (size_t i = 0; i < bases.size(); ++i)
+      ASSERT_LE(ulps(results[i], std::pow(double{bases[i]}, double{exponents[i]})), 3)
+          << bases[i] << " to " << exponents[i];
+  });
+}
+
+/// Two of the known answers that come with the Random123 library.
+LANEFUSE_TEST(Math, Philox) {
+  const auto expect = [&](const lf::Philox& philox, int32_t index, const Values& words) {
+    compare(backend, [&](Trial& trial) {
+      const auto indices = trial.input({37}, std::vector(37, index));
+      const auto out = trial.output<lf::Pixel<uint32_t, 4>>({37});
+      trial.run([&]<class S>(S stream, TF fusion) { Math<S>::philox(stream, fusion, philox, indices, out); });
+      trial.expect_equal(out, repeated(words, size_t{4} * 37));
+    });
+  };
+  expect({0, 0}, 0, {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
+  expect({0x299f31d0a4093822, static_cast<int64_t>(0x85a308d3243f6a88), 0x03707344}, 0x13198a2e,
+         {0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1});
 }
 
 LANEFUSE_TEST(Math, MinAndMaxKeepNan) {

@@ -130,18 +130,27 @@ def test_a_function_is_typed_and_documented(name):
     assert typing.get_type_hints(function).keys() == {*inspect.signature(function).parameters, "return"}
     words = " ".join(function.__doc__.split())
     assert ENTRIES[name].formula in words
-    assert all(f"{view.name}: " in words for view in ENTRIES[name].views)
+    shown = [view for view in ENTRIES[name].views if view.is_output or view.name in typing.get_type_hints(function)]
+    assert all(f"{view.name}: " in words for view in shown)
 
 
-@pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.family != "image"])
+@pytest.mark.parametrize("name", [name for name in ENTRIES if name not in ("crop_resize_normalize", "rope_table")])
 def test_a_function_takes_and_gives_what_its_entry_says(device, name):
     """So a new op is tried from Python before it has a case in cases.py."""
     named = next(named_workloads(ENTRIES[name]))
-    workload = dataclasses.replace(named, sizes={key: min(size, 16) for key, size in named.sizes.items()})
+    sizes = {key: min(size, 16) for key, size in named.sizes.items()}
+    workload = dataclasses.replace(
+        named, sizes=sizes, own_options=named.own_options | ({"groups": 4} if name == "group_norm" else {})
+    )
+    results = {
+        each.name: (each.shape, getattr(torch, DTYPES[each.dtype].torch)) for each in workload.arrays if not each.draw
+    }
     given = inputs(workload, device)
+    for cache in results.keys() & inspect.signature(getattr(lf, name)).parameters.keys() - {"out"}:
+        shape, dtype = results.pop(cache)
+        given[cache] = torch.zeros(shape, dtype=dtype, device=device)
     outputs = tree_leaves(getattr(lf, name)(**given, **workload.options))
-    expected = [(each.shape, getattr(torch, DTYPES[each.dtype].torch)) for each in workload.arrays if not each.draw]
-    assert [(list(output.shape), output.dtype) for output in outputs] == expected
+    assert [(list(output.shape), output.dtype) for output in outputs] == list(results.values())
     for argument, tensor in given.items():
         with pytest.raises(ValueError, match=f"^{name}: {argument} "):
             getattr(lf, name)(**given | {argument: tensor.to(torch.complex64)}, **workload.options)

@@ -96,7 +96,7 @@ def test_a_lazily_negated_tensor_keeps_its_sign(device):
         (lambda x: lf.rms_norm(x, x[0].to_sparse()), "rms_norm: weight must be a dense tensor"),
         (lambda x: lf.rms_norm(x.view(4, *[1] * 7, 8)), "rms_norm: x may have at most 8 dimensions, but has 9"),
         (lambda x: lf.layer_norm(x[1:], out=x[:3]), "they must be apart or exactly the same"),
-        (lambda x: lf.fused_add_rms_norm(x, None, x[0]), "fused_add_rms_norm: residual is required"),
+        (lambda x: lf.fused_add_rms_norm(x, None, x[0]), "fused_add_rms_norm: residual must be a tensor"),
         (lambda x: lf.silu_and_mul(x[0, 0]), "silu_and_mul: x must have shape [..., 2 * N], but has []"),
         (lambda x: lf.gelu_and_mul(x, "fast"), "approximate must be 'none' or 'tanh', but is 'fast'"),
         (lambda x: lf.cumsum(x, 2), "cumsum: dim 2 is out of range"),

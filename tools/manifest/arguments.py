@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .table import Table
 
-BROADCAST, PER_ROW, LEADING = "broadcast", "per row", "..."
+ANY, BROADCAST, PER_ROW, LEADING = "any", "broadcast", "per row", "..."
 
 
 class DType(NamedTuple):
@@ -37,6 +37,7 @@ OPTION_TYPES = {
     "bool": OptionType("bool", "bool", bool),
     "int": OptionType("int", "int", int),
     "float": OptionType("float", "float", float),
+    "optional int": OptionType("std::optional<int>", "int | None", int),
     "optional float": OptionType("std::optional<float>", "float | None", float),
     "3 floats": OptionType("std::array<float, 3>", "Sequence[float]", list),
     "boxes": OptionType("std::span<const Box>", "Tensor", type(None), ("ops/image/box.h",)),
@@ -61,7 +62,7 @@ class View:
     name: str
     doc: str
     is_output: bool
-    form: str  # BROADCAST, PER_ROW, LEADING, or empty if the lengths are the whole shape.
+    form: str  # ANY, BROADCAST, PER_ROW, LEADING, or empty if the lengths are the whole shape.
     lengths: tuple[Length, ...]
     dtype_of: str  # The argument whose dtype it may have, or empty.
     dtypes: tuple[str, ...]
@@ -100,7 +101,7 @@ Argument = View | Option | Scratch
 
 def _shape(table: Table, key: str) -> tuple[str, tuple[Length, ...]]:
     text = table.get(key, str)
-    if text in (BROADCAST, PER_ROW):
+    if text in (ANY, BROADCAST, PER_ROW):
         return text, ()
     parts = "".join(text.split()).removeprefix("[").removesuffix("]").split(",")
     form = LEADING if parts[0] == LEADING else ""

@@ -84,8 +84,9 @@ class Entry:
 
 def _check_references(entry: Entry) -> None:
     arguments, inputs = entry.table.table("arguments"), [view.name for view in entry.inputs]
-    if not entry.outputs or not inputs or entry.inputs[0].optional:
-        entry.table.fail("arguments", "must start with an input that is required, and have an output")
+    required = [view for view in entry.views if not view.optional and not view.dtype_of]
+    if not entry.outputs or not inputs or not required:
+        entry.table.fail("arguments", "must have an input, an output, and a required view that lists its dtypes")
     if len(entry.sizes) >= _MOST_SIZES:
         entry.table.fail("arguments", f"must name fewer than {_MOST_SIZES} sizes")
     known = {option.size for option in entry.options}

@@ -47,7 +47,7 @@ def _from_argument(entry: Entry, name: str) -> Parameter | None:
     return None
 
 
-def _parse(entry: Entry, section: Table, key: str) -> list[Parameter]:
+def _parse(entry: Entry, section: Table, key: str, is_complete: bool = True) -> list[Parameter]:
     """A name alone is an argument's, and gets its hint and default from that."""
     try:
         (definition,) = ast.parse(f"def _({section.get(key, str)}): ...").body
@@ -66,7 +66,7 @@ def _parse(entry: Entry, section: Table, key: str) -> list[Parameter]:
             parameter = found
         parameters.append(replace(parameter, keyword_only=given in listed.kwonlyargs))
     needed = {view.name for view in entry.inputs} | {option.name for option in entry.options}
-    for name in needed - {each.name for each in parameters}:
+    for name in needed - {each.name for each in parameters} if is_complete else ():
         section.fail(key, f"lacks {name}")
     return parameters
 
@@ -75,13 +75,14 @@ class PythonApi:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.section = section = entry.table.table("python")
-        section.allow(["signature", "docs", "prepare", "schema", "sizes", "returns", "with_optional_output"])
-        self.parameters = _parse(entry, section, "signature")
+        section.allow(["signature", "docs", "prepare", "schema", "sizes", "outputs", "returns", "with_optional_output"])
+        self.parameters = _parse(entry, section, "signature", is_complete="schema" not in section.values)
         self.names = [parameter.name for parameter in self.parameters]
         has_default = [each.default is not None for each in self.parameters if not each.keyword_only]
         if has_default != sorted(has_default):
             section.fail("signature", "has a required parameter after one with a default")
         section.table("docs").allow(self.names)
+        section.table("outputs").allow([view.name for view in entry.outputs])
         self.docs = section.strings("docs")
         self.prepare = section.get("prepare", str, "")
         try:
@@ -95,6 +96,8 @@ class PythonApi:
             passed = _parse(entry, section, "schema")
         # What follows the scratch has its default in the schema too, so that adding an option breaks no call.
         added = list(itertools.dropwhile(lambda name: name != "scratch", entry.arguments))
+        if "schema" in section.values:  # So do the optional inputs that a written schema ends with.
+            added += [each.name for each in itertools.takewhile(lambda each: each.default == "None", passed[::-1])]
         passed = [
             Parameter(
                 each.name, re.sub(r"Literal\[.*\]", "str", each.hint), each.default if each.name in added else None
@@ -102,11 +105,12 @@ class PythonApi:
             for each in passed
         ]
         self.trigger = next((view.goes_with for view in entry.outputs if view.goes_with), "")
+        given = {view.name: view.name for view in entry.outputs if view.name in [each.name for each in passed]}
         self.plain = TorchOp(
             entry.name,
             [each for each in passed if each.name != self.trigger],
-            [view for view in entry.outputs if not view.goes_with],
-            {},
+            [view for view in entry.outputs if not view.goes_with and view.name not in given],
+            given,
         )
         self.variant = self._variant(passed)
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from .arguments import BROADCAST, DTYPES, PER_ROW, Argument, Option, Scratch, View
+from .arguments import ANY, BROADCAST, DTYPES, PER_ROW, Argument, Option, Scratch, View
 from .entry import Entry
 
 NOTICE = "Written by ./dev generate from ops/manifest. Do not edit."
@@ -35,7 +35,7 @@ def _view_facts(entry: Entry, view: View, in_python: bool) -> list[str]:
     dtypes = [f"{view.dtype_of}'s dtype"] * bool(view.dtype_of) + [spelled(dtype) for dtype in view.dtypes]
     dtypes += [f"{spelled('i64')} for {spelled('i32')}"] * view.widens
     lengths = [view.form] * bool(view.form) + [length.text(entry.size_words, " · ") for length in view.lengths]
-    shape = f"[{', '.join(lengths)}]"
+    shape = f"[{', '.join(lengths)}]" if view.form != ANY else "a tensor" if in_python else "a view"
     if entry.leading and view.form in (BROADCAST, PER_ROW):
         per_row = "[..., 1]" if in_python else "[...] or [..., 1]"
         shape = f"broadcasts to {entry.leading.name}" if view.form == BROADCAST else per_row

@@ -16,6 +16,7 @@ DRAWS = (
     "near one",
     "small",
     "weights",
+    "peaked",
     "logits",
     "skewed logits",
     "expert ids",

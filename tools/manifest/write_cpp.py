@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .arguments import BROADCAST, DTYPES, LEADING, PER_ROW, Argument, Length, Option, Scratch, View
+from .arguments import ANY, BROADCAST, DTYPES, LEADING, PER_ROW, Argument, Length, Option, Scratch, View
 from .entry import Entry, camel_case
 from .text import NOTICE, call, description, wrapped
 from .workloads import Workload, named_workloads
 
 _HEADERS = "generated/include/lanefuse/ops"
-_FORMS = {LEADING: "kLeading", BROADCAST: "kBroadcast", PER_ROW: "kPerRow"}
+_FORMS = {ANY: "kAny", LEADING: "kLeading", BROADCAST: "kBroadcast", PER_ROW: "kPerRow"}
 
 
 def _braced(items: Iterable[object]) -> str:
@@ -192,7 +192,7 @@ def _spec(entry: Entry) -> list[str]:
     lines = [
         f"constinit const Spec Signature<{entry.struct}>::kSpec{{",
         f'    .name = "{entry.name}",',
-        f"    .sizes = {_quoted(entry.size_words.get(size, size) for size in entry.sizes)},",
+        f"    .sizes = {_quoted(entry.size_words.get(size, size).replace('·', '*') for size in entry.sizes)},",
     ]
     for key, rules in {"views": views, "options": options}.items():
         lines += [f"    .{key} = {{", *(f"        {rule}," for rule in rules), "    },"]

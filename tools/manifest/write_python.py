@@ -24,11 +24,16 @@ _IMPORTS = {
 }
 
 
+def _import(source: str, names: list[str]) -> list[str]:
+    line = f"{source} {', '.join(names)}"
+    return [line] if len(line) <= _WIDTH else call(f"{source} (", names, ")", _WIDTH)
+
+
 def _module(summary: str, blocks: Iterable[list[str]], imports: dict[str, list[str]]) -> str:
     code = "\n\n\n".join("\n".join(lines) for lines in blocks if lines)
     words = set(re.findall(r"(?<![\w.])\w+", re.sub(r'(?s)""".*?"""', "", code)))
     used = {source: [name for name in names if name in words] for source, names in (_IMPORTS | imports).items()}
-    lines = [f"{source} {', '.join(names)}" for source, names in used.items() if names]
+    lines = [line for source, names in used.items() if names for line in _import(source, names)]
     return "\n".join([f"# {NOTICE}", f'"""{summary}"""', "", *lines, "", "", code]) + "\n"
 
 
@@ -60,6 +65,8 @@ def _size(api: PythonApi, output: View, size: str) -> str:
 def _allocation(api: PythonApi, output: View, found: dict[str, str]) -> str:
     """It adds the sizes that it needs to `found`."""
     entry = api.entry
+    if written := api.section.strings("outputs").get(output.name):
+        return written
     owner = output.dtype_of or entry.inputs[0].name
     if output.dtype_of and output.dtypes and "out_dtype" in [each.name for each in api.plain.parameters]:
         dtype = "out_dtype"
@@ -106,7 +113,7 @@ def _torch_op(api: PythonApi, op: TorchOp) -> list[str]:
 def _docstring(api: PythonApi) -> list[str]:
     entry = api.entry
     docs = {name: description(entry, argument, in_python=True) for name, argument in entry.arguments.items()}
-    results = {view.name: docs[view.name] for view in entry.outputs}
+    results = {view.name: docs[view.name] for view in entry.outputs if view.name not in {*api.names} - {"out"}}
     if api.variant and "out" in api.names:
         may_be = entry.outputs[0].may_be
         docs["out"] = "where to write the result" + f"; it may be exactly {listed(may_be)}" * bool(may_be)
@@ -129,6 +136,8 @@ def _body(api: PythonApi, indent: str, op_name: str, invoke: Callable[[TorchOp],
 
     lines = [indent + line for line in api.prepare.replace("{op}", op_name).splitlines()]
     start, end = (f"return {api.result_class}(*", ")") if api.result_class else ("return ", "")
+    if not api.plain.returned:
+        return [*lines, *statement(1, "", api.plain), f"{indent}return {', '.join(api.plain.targets.values())}"]
     if not api.variant:
         return lines + statement(1, start, api.plain, end)
     condition = "not inplace" if "inplace" in api.names else f"{api.trigger or 'out'} is None"
@@ -145,7 +154,7 @@ def _heads(api: PythonApi, start: str, parameters: list[Parameter], first: list[
         return call(start, [*first, *_declared(declared)], f") -> {result}:{end}", _WIDTH)
 
     if not (api.trigger and api.variant):
-        return head(parameters, api.result_class or _hint_of(api.plain.returned))
+        return head(parameters, api.result_class or _hint_of(api.plain.returned or api.entry.outputs))
     lines = []
     for op, hint, default in ((api.plain, "None", "None"), (api.variant, "Tensor", None)):
         fixed = [replace(each, hint=hint, default=default) if each.name == api.trigger else each for each in parameters]

@@ -184,6 +184,9 @@ template <class Op>
 inline constexpr bool kTakesAnyOrder = false;
 template <class Op>
 inline constexpr bool kTakesAnyOrder<EitherZero<Op>> = true;
+template <template <class> class Op, class T>
+  requires std::same_as<ChannelOf<T>, int32_t>
+inline constexpr bool kTakesAnyOrder<Op<T>> = OneOf<Op<T>, Sum<T>, Max<T>, Min<T>>;
 
 /// For a reduction whose bits don't depend on the order: each lane keeps to itself, and nothing is shuffled.
 template <class Op>
@@ -195,11 +198,12 @@ class LanewiseTotal {
   LF_FN LanewiseTotal(const Op& op, int packs, int last_lanes, const PackAt& pack_at) {
     Lanes<T> total = op.identity();
     int first = 0;
-    for (; first + 8 < packs; first += 8)
-      total =
-          op.exec(total, node_of<8>(op, [&](int i) LANEFUSE_DETAIL_INLINE { return pack_at(first + i); }));
-    for (; first + 1 < packs; ++first) total = op.exec(total, pack_at(first));
-    root_ = LaneTree::node(op, op.exec(total, padded(op, pack_at(first), last_lanes)));
+    for (; first + 8 < packs; first += 8) {
+      const auto values_at = [&](int i) LANEFUSE_DETAIL_INLINE { return unpacked(pack_at(first + i)); };
+      total = mapped(op, total, Lanes<T>(node_of<8>(op, values_at)));
+    }
+    for (; first + 1 < packs; ++first) total = mapped(op, total, pack_at(first));
+    root_ = LaneTree::node(op, mapped(op, total, padded(op, pack_at(first), last_lanes)));
   }
 
   [[nodiscard]] LF_FN T root() const { return root_; }

@@ -22,15 +22,24 @@ void replay_together(const Schedule& schedule, int64_t windows, const RunWindow&
   while (true) {
     const size_t known = row.results.size();
     bool learned = false;
+    bool needs_whole_row = false;
     schedule.for_each(parts, [&](int64_t part) {
       const int64_t first = part * part_windows;
       ReplayLog own;
       own.results = row.results;
       Replay replay(own, std::min(part_windows, windows - first), known);
-      if (!replay.pass([&](int64_t window) { run_window(first + window, replay); }, kNobodyToMeet)) return;
-      std::ranges::copy(std::span(own.results).subspan(known), nodes[part].bytes.begin());
-      if (part == 0) learned = true;
+      const bool learns =
+          replay.pass([&](int64_t window) { run_window(first + window, replay); }, kNobodyToMeet);
+      if (learns) std::ranges::copy(std::span(own.results).subspan(known), nodes[part].bytes.begin());
+      if (part == 0) std::tie(learned, needs_whole_row) = std::pair(learns, replay.needs_whole_row());
     });
+    if (needs_whole_row) {
+      return schedule.for_each(1, [&](int64_t /*only*/) {
+        Replay whole(row, windows);
+        whole.resume_after(known);
+        whole.run([&](int64_t window) { run_window(window, whole); }, kNobodyToMeet);
+      });
+    }
     if (!learned) return;
     // Only the program knows how its nodes combine.
     Replay join(row, parts, known, nodes.data());
@@ -43,7 +52,8 @@ void run_rows(CpuStream stream, const Work& work, const Program& program, const 
   constexpr RowKind kKind = kind_of<Program>();
   constexpr int kWindow = kKind == RowKind::kReducing     ? kReducingWindow
                           : kKind == RowKind::kColumnwise ? kColumnwiseWindow
-                                                          : kMaxSelectionLength;
+                          : kKind == RowKind::kSelecting  ? kMaxSelectionLength
+                                                          : kPieceLength;
   const Schedule<kFusion> schedule(stream, work, kTrafficOf<Operands...>);
   const int64_t rows = work.extent.rows();
   const int64_t windows = ceil_div(work.extent.width, kWindow);

@@ -4,10 +4,11 @@
 
 #include <lanefuse/backends/cpu/reduce/select.h>
 #include <lanefuse/backends/cpu/reduce/tree.h>
+#include <lanefuse/backends/cpu/row/expanded.h>
 #include <lanefuse/backends/cpu/row/prefetcher.h>
 #include <lanefuse/backends/cpu/scan/running_products.h>
 #include <lanefuse/backends/cpu/simd/simd.h>
-#include <lanefuse/core/execution_model/row/row.h>
+#include <lanefuse/core/execution_model/row/run_window.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
@@ -22,6 +23,7 @@ class Tile {
   using Short = Tile<Simd, kMaxSelected>;
   static constexpr int kWidth = Simd::kWidth;
   static constexpr int kPacks = kCapacity / kWidth;
+  static constexpr int kLoadsAtOnce = 4;
 
   LF_FN Tile(Simd simd, int length, Prefetcher prefetcher, bool from_end = false)
       : simd_(simd), length_(length), prefetcher_(prefetcher), from_end_(from_end) {}
@@ -31,6 +33,13 @@ class Tile {
   [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, prefetcher_}; }
   [[nodiscard]] LF_FN Tile cut_to(int length) const { return {simd_, length, prefetcher_}; }
   static LF_FN bool is_leader() { return true; }
+
+  template <class Expr, class Sink, class... Targets>
+    requires(kWidth > 1 && kExpands<Expr>)
+  LF_FN void evaluate(const Expr& expr, const Sink& sink, const Targets&... targets) const {
+    const Expansion<kCapacity, Expr> expansion(expr, length_);
+    evaluate(expansion.expr(), sink, targets...);
+  }
 
   template <class Expr, class Sink, class... Targets>
   LF_FN void evaluate(const Expr& expr, const Sink& sink, const Targets&... targets) const {
@@ -71,10 +80,7 @@ class Tile {
       const auto kept = keep(expr);
       return root(op, as_expr(kept));
     } else {
-      using Tree = std::conditional_t<
-          kWidth == 1, ScalarLevel<Op, kPacks>,
-          std::conditional_t<kTakesAnyOrder<Op>, LanewiseTotal<Op>, VectorTotal<Op, kPacks>>>;
-      return combined<Tree>(op, expr).root();
+      return combined<Total<Op, kPacks>>(op, expr).root();
     }
   }
 
@@ -86,6 +92,36 @@ class Tile {
       for (int index = 0; index < std::max(1, packs()); ++index) kept.packs[index] = expr.at(whole(index));
     });
     return root_out_of_line<Op>(*this, op, as_expr(values));
+  }
+
+  template <int kRun, class Op, class Expr, class T>
+  LF_FN void run_nodes(const Op& op, const Expr& expr, Kept<T, Tile>& results) const {
+    constexpr int kRunPacks = std::max(1, kRun / kWidth);
+    auto ahead = share<false, Expr>();
+    for (int first = 0; first < packs(); first += kRunPacks) {
+      const int count = std::min(kRunPacks, packs() - first);
+      const int last_lanes = std::min(kWidth, length_ - (first + count - 1) * kWidth);
+      const auto pack_at = [&](int index) LANEFUSE_DETAIL_INLINE {
+        ahead.at(first + index);
+        return expr.at(whole(first + index));
+      };
+      if constexpr (kRun < kWidth) {
+        const auto values = padded(op, pack_at(0), last_lanes).to_array();
+        results.packs[first] = Simd::template generate<T>([&](int lane) {
+          return op.exec(op.identity(),
+                         node_of<kRun>(op, [&](int i) { return values[lane / kRun * kRun + i]; }));
+        });
+      } else {
+        const T node = Total<Op, kRunPacks>(op, count, last_lanes, pack_at).root();
+        const auto result = Simd::broadcast(op.exec(op.identity(), node));
+        for (int index = 0; index < kRunPacks; ++index) results.packs[first + index] = result;
+      }
+    }
+  }
+
+  template <class T>
+  static LF_FN const T* staged(const Kept<T, Tile>& kept) {
+    return reinterpret_cast<const T*>(kept.packs.data());
   }
 
   template <class Op, class Expr, class Link>
@@ -127,6 +163,11 @@ class Tile {
   }
 
  private:
+  template <class Op, int kMostPacks>
+  using Total = std::conditional_t<
+      kWidth == 1, ScalarLevel<Op, kMostPacks>,
+      std::conditional_t<kTakesAnyOrder<Op>, LanewiseTotal<Op>, VectorTotal<Op, kMostPacks>>>;
+
   [[nodiscard]] LF_FN int packs() const { return ceil_div(length_, kWidth); }
   [[nodiscard]] LF_FN Slot<Simd, true> whole(int index, Simd simd = {}) const {
     return {simd, index, x_of(index, kWidth), kWidth};

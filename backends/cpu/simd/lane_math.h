@@ -45,13 +45,15 @@ LF_FN auto wrap(const V& raw) {
       return lane_by_lane([](T x, T y) { return x symbol y; }, as_lanes<T>(a), as_lanes<T>(b)); \
     }                                                                                           \
   }
-#define LF_LANE_SHIFT(symbol, Function)                                                                \
+#define LF_LANE_SHIFT(symbol, BySame, ByEach)                                                          \
   template <class A, class B>                                                                          \
     requires LaneOperands<A, B>                                                                        \
   LF_FN auto operator symbol(const A& a, const B& bits) {                                              \
     using T = Promoted<A, int>;                                                                        \
     if constexpr (Word<T> && !Vector<B>) {                                                             \
-      return Lanes<T>(hn::Function(as_lanes<T>(a).raw, static_cast<int>(bits)));                       \
+      return Lanes<T>(hn::BySame(as_lanes<T>(a).raw, static_cast<int>(bits)));                         \
+    } else if constexpr (Word<T>) {                                                                    \
+      return Lanes<T>(hn::ByEach(as_lanes<T>(a).raw, as_lanes<T>(bits).raw));                          \
     } else {                                                                                           \
       return lane_by_lane([](T x, int y) { return x symbol y; }, as_lanes<T>(a), as_lanes<int>(bits)); \
     }                                                                                                  \
@@ -76,8 +78,8 @@ LF_LANE_OPERATOR(<, Word<T>, Lt)
 LF_LANE_OPERATOR(<=, Word<T>, Le)
 LF_LANE_OPERATOR(>, Word<T>, Gt)
 LF_LANE_OPERATOR(>=, Word<T>, Ge)
-LF_LANE_SHIFT(<<, ShiftLeftSame)
-LF_LANE_SHIFT(>>, ShiftRightSame)
+LF_LANE_SHIFT(<<, ShiftLeftSame, Shl)
+LF_LANE_SHIFT(>>, ShiftRightSame, Shr)
 LF_LANE_ASSIGNMENT(+)
 LF_LANE_ASSIGNMENT(-)
 LF_LANE_ASSIGNMENT(*)
@@ -205,6 +207,19 @@ LF_FN Lanes<float> lanewise_scale(Lanes<float> x, Lanes<float> n) {
   return Lanes<float>(hn::Vec<FloatTag>{_mm512_maskz_scalef_ps(0xffff, x.raw.raw, n.raw.raw)});
 }
 #endif
+
+template <Toward kToward>
+LF_FN Lanes<float> lanewise_whole(ToWhole<kToward> /*op*/, Lanes<float> x) {
+  return Lanes<float>(kToward == Toward::kBelow   ? hn::Floor(x.raw)
+                      : kToward == Toward::kAbove ? hn::Ceil(x.raw)
+                                                  : hn::Round(x.raw));
+}
+
+LF_FN Lanes<uint32_t> lanewise_high_product(Lanes<uint32_t> a, Lanes<uint32_t> b) {
+  const Tag<uint32_t> words;
+  return Lanes<uint32_t>(hn::OddEven(hn::BitCast(words, hn::MulOdd(a.raw, b.raw)),
+                                     hn::DupOdd(hn::BitCast(words, hn::MulEven(a.raw, b.raw)))));
+}
 
 LF_FN Lanes<float> lanewise_sqrt(Lanes<float> x) { return Lanes<float>(hn::Sqrt(x.raw)); }
 

@@ -45,6 +45,22 @@ struct VectorSimd {
   }
 
   template <class T>
+  static LF_FN Lanes<T> load_misaligned(const T* from) {
+    return Lanes<T>::load(from);
+  }
+
+  static LF_FN bool can_load_staged(int /*column*/) { return true; }
+  template <class T>
+  static LF_FN Lanes<T> load_staged(const T* from) {
+    return Lanes<T>::load(from);
+  }
+
+  template <class T>
+  static LF_FN Lanes<T> swapped_pairs(const Lanes<T>& pack) {
+    return Lanes<T>(hn::Reverse2(Tag<T>{}, pack.raw));
+  }
+
+  template <class T>
   LF_FN void store(T* to, const Lanes<T>& pack) const {
     using Channel = ChannelOf<T>;
     constexpr size_t kBytes = sizeof(Channel) * kWidth;

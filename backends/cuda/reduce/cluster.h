@@ -62,6 +62,21 @@ class Cluster {
     return inner_.reduce(op, tile, [&] { return root(op, node()); });
   }
 
+  template <class Op, class Tile, class T>
+  LF_DEVICE T prefix(const Op& op, const Tile& tile, const T& node) {
+    if (blocks_ == 1) return inner_.prefix(op, tile, node);
+    const Warp ranks{kMaxCluster};
+    __shared__ Words<T> swept[kMaxCluster];
+    with_all_nodes(op, node, [&](const T& own) {
+      const T largest = ranks.sweep_up(op, own);
+      if (threadIdx.x < kMaxCluster) swept[threadIdx.x] = to_words(largest);
+    });
+    // A cluster that has windows before it has a power of two of blocks, so its last node covers them all.
+    const T before = inner_.prefix(op, tile, from_words<T>(swept[blocks_ - 1]));
+    return ranks.prefix(op, before, from_words<T>(swept[threadIdx.x % kMaxCluster]),
+                        static_cast<int>(rank_in_cluster()));
+  }
+
  private:
   static LF_DEVICE uint32_t* outbox() {
     __shared__ uint32_t words[4];
@@ -82,35 +97,42 @@ class Cluster {
   }
 #endif
 
+  /// Calls `use(node)` in the first warp, with each block's node in the lane of its rank. That may write to
+  /// shared memory, for all to read until the next call. The way between blocks is too narrow for more warps.
+  template <class Op, class T, class Use>
+  LF_DEVICE void with_all_nodes(const Op& op, const T& node, const Use& use) {
+    static_assert(sizeof(T) <= 16, "lanefuse: a row reduces values of at most 16 bytes");
+#if __CUDA_ARCH__ >= 900
+    if (std::exchange(has_readers_, true)) wait();
+    Words<T> words = to_words(node);
+    if (threadIdx.x == 0) memcpy(outbox(), words.data(), sizeof(words));
+    release_shared_memory();
+    arrive();
+    wait();
+    if (threadIdx.x < kWarpSize) {
+      const bool has_sender = threadIdx.x < blocks_;
+      if (has_sender) {
+        const auto* const theirs =
+            static_cast<const uint32_t*>(__cluster_map_shared_rank(outbox(), threadIdx.x));
+#pragma unroll
+        for (size_t i = 0; i < words.size(); ++i) words[i] = theirs[i];
+      }
+      use(has_sender ? from_words<T>(words) : op.identity());
+    }
+    __syncthreads();
+    arrive();  // Done with the others' outboxes.
+#endif
+  }
+
   template <class Op, class T>
   LF_DEVICE T root(const Op& op, const T& node) {
-#if __CUDA_ARCH__ >= 900
-    if (blocks_ > 1) {
-      if (std::exchange(has_readers_, true)) wait();
-      Words<T> words = to_words(node);
-      if (threadIdx.x == 0) memcpy(outbox(), words.data(), sizeof(words));
-      release_shared_memory();
-      arrive();
-      wait();
-      __shared__ Words<T> result;
-      // One warp reads for all, since the way between blocks is narrow.
-      if (threadIdx.x < kWarpSize) {
-        const bool has_sender = threadIdx.x < blocks_;
-        if (has_sender) {
-          const auto* const theirs =
-              static_cast<const uint32_t*>(__cluster_map_shared_rank(outbox(), threadIdx.x));
-#pragma unroll
-          for (size_t i = 0; i < words.size(); ++i) words[i] = theirs[i];
-        }
-        const T all = Warp{kMaxCluster}.root(op, has_sender ? from_words<T>(words) : op.identity());
-        if (threadIdx.x == 0) result = to_words(all);
-      }
-      __syncthreads();
-      arrive();  // Done with the others' outboxes.
-      return from_words<T>(result);
-    }
-#endif
-    return node;
+    if (blocks_ == 1) return node;
+    __shared__ Words<T> result;
+    with_all_nodes(op, node, [&](const T& own) {
+      const T all = Warp{kMaxCluster}.root(op, own);
+      if (threadIdx.x == 0) result = to_words(all);
+    });
+    return from_words<T>(result);
   }
 
   Inner inner_;

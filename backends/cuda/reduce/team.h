@@ -27,7 +27,8 @@ LF_DEVICE T in_order(const Op& op, const T& own, const T& sibling, bool is_right
 
 inline constexpr int kWarpSize = 32;
 inline constexpr int kMaxTeam = 1024;
-inline constexpr int kSmallTeamsBlock = 128;  // Teams of at most a warp share blocks of this size.
+inline constexpr int kSmallTeamsBlock = 128;   // Teams of at most a warp share blocks of this size.
+inline constexpr int kLargestPieceTeam = 256;  // For kShort and kPieces programs.
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 
 /// A value of any type, as the 32-bit words that shuffles and atomics move.
@@ -153,11 +154,33 @@ class Team {
     return Warp{}.root(op, from_words<T>(all[warp_.lane()]));
   }
 
+  /// Replaces each node by the one over its run of kCount. A warp, or a smaller team's packs, hold a run.
+  template <int kCount, class Op, class T>
+  LF_DEVICE void join_runs(const Op& op, std::array<T, kPacks>& nodes) const {
+#pragma unroll
+    for (int half = 1; half < kCount; half *= 2) {
+      if (half >= warp_.size) break;
+#pragma unroll
+      for (T& node : nodes) node = warp_.joined(op, node, half);
+    }
+#pragma unroll
+    for (int half = 1; half < kPacks; half *= 2) {
+      if (half * warp_.size >= kCount) break;
+#pragma unroll
+      for (int pack = 0; pack < kPacks; ++pack) {
+        if ((pack & half) == 0) nodes[pack] = nodes[pack + half] = op.exec(nodes[pack], nodes[pack + half]);
+      }
+    }
+  }
+
+  LF_DEVICE void meet() const { warps() > 1 ? __syncthreads() : __syncwarp(warp_.mask); }
+
   /// Replaces each node by its exclusive prefix.
   template <class Op, class T, class Link>
   LF_DEVICE void prefixes(const Op& op, std::array<T, kPacks>& nodes, Link& link) {
     // A chain doesn't branch, so all the teams of a warp come here. Naming them all makes a shuffle cheaper.
-    const Warp together{warp_.size};
+    constexpr bool kMayBranch = requires { Link::kMayBranch; };
+    const Warp together{warp_.size, kMayBranch ? warp_.mask : kAllLanes};
     T runs[kPacks];
 #pragma unroll
     for (int pack = 0; pack < kPacks; ++pack) {

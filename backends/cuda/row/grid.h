@@ -2,29 +2,12 @@
 
 #include <lanefuse/backends/cuda/reduce/team.h>
 #include <lanefuse/core/execution_model/row/row.h>
+#include <lanefuse/core/math/divisor.h>
 
 // How rows are cut into windows and dealt to teams. Each thread pays for this arithmetic, so the host does
 // what it can of it.
 
 namespace lanefuse::detail::cuda {
-
-/// Divides in three instructions, where the GPU's own way takes twenty. Both numbers are below 2^31.
-class Divisor {
- public:
-  explicit Divisor(int64_t divisor) {
-    const auto by = static_cast<uint64_t>(std::clamp<int64_t>(divisor, 1, INT32_MAX));
-    shift_ = static_cast<unsigned>(std::bit_width(by - 1));
-    multiplier_ = static_cast<unsigned>((((uint64_t{1} << shift_) - by) << 32) / by + 1);
-  }
-
-  friend LF_DEVICE unsigned operator/(unsigned number, const Divisor& by) {
-    return (__umulhi(number, by.multiplier_) + number) >> by.shift_;
-  }
-
- private:
-  unsigned multiplier_;
-  unsigned shift_;
-};
 
 struct Grid {
   Extent extent;

@@ -11,6 +11,7 @@ namespace lanefuse::detail::cuda {
 template <class Program>
 struct AfterWaiting {
   static constexpr RowKind kKind = kind_of<Program>();
+  static constexpr bool kTakesTurns = TakesTurns<Program>;
   const Program& program;
 
   template <class Row, class... Bound>
@@ -65,15 +66,25 @@ inline constexpr int kRegistersPerElement = 1;
 template <class Op>
 inline constexpr int kRegistersPerElement<Scan<Op>> = ceil_div(sizeof(CombinedBy<Op>), 4);
 
+/// What a thread may have, unless its team is too large for that.
+template <class Program>
+consteval int registers_of() {
+  if constexpr (requires { Program::kRegisters; }) return Program::kRegisters;
+  return KeepsMany<Program> ? 128 : 64;
+}
+
 /// A task on a grid of windows.
 template <TF kFusion, class GivenTile, class Program, class... Operands>
 struct Job {
   using Tile = GivenTile;
   static constexpr RowKind kKind = kind_of<Program>();
+  static constexpr bool kFewKernels = WantsFewKernels<Program>;
+  static constexpr int kRegisters = registers_of<Program>();
   /// A tile that could be larger is for few rows, where the mere code for looking ahead would cost 3%.
   static constexpr bool kLooksAhead =
-      Tile::kPacks >= kPacksInFlight || Tile::kSize == TeamSize::kAny ||
-      Tile::kElementsPerThread * std::max({kRegistersPerElement<Operands>...}) >= kMaxElementsPerThread;
+      !TakesTurns<Program> &&
+      (Tile::kPacks >= kPacksInFlight || Tile::kSize == TeamSize::kAny ||
+       Tile::kElementsPerThread * std::max({kRegistersPerElement<Operands>...}) >= kMaxElementsPerThread);
   using Ahead =
       LookAhead<kLooksAhead ? std::min(kMostPrefetchedInputs, (int{kIsReadAlongRows<Operands>} + ...)) : 0>;
 

@@ -18,12 +18,13 @@ struct ClusterBounds {
   bool spills;  ///< To shared memory. That needs a bound near the size of the teams.
 };
 
-/// An oversized tile gets 80 registers instead of 64, with which an SM holds 1.5 times as many elements.
+/// An oversized tile gets 80 registers instead of 64, with which an SM holds 1.5 times as many elements. So
+/// does one that realigns its packs.
 template <class Tile>
 inline constexpr ClusterBounds kBoundsOf =
-    kIsOversized<Tile>              ? ClusterBounds{kSmallTeam, 3, true}
-    : Tile::kPacks > kPacksInFlight ? ClusterBounds{kMaxTeam / 2, 2, true}
-                                    : ClusterBounds{kMaxTeam, 0, false};
+    kIsOversized<Tile> || Tile::kRealigns ? ClusterBounds{kSmallTeam, 3, true}
+    : Tile::kPacks > kPacksInFlight       ? ClusterBounds{kMaxTeam / 2, 2, true}
+                                          : ClusterBounds{kMaxTeam, 0, false};
 
 /// Each team or cluster holds one row.
 template <class Job, class Tile = typename Job::Tile>
@@ -39,7 +40,8 @@ __global__ void __launch_bounds__(kBoundsOf<Tile>.team, kBoundsOf<Tile>.blocks_p
 
 /// Each team or cluster runs the program on one row, however many windows that has.
 template <class Job>
-__global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant__ Job job, unsigned rounds) {
+__global__ void __launch_bounds__(kMaxTeam, 1)
+    replay_kernel(const __grid_constant__ Job job, unsigned rounds) {
   // Not for a general tile, which also takes short rows in small teams.
   if constexpr (Job::Tile::kSize == TeamSize::kWholeWarps && kMaySpillToShared<typename Job::Tile>)
     spill_to_shared_memory();
@@ -51,7 +53,7 @@ __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant_
   if (blockIdx.x < kFirstWave) job.prefetch({row, rank});
   wait_for_earlier_kernels();
   // A replay does not inline the program, which then finds its operands in memory and not as constants.
-  if (rounds == 1) {
+  if (!Job::kFewKernels && rounds == 1) {
     Cluster cluster(Unlinked{}, blocks);
     return job.template run_or_idle<Cluster<Unlinked>&>({row, rank}, cluster);
   }
@@ -62,7 +64,9 @@ __global__ void __launch_bounds__(kMaxTeam) replay_kernel(const __grid_constant_
         job.template run_or_idle<decltype(cluster)&>({row, static_cast<unsigned>(round) * blocks + rank},
                                                      cluster);
       },
-      [] { __syncthreads(); });
+      [rounds] {
+        if (rounds > 1) __syncthreads();
+      });
 }
 
 /// Spreads a long row over a cluster of small teams, if the kernel has those. It may still not fit.

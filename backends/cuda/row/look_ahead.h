@@ -110,6 +110,12 @@ class LookingAhead {
     });
   }
 
+  template <class Op, class Tile, class T>
+  LF_DEVICE T prefix(const Op& op, const Tile& tile, const T& node) {
+    if (!std::exchange(has_fetched_, true)) ahead_->fetch();
+    return inner_.prefix(op, tile, node);
+  }
+
   template <class Op, class T>
   LF_DEVICE T carry(const Op& op, const T& node) {
     ahead_->fetch();

@@ -67,9 +67,10 @@ Pitched<Pointee<Op>> pitched(const Op& op) {
           static_cast<int32_t>(pitches.z * kUnitBytes<Op>), view.extent()};
 }
 
-/// Lowering leaves nothing about this operand for the kernel to find out.
+/// Lowering leaves nothing about this operand's packs for the kernel to find out.
 template <class Operand>
-concept LowersFully = Direct<Unmarked<Operand>> || !(Accesses<Unmarked<Operand>> || HasSteps<Operand>);
+concept LowersFully = Direct<Unmarked<Operand>> || kIsPerRow<Operand> || Expands<Unmarked<Operand>> ||
+                      !(Accesses<Unmarked<Operand>> || HasSteps<Operand>);
 
 /// Once lowered, it never stands in the way of whole packs.
 template <class Operand>
@@ -98,7 +99,7 @@ bool has_rows_of_its_own(const Operand& operand) {
   if constexpr (kIsPitched<Unmarked<Operand>> && !kIsPerRow<Operand>) {
     return is_present(operand) && unmarked(operand).row_bytes != 0;
   } else {
-    return Accesses<Operand>;
+    return Accesses<Operand> && !Repeats<Operand>;
   }
 }
 
@@ -109,6 +110,8 @@ auto lowered(const Operand& operand) {
     return operand;
   } else if constexpr (kIsPerRow<Operand>) {
     return PerRow{pitched(operand.op)};
+  } else if constexpr (kIsTables<Operand>) {
+    return Tables{pitched(operand.op)};
   } else if constexpr (kIsTable<Operand>) {
     return Table{pitched(operand.op)};
   } else if constexpr (kIsOptional<Operand>) {

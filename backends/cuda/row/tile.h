@@ -5,14 +5,15 @@
 #include <lanefuse/backends/cuda/scan/running_products.h>
 #include <lanefuse/backends/cuda/simd/simd.h>
 #include <lanefuse/core/execution_model/reduce/ranking.h>
-#include <lanefuse/core/execution_model/row/row.h>
+#include <lanefuse/core/execution_model/row/run_window.h>
 
 namespace lanefuse::detail::cuda {
 
 /// What the host has proved about a launch.
 enum class Proved : uint8_t {
   kNothing,
-  kWholePacks,  ///< There are fewer than 2^31 rows, each a multiple of the pack width long.
+  kLowered,     ///< There are fewer than 2^31 rows, and all packs come from lowered operands.
+  kWholePacks,  ///< There are that few rows, each a multiple of the pack width long.
   kAllWide,     ///< That, and every access is a wide one. No other path is compiled.
 };
 
@@ -42,6 +43,8 @@ class Tile {
   static constexpr int kElementsPerThread = kLanes * kPacks;
   static constexpr TeamSize kSize = kTeamSize;
   static constexpr bool kAllWide = kProved == Proved::kAllWide;
+  static constexpr bool kRealigns = kProved == Proved::kLowered;
+  static constexpr int kLoadsAtOnce = kAllWide ? 8 : 2;
 
   LF_DEVICE explicit Tile(int length, bool from_end = false)
       : length_(length), left_(length - team_.place(0) * kLanes), from_end_(from_end) {
@@ -58,6 +61,8 @@ class Tile {
   LF_DEVICE void evaluate(const Expr& expr, const Sink& sink, const Targets&... targets) const {
     if constexpr (kAllWide) {
       evaluate_as<true>(expr, sink);
+    } else if constexpr (kRealigns) {
+      evaluate_with_ends(expr, sink);
     } else {
       bool wide = true;
 #pragma unroll
@@ -74,13 +79,36 @@ class Tile {
 
   template <class Op, class Expr>
   [[nodiscard]] LF_DEVICE CombinedBy<Op> root(const Op& op, const Expr& expr) {
-    std::array<CombinedBy<Op>, kPacks> nodes;
-    evaluate(expr, [&](const auto& at, const auto& pack) {
-      const auto own = node_of<kLanes>(
-          op, [&](int lane) { return at.kWhole || lane < at.count ? pack[lane] : op.identity(); });
-      nodes[at.index] = at.count > 0 ? own : op.identity();
-    });
-    return team_.root(op, nodes);
+    return team_.root(op, pack_nodes(op, expr));
+  }
+
+  template <int kRun, class Op, class Expr, class T>
+  LF_DEVICE void run_nodes(const Op& op, const Expr& expr, Kept<T, Tile>& results) const {
+    if constexpr (kRun < kLanes) {
+      evaluate(expr, [&](const auto& at, const auto& pack) {
+        results.packs[at.index] = Simd::template generate<T>([&](int lane) {
+          return op.exec(op.identity(), node_in<kRun>(op, at, pack, lane / kRun * kRun));
+        });
+      });
+    } else {
+      auto nodes = pack_nodes(op, expr);
+      team_.template join_runs<kRun / kLanes>(op, nodes);
+#pragma unroll
+      for (int pack = 0; pack < kPacks; ++pack)
+        results.packs[pack] = Simd::broadcast(op.exec(op.identity(), nodes[pack]));
+    }
+  }
+
+  template <class T>
+  [[nodiscard]] LF_DEVICE const T* staged(const Kept<T, Tile>& kept) const {
+    alignas(kChunkBytes) __shared__ T block[kLargestPieceTeam * kElementsPerThread];
+    T* const own = block + threadIdx.y * blockDim.x * kElementsPerThread;
+    team_.meet();
+#pragma unroll
+    for (int pack = 0; pack < kPacks; ++pack)
+      Simd::store_staged(own + team_.place(pack) * kLanes, kept.packs[pack]);
+    team_.meet();
+    return own;
   }
 
   /// The exclusive prefix at the start of each pack of a kept value. What lies past the end reaches none.
@@ -135,6 +163,27 @@ class Tile {
   }
 
  private:
+  template <int kCount, class Op>
+  static LF_DEVICE CombinedBy<Op> node_in(const Op& op, const auto& at, const auto& pack, int first) {
+    return node_of<kCount>(op, [&](int lane) {
+      return at.kWhole || first + lane < at.count ? pack[first + lane] : op.identity();
+    });
+  }
+
+  template <class Op, class Expr>
+  LF_DEVICE std::array<CombinedBy<Op>, kPacks> pack_nodes(const Op& op, const Expr& expr) const {
+    std::array<CombinedBy<Op>, kPacks> nodes;
+    evaluate(expr, [&](const auto& at, const auto& pack) {
+      auto own = node_of<kLanes>(op, [&](int lane) { return pack[lane]; });
+      if (!at.kWhole && static_cast<unsigned>(at.count - 1) < kLanes - 1) {
+        asm volatile("");  // A branch that one thread takes costs less than masks for all.
+        own = node_in<kLanes>(op, at, pack, 0);
+      }
+      nodes[at.index] = at.count > 0 ? own : op.identity();
+    });
+    return nodes;
+  }
+
   static constexpr size_t kRoom = kElementsPerThread <= 16 ? 128 : 64;
 
   /// How many packs to have in flight. Beside a kept value, the registers hold kRoom bytes of loads.
@@ -166,6 +215,33 @@ class Tile {
       for (int i = 0; i < kBatch<Expr>; ++i) packs[i] = expr.at(slot<kWhole>(first + i));
 #pragma unroll
       for (int i = 0; i < kBatch<Expr>; ++i) sink(slot<kWhole>(first + i), packs[i]);
+    }
+  }
+
+  /// Loads of whole packs go first, in flight together. They would read past the window's end from its last
+  /// two packs, so those are then taken element by element.
+  template <class Expr, class Sink>
+  LF_DEVICE void evaluate_with_ends(const Expr& expr, const Sink& sink) const {
+#pragma unroll
+    for (int first = 0; first < kPacks; first += kBatch<Expr>) {
+      typename Simd::template Pack<typename Expr::Value> packs[kBatch<Expr>];
+      const auto is_inner = [&](int i) { return slot<true>(first + i).x + 2 * kLanes <= length_; };
+#pragma unroll
+      for (int i = 0; i < kBatch<Expr>; ++i) {
+        if constexpr (Expr::kReadsMemory) {
+          packs[i] =
+              expr.at(Slot<Simd, true>{{}, first + i, slot<true>(first + i).x, is_inner(i) ? kLanes : 0});
+        } else {
+          packs[i] = expr.at(slot<false>(first + i));
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch<Expr>; ++i) {
+        const auto at = slot<false>(first + i);
+        if (Expr::kReadsMemory && !is_inner(i) && at.count > 0) [[unlikely]]
+          packs[i] = expr.at(at);
+        sink(at, packs[i]);
+      }
     }
   }
 

@@ -35,6 +35,11 @@ using GeneralTileFor =
                        GeneralTile<Unaligned<PackingOf<Operands...>>, TeamSize::kAny, 2 * kGeneralElements>,
                        GeneralTile<PackingOf<Operands...>>>;
 
+/// For lowered operands of any alignment and length.
+template <class Packing, int kElements>
+using RealignedTile =
+    Tile<Realigned<Packing>, ceil_div(kElements, Packing::kWidth), TeamSize::kWholeWarps, Proved::kLowered>;
+
 template <class... Operands>
 inline constexpr Proved kProvedByLowering =
     (AlwaysWide<Operands> && ...) ? Proved::kAllWide : Proved::kWholePacks;
@@ -74,7 +79,7 @@ template <class... Tiles, class Launch>
 void with_best_tile(const Demand& demand, const Launch& launch) {
   const std::array costs{cost_of<Tiles>(demand)...};
   auto best = std::ranges::min_element(costs) - costs.begin();
-  ((best-- == 0 ? launch(std::type_identity<Tiles>{}) : void()), ...);
+  ((best-- == 0 ? void(launch(std::type_identity<Tiles>{})) : void()), ...);
 }
 
 /// The same among tiles of kFewest packs a thread, twice as many, and so on up to kMost; and any `Others`.
@@ -94,6 +99,11 @@ template <class Packing, class... Operands>
 bool can_lower_all(const Extent& extent, const Operands&... operands) {
   return extent.width % Packing::kWidth == 0 && std::in_range<int32_t>(extent.rows()) &&
          (can_lower<Packing>(operands) && ...);
+}
+
+template <class Packing, class... Operands>
+bool can_realign_all(const Extent& extent, const Operands&... operands) {
+  return std::in_range<int32_t>(extent.rows()) && (can_lower<Unaligned<Packing>>(operands) && ...);
 }
 
 }  // namespace lanefuse::detail::cuda

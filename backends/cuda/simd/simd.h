@@ -144,6 +144,39 @@ struct Simd {
   }
 
   template <class T>
+  static LF_DEVICE Pack<T> load_misaligned(const T* from, bool exists = true) {
+    const auto skipped =
+        static_cast<unsigned>(reinterpret_cast<uintptr_t>(from) &
+                              (kChunkBytes - (alignof(T) < kChunkBytes ? alignof(T) : kChunkBytes)));
+    const auto* const first =
+        reinterpret_cast<const uint4*>(reinterpret_cast<const std::byte*>(from) - skipped);
+    Chunks<T> chunks;
+    uint4 earlier = load_128(first, exists);
+#pragma unroll
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      const uint4 later = load_128(first + i + 1, exists && (i + 1 < chunks.size() || skipped != 0));
+      chunks[i] = spliced(earlier, later, skipped);
+      earlier = later;
+    }
+    return std::bit_cast<Pack<T>>(chunks);
+  }
+
+  static LF_DEVICE bool can_load_staged(int column) { return column % 4 == 0; }
+  template <class T>
+  static LF_DEVICE Pack<T> load_staged(const T* from) {
+    return std::bit_cast<Pack<T>>(*reinterpret_cast<const Chunks<T>*>(from));
+  }
+  template <class T>
+  static LF_DEVICE void store_staged(T* to, const Pack<T>& pack) {
+    *reinterpret_cast<Chunks<T>*>(to) = std::bit_cast<Chunks<T>>(pack);
+  }
+
+  template <class T>
+  static LF_DEVICE Pack<T> swapped_pairs(const Pack<T>& pack) {
+    return generate<T>([&](int lane) { return pack[lane ^ 1]; });
+  }
+
+  template <class T>
   static LF_DEVICE Pack<T> broadcast(const T& value) {
     return Pack<T>::generate([&](int /*lane*/) { return value; });
   }
@@ -251,6 +284,23 @@ struct Unaligned : Aligned {
     } else {
       store_if([](size_t /*offset*/) { return true; });
     }
+  }
+};
+
+/// For lowered operands at any address. A load takes the aligned chunks that its pack lies in, with no
+/// branch, so the tile keeps it away from the ends of a row.
+template <class Aligned>
+struct Realigned : Aligned {
+  static constexpr bool kOverreads = true;
+
+  template <class T>
+  static LF_DEVICE auto load(const T* from, bool exists) {
+    return Aligned::load_misaligned(from, exists);
+  }
+
+  template <class T>
+  static LF_DEVICE void store(T* to, const typename Aligned::template Pack<T>& pack) {
+    Unaligned<Aligned>::store(to, pack);
   }
 };
 

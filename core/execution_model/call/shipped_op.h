@@ -22,7 +22,7 @@ double as_number(const Option& option) {
   if constexpr (std::ranges::range<Option>) {
     return static_cast<double>(option.size());
   } else if constexpr (requires { option.has_value(); }) {
-    return option.value_or(std::numeric_limits<float>::infinity());
+    return option ? static_cast<double>(*option) : std::numeric_limits<double>::infinity();
   } else {
     return static_cast<double>(option);
   }

@@ -35,6 +35,7 @@ enum class ShapeForm : uint8_t {
   kLeading,    ///< Any dimensions come before them, the same in each view of this form.
   kBroadcast,  ///< It broadcasts to the first view of that form.
   kPerRow,     ///< It has one value for each row of that view.
+  kAny,        ///< The Definition checks it.
 };
 
 struct ViewRule {

@@ -55,6 +55,7 @@ void SpecCheck::check_dtype(int view) const {
 void SpecCheck::check_shape(int view) {
   const Layout& layout = *given(view).footprint.layout;
   const ShapeForm form = rule(view).form;
+  if (form == ShapeForm::kAny) return;
   if (form == ShapeForm::kBroadcast) {
     if (layout.broadcasts_to(shape(leading_view_))) return;
     refuse(spec_.name, rule(view).name, " must broadcast to ", rule(leading_view_).name, "'s shape ",

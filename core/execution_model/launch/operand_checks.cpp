@@ -12,6 +12,10 @@ constexpr int64_t kAssumedPicksPerRow = 8;
 
 bool is_batch(const OperandSummary& operand) { return operand.batch != nullptr; }
 
+bool is_table(const OperandSummary& operand) {
+  return operand.role == Role::kTable || operand.role == Role::kTables;
+}
+
 Extent plane_of(const OperandSummary& batch, int64_t z) { return batch.plane_extent(batch.batch, z); }
 
 /// The first plane in use for which `test(z, extent)` holds.
@@ -54,7 +58,7 @@ bool fits(const OperandSummary& operand, const OperandSummary& leader, const Ext
     return own.depth == extent.depth;
   if (leader.pads && !uses_a_plane(leader) && extent.elements() == 0) return true;
   if (operand.role != Role::kPerRow && own.width != extent.width) return false;
-  if (operand.role == Role::kTable) return own.depth == 1;
+  if (is_table(operand)) return operand.role == Role::kTables || own.depth == 1;
   if (own.height != extent.height && (!operand.broadcasts || own.height != 1)) return false;
   if (own.depth != extent.depth) return operand.broadcasts && own.depth == 1;
   return operand.layout == nullptr || leader.layout == nullptr ||
@@ -133,8 +137,8 @@ Work check_extents(Caller caller, Operands operands) {
           check_same_planes(caller, earlier, operand, operands);
       }
     }
-    const int64_t rows = operand.role == Role::kTable
-                             ? std::min(operand.extent.height, kAssumedPicksPerRow * work.extent.rows())
+    const int64_t rows = is_table(operand)
+                             ? std::min(operand.extent.rows(), kAssumedPicksPerRow * work.extent.rows())
                              : work.extent.rows();
     (operand.writes ? work.bytes_written : work.bytes_read) +=
         rows * operand.extent.width * operand.element_size;

@@ -11,8 +11,8 @@
 
 namespace lanefuse::detail {
 
-/// Each backend specialises this for its stream, with the static functions rows, scan, column_scan and
-/// partition. The grouped GEMM has a GemmBackend of its own.
+/// Each backend specialises this for its stream, with the static functions rows, scan, column_scan,
+/// transpose and partition. The grouped GEMM has a GemmBackend of its own.
 template <class Stream>
 struct Backend {
   static_assert(
@@ -28,7 +28,7 @@ struct Work {
   bool in_place = false;
 };
 
-enum class Role : uint8_t { kAbsent, kFullRows, kPerRow, kTable };
+enum class Role : uint8_t { kAbsent, kFullRows, kPerRow, kTable, kTables };
 
 /// A batch: its planes have their own sizes, and depth 0 if they are not used.
 template <class Op>
@@ -62,9 +62,10 @@ OperandSummary summarize(const Operand& operand) {
   if constexpr (Accesses<Op>) {
     if (!is_present(operand)) return summary;
     const Op& op = unmarked(operand);
-    summary = {kIsPerRow<Operand>  ? Role::kPerRow
-               : kIsTable<Operand> ? Role::kTable
-                                   : Role::kFullRows,
+    summary = {kIsPerRow<Operand>   ? Role::kPerRow
+               : kIsTables<Operand> ? Role::kTables
+               : kIsTable<Operand>  ? Role::kTable
+                                    : Role::kFullRows,
                MemoryTraits<Op>::kWrites,
                Broadcasts<Op>,
                Pads<Op>,
@@ -111,6 +112,13 @@ class TouchedViews {
   void add_operands(int chain, const Operands&... operands) {
     int number = 0;
     (add_operand(operands, {"operand", ++number, chain}), ...);
+  }
+
+  /// For a pattern in which no output may be an input.
+  template <class... Ops>
+  void add_apart(const Ops&... ops) {
+    int number = 0;
+    (add_part(ops, {"operand", ++number}, MemoryTraits<Ops>::kWrites, InPlace::kRefused), ...);
   }
 
   template <class T>

@@ -88,6 +88,15 @@ concept HasSteps = requires { Op::kHasSteps; } && !OverridesExec<Op>;
 template <class Op>
 concept Samples = requires { typename Op::SampledSource; };
 
+template <class Op>
+concept Repeats = requires { typename Op::RepeatedSource; };
+
+template <class Op>
+concept RepeatsAView = Direct<typename Op::RepeatedSource> && !OverridesExec<Op>;
+
+template <class Op>
+concept Unpacks = Op::kCodeBits > 0;
+
 enum class Route : uint8_t {
   kScalar,     ///< Through exec(), element by element.
   kDirect,     ///< Straight into a view.
@@ -96,6 +105,8 @@ enum class Route : uint8_t {
   kForwarded,  ///< Through any other wrapper.
   kChained,    ///< Through the steps of a chain.
   kSampled,    ///< Gathered from another Read.
+  kRepeated,   ///< Another Read's elements, each for several columns.
+  kUnpacked,   ///< Codes that share bytes.
 };
 
 /// The elements that an Operation moves in packs, from which a backend chooses its pack width.
@@ -105,12 +116,13 @@ struct Traffic {
   size_t widest_written = 0;
   bool gathers = false;
   bool fixed_geometry = true;
+  bool expands = false;  ///< It makes packs out of fewer bytes, which have no say in their width.
 
-  [[nodiscard]] constexpr bool reaches_a_view() const { return widest > 0 || gathers; }
+  [[nodiscard]] constexpr bool reaches_a_view() const { return widest > 0 || gathers || expands; }
   constexpr Traffic operator|(const Traffic& other) const {
-    return {std::gcd(common_size, other.common_size), std::max(widest, other.widest),
+    return {std::gcd(common_size, other.common_size),       std::max(widest, other.widest),
             std::max(widest_written, other.widest_written), gathers || other.gathers,
-            fixed_geometry && other.fixed_geometry};
+            fixed_geometry && other.fixed_geometry,         expands || other.expands};
   }
 };
 
@@ -131,6 +143,10 @@ consteval Route named_route() {
     return Route::kScalar;
   } else if constexpr (Samples<Op>) {
     return Route::kSampled;
+  } else if constexpr (Repeats<Op>) {
+    return Route::kRepeated;
+  } else if constexpr (Unpacks<Op>) {
+    return Route::kUnpacked;
   } else if constexpr (ForwardsChannels<Op>) {
     using Accessed = decltype(std::declval<const Op&>().forwarded_access(Position{}));
     using Whole = Pixel<ValueOf<Wrapped<Op>>, static_cast<int>(std::tuple_size_v<Accessed>)>;
@@ -157,10 +173,18 @@ consteval Traffic traffic_of() {
     constexpr Traffic kSource = traffic_of<typename Op::SampledSource>();
     return {.gathers = kSource.reaches_a_view(),
             .fixed_geometry = kSource.fixed_geometry && FixedGeometry<Op>};
+  } else if constexpr (kRoute == Route::kRepeated) {
+    return {.fixed_geometry = traffic_of<typename Op::RepeatedSource>().fixed_geometry, .expands = true};
+  } else if constexpr (kRoute == Route::kUnpacked) {
+    return {.expands = true};
   } else {
     return {.fixed_geometry = !Accesses<Op>};
   }
 }
+
+/// It decides for each pack how to get it, so it needs no proof of alignment.
+template <class Op>
+concept Expands = named_route<Op>() == Route::kRepeated || named_route<Op>() == Route::kUnpacked;
 
 }  // namespace detail
 

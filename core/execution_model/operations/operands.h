@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/thread_fusion.h>
+#include <lanefuse/core/execution_model/operations/irregular_loads.h>
 
 // The operands of a row program, and what they become inside its exec().
 
@@ -23,6 +23,15 @@ struct Table {
 template <class Op>
 Table(Op) -> Table<Op>;
 
+/// The same for one of more dimensions. The program picks a plane, as a Position's z counts them, and then
+/// a row.
+template <class Op>
+struct Tables {
+  Op op;
+};
+template <class Op>
+Tables(Op) -> Tables<Op>;
+
 /// Marks a Read or Write that a call may leave out, so that one kernel serves both cases.
 template <class Op>
 struct Optional {
@@ -40,7 +49,12 @@ template <class Op>
 inline constexpr bool kIsPerRow<PerRow<Op>> = true;
 
 template <class Operand>
-inline constexpr bool kIsTable = false;
+inline constexpr bool kIsTables = false;
+template <class Op>
+inline constexpr bool kIsTables<Tables<Op>> = true;
+
+template <class Operand>
+inline constexpr bool kIsTable = kIsTables<Operand>;
 template <class Op>
 inline constexpr bool kIsTable<Table<Op>> = true;
 
@@ -85,7 +99,36 @@ struct RowEntries {
   LF_FN typename Adapter::Value operator[](int64_t index) const {
     return contains(index) ? adapter.get(index) : typename Adapter::Value{};
   }
+  /// The entry at each column's own index.
+  template <RowValue Indices>
+  LF_FN auto operator[](Indices&& indices) const {
+    return lanefuse::apply(Lookup{*this}, std::forward<Indices>(indices));
+  }
   [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, size); }
+
+ private:
+  struct Lookup {
+    RowEntries entries;
+
+    template <class V>
+      requires std::integral<Lane<V>>
+    [[nodiscard]] LF_FN auto exec(V index) const {
+      if constexpr (Vector<V>) {
+        using Found = decltype(lanewise_exec(*this, index));
+        return any_lane(index >= 0) ? lanewise_exec(*this, index) : Found(typename Adapter::Value{});
+      } else {
+        return entries[index];
+      }
+    }
+  };
+};
+
+/// An optional that always has its value. Compilers leave a real one in memory.
+template <class T>
+struct Always {
+  T value;
+
+  LF_FN const T* operator->() const { return &value; }
 };
 
 // NOLINTBEGIN(bugprone-unchecked-optional-access): a row that is present has an adapter.
@@ -95,11 +138,20 @@ template <class Op, TF kFusion>
 class MaybeRow : public AdapterTypes<Op> {
   using Adapter = ThreadFusionAdapter<Op, kFusion>;
 
+  /// Making some adapters only computes an address. Others ask the Operation, which may expect a real row.
+  static LF_FN auto adapt(const Op& op, Position start, bool present) {
+    if constexpr (kIsPitched<Op>) {
+      return Always<Adapter>{{op, start}};
+    } else if constexpr (Direct<Op> || RepeatsAView<Op>) {
+      return Always<Adapter>{{op, {start.x, present ? start.y : 0, present ? start.z : 0}}};
+    } else {
+      return present ? std::optional(Adapter(op, start)) : std::nullopt;
+    }
+  }
+
  public:
-  // For a Pitched, the arithmetic is cheaper than a branch.
   LF_FN MaybeRow(const Op& op, Position start, bool present)
-      : adapter_(kIsPitched<Op> || present ? std::optional(Adapter(op, start)) : std::nullopt),
-        present_(present) {}
+      : adapter_(adapt(op, start, present)), present_(present) {}
 
   LF_FN explicit operator bool() const { return present_; }
 
@@ -115,10 +167,16 @@ class MaybeRow : public AdapterTypes<Op> {
                   requires { present_ ? adapter_->first() : Simd::template zeros<ValueOf<Op>>(); }) {
       return Simd::load((present_ ? adapter_->first() : Simd::template zeros<ValueOf<Op>>()) + slot.x, true);
     } else {
-      if (!adapter_) return Simd::broadcast(ValueOf<Op>{});
+      if (!kIsPitched<Op> && !present_) return Simd::broadcast(ValueOf<Op>{});
       if (!present_) slot.count = 0;
       return adapter_->load(slot);
     }
+  }
+
+  template <class Simd>
+    requires Expands<Op> && (kFusion == TF::ENABLED)
+  LF_FN void expand(ValueOf<Op>* to, int length) const {
+    present_ ? adapter_->template expand<Simd>(to, length) : void(std::fill_n(to, length, ValueOf<Op>{}));
   }
 
   LF_FN void store(const auto& slot, const auto& pack) const {
@@ -126,7 +184,7 @@ class MaybeRow : public AdapterTypes<Op> {
   }
 
  private:
-  std::optional<Adapter> adapter_;
+  decltype(adapt(std::declval<const Op&>(), Position{}, true)) adapter_;
   bool present_;
 };
 // NOLINTEND(bugprone-unchecked-optional-access)
@@ -137,11 +195,28 @@ struct TableRows {
   static constexpr bool kIsBound = true;
   const Op* op;
   int64_t window_start;
+  int64_t plane = 0;
+  bool exists = true;
 
   LF_FN MaybeRow<Op, kFusion> operator[](int64_t index) const {
-    return {*op, {window_start, index, 0}, contains(index)};
+    return {*op, {window_start, index, plane}, contains(index)};
   }
-  [[nodiscard]] LF_FN bool contains(int64_t index) const { return is_below(index, extent_of(*op).height); }
+  [[nodiscard]] LF_FN bool contains(int64_t index) const {
+    return exists && is_below(index, extent_of(*op).height);
+  }
+};
+
+/// A Tables operand in exec().
+template <class Op, TF kFusion>
+struct TablePlanes {
+  static constexpr bool kIsBound = true;
+  const Op* op;
+  int64_t window_start;
+
+  LF_FN TableRows<Op, kFusion> operator[](int64_t plane) const {
+    return {op, window_start, plane, contains(plane)};
+  }
+  [[nodiscard]] LF_FN bool contains(int64_t plane) const { return is_below(plane, extent_of(*op).depth); }
 };
 
 /// Ties an operand to the window that begins at `start`. A chain's other steps pass through.
@@ -151,6 +226,8 @@ LF_FN decltype(auto) bind_to_window(const Operand& operand, Position start) {
   if constexpr (kIsPerRow<Operand>) {
     return RowEntries<ThreadFusionAdapter<Op, kFusion>>{{operand.op, {0, start.y, start.z}},
                                                         extent_of(operand.op).width};
+  } else if constexpr (kIsTables<Operand>) {
+    return TablePlanes<Op, kFusion>{&operand.op, start.x};
   } else if constexpr (kIsTable<Operand>) {
     return TableRows<Op, kFusion>{&operand.op, start.x};
   } else if constexpr (kIsOptional<Operand>) {

@@ -16,6 +16,21 @@ struct SourceRow {
   }
 };
 
+/// A whole plane, for a sampler whose rows differ from column to column.
+template <class Source, TF kFusion, bool kHints>
+struct SourceArea {
+  AreaAdapter<Source, kFusion> adapter;
+
+  template <class X>
+  [[nodiscard]] LF_FN auto operator()(X x, X y) const {
+    if constexpr (kHints) {
+      return Widened<ValueOf<Source>>{};
+    } else {
+      return adapter.sample(x, y);
+    }
+  }
+};
+
 /// What a sampler is given: one plane of the source. With kHints its rows only prefetch, and give zeros.
 template <class Source, TF kFusion, bool kHints>
 class SourcePlane {
@@ -35,6 +50,12 @@ class SourcePlane {
     const auto columns = static_cast<int>(extent_of(*source_).width);
     can_sample_ = can_sample_ && adapter.can_sample(columns);
     return SourceRow<ThreadFusionAdapter<Source, kFusion>, kHints>{adapter, columns};
+  }
+
+  [[nodiscard]] LF_FN SourceArea<Source, kFusion, kHints> area() const {
+    const AreaAdapter<Source, kFusion> adapter(*source_, z_);
+    can_sample_ = can_sample_ && adapter.can_sample();
+    return {adapter};
   }
 
  private:
@@ -58,6 +79,7 @@ void check_sampled_sizes(const char* op, const Extent& source, int64_t width, in
 /// `sampler.exec(plane, y)` is called once for a row of the output. It takes the rows that it needs as
 /// `plane[source_y]`, and returns a generic function of the column x that captures them by value and reads
 /// `row[source_x]`. Both lie inside the source. An x is an int32_t or a vector of them, as any exec()'s V is.
+/// If the source's row depends on x too, it captures `plane.area()` and reads `area(source_x, source_y)`.
 template <class Sampler, ReadOperation Source>
 class SampledRead {
  public:

@@ -43,11 +43,21 @@ LF_FN void prefixes_of(const Op& op, const T& before, const Value& value, const 
   }
 }
 
+/// How many levels of a NodeStack are in use once it has taken `count` nodes.
+LF_FN size_t levels_for(int64_t count) {
+  size_t levels = 0;
+  while (count >> levels != 0) ++levels;
+  return levels;
+}
+
 /// Takes nodes of one size in order, and holds the few larger ones that are still needed. `count` is always
-/// the number taken so far.
-template <class Stored>
+/// the number taken so far. Its levels may lie elsewhere, behind a pointer.
+template <class Stored, class Levels = std::array<Stored, 64>>
 class NodeStack {
  public:
+  NodeStack() = default;
+  LF_FN explicit NodeStack(Levels levels) : levels_(levels) {}
+
   template <class Op>
   LF_FN void push(const Op& op, int64_t count, CombinedBy<Op> node) {
     size_t level = 0;
@@ -56,9 +66,10 @@ class NodeStack {
   }
 
   template <class Op>
-  [[nodiscard]] CombinedBy<Op> prefix(const Op& op, CombinedBy<Op> before, int64_t count) const {
-    for (auto bits = static_cast<uint64_t>(count); bits != 0; bits ^= std::bit_floor(bits))
-      before = op.exec(before, at<Op>(std::bit_width(bits) - 1));
+  [[nodiscard]] LF_FN CombinedBy<Op> prefix(const Op& op, CombinedBy<Op> before, int64_t count) const {
+    for (size_t level = levels_for(count); level-- > 0;) {
+      if ((count >> level & 1) != 0) before = op.exec(before, at<Op>(level));
+    }
     return before;
   }
 
@@ -80,7 +91,7 @@ class NodeStack {
     return static_cast<CombinedBy<Op>>(levels_[level]);
   }
 
-  std::array<Stored, 64> levels_;
+  Levels levels_;
 };
 
 }  // namespace lanefuse::detail

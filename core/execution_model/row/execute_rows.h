@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/launch/operand_checks.h>
-#include <lanefuse/core/execution_model/row/row.h>
+#include <lanefuse/core/execution_model/row/run_window.h>
 
 namespace lanefuse {
 namespace detail {
@@ -26,24 +26,33 @@ PerRow<Op> with_value_dim(PerRow<Op> operand, std::span<const OperandSummary> al
   return operand;
 }
 
-template <TF kFusion, AnyStream Stream, class Program, class... Operands>
-void run_row_program(Stream stream, const Program& program, const Operands&... operands) {
-  TouchedViews views("execute_rows");
+template <class Program, class... Operands>
+Work checked_rows(TouchedViews& views, AnyStream auto stream, const Operands&... operands) {
+  // Only the GPU heeds these, and clang would call them unused in a build for the CPU.
+  (void)std::array{WantsFewKernels<Program>, KeepsMany<Program>};
   const Work work = checked_work(views, stream, operands...);
   if constexpr (kind_of<Program>() != RowKind::kColumnwise && (HasPlaneExtents<Unmarked<Operands>> || ...))
     check_full_widths("execute_rows", std::array{summarize(operands)...}, work.extent.width);
-  if (kind_of<Program>() == RowKind::kSelecting && work.extent.width > kMaxSelectionLength) {
-    refuse("execute_rows", "a kSelecting program takes rows of at most ", kMaxSelectionLength,
-           " elements, but these have ", work.extent.width);
+  if (work.extent.width > longest_row(kind_of<Program>())) {
+    refuse("execute_rows", "a ", kind_of<Program>() == RowKind::kShort ? "kShort" : "kSelecting",
+           " program takes rows of at most ", longest_row(kind_of<Program>()), " elements, but these have ",
+           work.extent.width);
   }
+  return work;
+}
+
+template <TF kFusion, AnyStream Stream, class Program, class... Operands>
+void run_row_program(Stream stream, const Program& program, const Operands&... operands) {
+  TouchedViews views("execute_rows");
+  const Work work = checked_rows<Program>(views, stream, operands...);
   if (work.extent.elements() > 0) Backend<Stream>::template rows<kFusion>(stream, work, program, operands...);
 }
 
 }  // namespace detail
 
 /// Calls `program.exec(row, operands...)` for each row. An operand is a Read or a Write, plain or marked
-/// PerRow, Table or Optional. The plain ones have one shape, though a Read of a view may have a single row or
-/// plane that serves for all. Rows of length 0 are not visited.
+/// PerRow, Table, Tables or Optional. The plain ones have one shape, though a Read of a view may have a
+/// single row or plane that serves for all. Rows of length 0 are not visited.
 template <TF kFusion = TF::ENABLED, AnyStream Stream, class Program, class... Operands>
 void execute_rows(Stream stream, const Program& program, const Operands&... operands) {
   constexpr bool kAllAccess = (detail::Accesses<detail::Unmarked<Operands>> && ...);

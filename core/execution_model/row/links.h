@@ -17,14 +17,33 @@ struct Unlinked {
   static LF_FN CombinedBy<Op> reduce(const Op& op, const Tile& /*tile*/, const FindNode& node) {
     return op.exec(op.identity(), node());
   }
+
+  template <class Op, class Tile, class T>
+  static LF_FN T prefix(const Op& op, const Tile& /*tile*/, const T& /*node*/) {
+    return op.identity();
+  }
 };
 
-/// Room for any value that a row reduces.
-struct AnyValue {
-  alignas(8) std::array<std::byte, 16> bytes;
+/// A row program's link, as a Tile's scan wants it.
+template <class Link, class Tile>
+struct RowCarry {
+  static constexpr bool kMayBranch = true;
+  Link* link;
+  const Tile* tile;
+
+  template <class Op, class T>
+  LF_FN T carry(const Op& op, const T& node) {
+    return link->prefix(op, *tile, node);
+  }
+};
+
+/// Room for a value of any type, at any address.
+template <size_t kBytes>
+struct ValueBytes {
+  std::array<std::byte, kBytes> bytes;
 
   template <class T>
-  LF_FN AnyValue& operator=(const T& value) {
+  LF_FN ValueBytes& operator=(const T& value) {
     static_assert(sizeof(T) <= sizeof(bytes), "lanefuse: a row reduces values of at most 16 bytes");
     memcpy(bytes.data(), &value, sizeof(T));
     return *this;
@@ -35,6 +54,11 @@ struct AnyValue {
     memcpy(&value, bytes.data(), sizeof(T));
     return value;
   }
+};
+
+/// Room for any value that a row reduces.
+struct alignas(8) AnyValue : ValueBytes<16> {
+  using ValueBytes::operator=;
 };
 
 /// Runs a program on a row too long to keep. Each pass over the windows learns one more reduction, stores
@@ -57,7 +81,10 @@ class Replay {
   /// For one pass over a part of a row, once the log holds the first `known` bytes of the row's results. With
   /// `given`, the windows' nodes are taken from there, and nothing is computed.
   LF_FN Replay(Log& log, int64_t windows, size_t known, const AnyValue* given = nullptr)
-      : log_(&log), given_(given), windows_(windows), known_(known) {}
+      : log_(&log), given_(given), windows_(windows), known_(known), is_part_(true) {}
+
+  /// For a log that holds the first `known` bytes of the row's results already.
+  LF_FN void resume_after(size_t known) { known_ = known; }
 
   /// Calls `run_window(index)` for each window, and returns whether that learned a result. If not, it stored.
   /// `meet()` waits for the row's other threads.
@@ -68,6 +95,7 @@ class Replay {
       learning_ = false;
       log_->until_left([run_window, window = window_] { run_window(window); });
       meet();
+      if (needs_whole_row_) return false;
       if (stores_ || learning_) {
         ++window_;
       } else {
@@ -86,6 +114,8 @@ class Replay {
 
   [[nodiscard]] LF_FN bool computes() const { return !learning_ && given_ == nullptr; }
   [[nodiscard]] LF_FN bool stores() const { return stores_; }
+  /// Whether a pass over a part has come to a scan. It has then neither learned nor stored anything.
+  [[nodiscard]] LF_FN bool needs_whole_row() const { return needs_whole_row_; }
 
   template <class Op, class Tile, class FindNode>
   LF_FN CombinedBy<Op> reduce(const Op& op, const Tile& tile, const FindNode& node) {
@@ -107,6 +137,22 @@ class Replay {
     return value;
   }
 
+  /// Each pass takes the windows in order, so a scan keeps their nodes in the log as it goes.
+  template <class Op, class Tile, class T>
+  LF_FN T prefix(const Op& op, const Tile& tile, const T& node) {
+    if (fits_ || learning_) return op.identity();
+    if (is_part_) {
+      needs_whole_row_ = true;
+      log_->leave();
+    }
+    using Stored = ValueBytes<sizeof(T)>;
+    const size_t bytes = levels_for(windows_) * sizeof(T);
+    NodeStack<Stored, Stored*> nodes(reinterpret_cast<Stored*>(log_->result(reached_, bytes)));
+    reached_ += bytes;
+    if (tile.is_leader()) nodes.push(op, window_, node);  // Into a level that the prefix does not read.
+    return nodes.prefix(op, op.identity(), window_);
+  }
+
  private:
   template <class Op, class T>
   LF_FN void learn(const Op& op, const T& node, size_t offset) {
@@ -123,6 +169,8 @@ class Replay {
   size_t known_ = 0;
   size_t reached_ = 0;
   bool learning_ = false;
+  bool is_part_ = false;
+  bool needs_whole_row_ = false;
   bool fits_ = false;
   bool stores_ = false;
 };

@@ -1,21 +1,14 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/concepts.h>
-#include <lanefuse/core/execution_model/operations/operands.h>
-#include <lanefuse/core/execution_model/reduce/ranking.h>
+#include <lanefuse/core/execution_model/reduce/kth.h>
 #include <lanefuse/core/execution_model/row/links.h>
-#include <lanefuse/core/execution_model/row/row_value.h>
-#include <lanefuse/core/execution_model/scratch_sizes.h>
+#include <lanefuse/core/execution_model/row/moves.h>
+#include <lanefuse/core/execution_model/row/row_kind.h>
+#include <lanefuse/core/execution_model/scan/scanned.h>
 #include <lanefuse/core/math/scaled.h>
 
 namespace lanefuse {
-
-/// What a row program needs of its row. It says so with `static constexpr auto kKind = ...;`.
-enum class RowKind : uint8_t {
-  kReducing,    ///< The default: anything but top_k, on rows of any length.
-  kColumnwise,  ///< No reductions, so a row may be spread over many threads or blocks.
-  kSelecting,   ///< top_k too, on rows of at most 1024.
-};
 
 template <class T>
 struct ArgMax {
@@ -50,7 +43,21 @@ LF_FN int64_t window_start(int64_t row_length, int64_t ahead, int length, bool f
 }
 
 template <class Tile>
+consteval int loads_at_once() {
+  if constexpr (requires { Tile::kLoadsAtOnce; }) return Tile::kLoadsAtOnce;
+  return 2;
+}
+
+template <class Tile>
 class Winners;
+
+/// A ColumnTotal operand in exec().
+template <class Op, class Tile>
+struct RunningTotal {
+  static constexpr bool kIsBound = true;
+  Op op;
+  Kept<CombinedBy<Op>, Tile>* total;
+};
 
 /// What a row program's exec() is given. It is written once: the backend's Tile holds one window of the row
 /// and evaluates row values on it, and the Link joins that window to the rest. Expressions are not const, or
@@ -63,10 +70,22 @@ class Row {
   using WidenedOf = Widened<typename decltype(as_passing_expr(std::declval<Value>()))::Value>;
 
  public:
+  /// For the library's own use: how many loads one value is worth having, for the code that they take.
+  static constexpr int kLoadsAtOnce = loads_at_once<Tile>();
+
   LF_FN Row(const Tile& tile, Link link, const Place& place) : tile_(tile), link_(link), place_(place) {}
 
   [[nodiscard]] LF_FN int64_t index() const { return place_.row_index; }
   [[nodiscard]] LF_FN int64_t length() const { return place_.row_length; }
+  /// The row's y and z, and in a kPieces program the piece's first column.
+  [[nodiscard]] LF_FN Position position() const {
+    return {kKind == RowKind::kPieces ? place_.start.x : 0, place_.start.y, place_.start.z};
+  }
+
+  /// Each element's column, as an int32.
+  [[nodiscard]] LF_FN Columns columns() const {
+    return {{}, static_cast<uint32_t>(place_.start.x), tile_.length()};
+  }
 
   template <class Operand>
   [[nodiscard]] LF_FN auto load(const Operand& operand) const {
@@ -76,11 +95,23 @@ class Row {
     return Loaded<Operand>{{}, operand};
   }
 
+  /// Column c gets entry c + shift of a PerRow operand, or zero if there is none.
+  template <class Adapter>
+  [[nodiscard]] LF_FN auto load(const RowEntries<Adapter>& entries, int64_t shift) const {
+    return EntriesFrom<Adapter>{{}, entries, place_.start.x + shift};
+  }
+
   /// Computes a value now, so that it can be used many times.
   template <class Value>
   [[nodiscard]] LF_FN auto keep(Value&& value) {
     auto expr = as_passing_expr(std::forward<Value>(value));
     return Kept<typename decltype(expr)::Value, Tile>([&](auto& kept) { assign(kept, expr); });
+  }
+
+  /// Gives a kept value new elements, which may depend on its old ones. So a loop can carry it.
+  template <class T, class Value>
+  LF_FN void update(Kept<T, Tile>& kept, Value&& value) {
+    assign(kept, storable<Holder<T>>(std::forward<Value>(value)));
   }
 
   /// Rounds a float to a half if the operand holds those. Any other change of type needs a cast.
@@ -89,6 +120,12 @@ class Row {
     auto expr = storable<Operand>(std::forward<Value>(value));
     if (!link_.stores()) return;
     tile_.evaluate(expr, [&](const auto& slot, const auto& pack) { operand.store(slot, pack); }, operand);
+  }
+
+  template <class Op, class Value>
+  LF_FN void store(const RunningTotal<Op, Tile>& running, Value&& value) {
+    assign(*running.total,
+           applied(running.op, as_expr(*running.total), combinable<Op>(std::forward<Value>(value))));
   }
 
   /// Stores a value, and keeps it as it was stored: after rounding.
@@ -110,14 +147,27 @@ class Row {
   template <class Adapter, class T>
   LF_FN void store_at(const RowEntries<Adapter>& entries, int64_t index, T value) {
     check_store<Adapter, T>();
-    if (link_.stores() && place_.start.x == 0 && tile_.is_leader() && entries.contains(index)) {
+    const bool is_first = kKind == RowKind::kPieces || place_.start.x == 0;
+    if (link_.stores() && is_first && tile_.is_leader() && entries.contains(index)) {
       entries.adapter.put(index, lanefuse::cast<typename Adapter::Value>(value));
     }
   }
 
+  /// The same for each column. No two may name one entry.
+  template <class Adapter, RowValue Indices, class Value>
+  LF_FN void store_at(const RowEntries<Adapter>& entries, Indices&& indices, Value&& value) {
+    auto places = as_passing_expr(std::forward<Indices>(indices));
+    static_assert(std::integral<typename decltype(places)::Value>,
+                  "lanefuse: indices are integers; cast them");
+    auto expr = storable<Adapter>(std::forward<Value>(value));
+    if (!link_.stores()) return;
+    tile_.evaluate(
+        places, [&](const auto& slot, const auto& pack) { scatter(entries, slot, pack, expr); }, expr);
+  }
+
   template <AssociativeOperation Op, class Value>
   [[nodiscard]] LF_FN CombinedBy<Op> reduce(const Op& op, Value&& value) {
-    static_assert(kKind != RowKind::kColumnwise, "lanefuse: a kColumnwise program can't reduce its row");
+    check_reduces();
     auto expr = combinable<Op>(std::forward<Value>(value));
     if constexpr (!kIsFloatProduct<Op>) {
       return link_.reduce(op, tile_, [&]() LANEFUSE_DETAIL_INLINE { return tile_.root(op, expr); });
@@ -145,7 +195,7 @@ class Row {
     using Total = std::conditional_t<std::same_as<Channel, bool>, int32_t,
                                      std::conditional_t<OneOf<Channel, int32_t, uint32_t>, int64_t, Channel>>;
     return lanefuse::cast<float>(sum_as<WithChannel<Term, Total>>(std::forward<Value>(value))) /
-           static_cast<float>(length());
+           static_cast<float>(kKind == RowKind::kPieces ? tile_.length() : length());
   }
   template <class Value>
   [[nodiscard]] LF_FN auto max(Value&& value) {
@@ -162,11 +212,88 @@ class Row {
     const auto kept = keep(std::forward<Value>(value));
     const auto best = max(kept);
     const int32_t none = Min<int32_t>{}.identity();
-    const auto columns = lanefuse::select(kept == best || lanefuse::is_nan(kept), WindowColumn{}, none);
+    const auto columns = lanefuse::select(kept == best || lanefuse::is_nan(kept), window_columns(), none);
     return {best, link_.reduce(Min<int64_t>{}, tile_, [&] {
               const int32_t column = tile_.root(Min<int32_t>{}, columns);
               return column == none ? Min<int64_t>{}.identity() : place_.start.x + column;
             })};
+  }
+
+  /// One element, or zero if the row has no such column.
+  template <class Value>
+  [[nodiscard]] LF_FN auto at(Value&& value, int64_t column) {
+    using T = WidenedOf<Value>;
+    check_words<T>();
+    const auto own =
+        static_cast<int32_t>(lanefuse::clamp(column - place_.start.x, -1, int64_t{tile_.length()}));
+    const auto& kept = held(std::forward<Value>(value));
+    return lanefuse::bit_cast<T>(
+        sum(lanefuse::select(window_columns() == own, lanefuse::bit_cast<int32_t>(kept), 0)));
+  }
+
+  /// The k-th greatest float and its column, in top_k()'s order. k counts from 1, and is cut to the length.
+  template <class Value>
+  [[nodiscard]] LF_FN ArgMax<float> kth(Value&& value, int64_t k) {
+    const auto& kept = held(std::forward<Value>(value));
+    const auto ranks = applied(Rank{}, combinable<Max<float>>(kept));
+    const int64_t count =
+        kKind == RowKind::kPieces ? tile_.length() : lanefuse::min(length(), int64_t{kLastPlace});
+    const KthKey rank = kth_key(*this, ranks, static_cast<int32_t>(lanefuse::clamp(k, 1, count)), true);
+    const auto ties = lanefuse::select(ranks == rank.key, ~columns(), +Rank::kBelowAll);
+    return {Rank::value_of(rank.key), ~kth_key(*this, ties, rank.place_among_ties, false).key};
+  }
+
+  /// Gives each column the result for its own run of kRun columns, as a kept value.
+  template <int kRun, AssociativeOperation Op, class Value>
+  [[nodiscard]] LF_FN auto reduce_runs(const Op& op, Value&& value) {
+    check_reduces();
+    static_assert(
+        std::has_single_bit(unsigned{kRun}) && kRun <= kLongestRun,
+        "lanefuse: a run is a power of two up to 128; for others, reshape the views into rows of runs");
+    const auto& kept = held(std::forward<Value>(value));
+    return combined_in_columns(op, combinable<Op>(kept),
+                               [&](const auto& joining, const auto& expr, auto& results) {
+                                 tile_.template run_nodes<kRun>(joining, expr, results);
+                               });
+  }
+
+  /// Combines each element with all before it, as a kept value. The bits are execute_scan's.
+  template <AssociativeOperation Op, class Value>
+  [[nodiscard]] LF_FN auto scan(const Op& op, Value&& value, bool exclusive = false) {
+    check_reduces();
+    const auto& kept = held(std::forward<Value>(value));
+    return combined_in_columns(
+        op, combinable<Op>(kept),
+        [&]<class Joining, class Expr>(const Joining& joining, const Expr& expr, auto& results) {
+          RowCarry<std::remove_reference_t<Link>, Tile> carry{&link_, &tile_};
+          using Prefixes = PackPrefixes<Joining, decltype(tile_.pack_prefixes(joining, expr, carry))>;
+          const Prefixes prefixes{joining, exclusive, tile_.pack_prefixes(joining, expr, carry)};
+          assign(results, Scanned<Expr, Prefixes>{{}, expr, &prefixes});
+        });
+  }
+
+  /// Columns 0 and 1 trade places, then 2 and 3, and so on. An odd row's last gets zero.
+  template <class Value>
+  [[nodiscard]] LF_FN auto neighbour(Value&& value) {
+    check_words<WidenedOf<Value>>();
+    const auto& kept = held(std::forward<Value>(value));
+    return keep(SwappedPairs<decltype(as_expr(kept))>{{}, as_expr(kept), tile_.length()});
+  }
+
+  /// The two halves of the first `span` columns trade places, and later columns stay.
+  template <class Value>
+  [[nodiscard]] LF_FN auto other_half(Value&& value, int64_t span) {
+    return moved(std::forward<Value>(value), OtherHalfOf{within_reach(span / 2)});
+  }
+  template <class Value>
+  [[nodiscard]] LF_FN auto other_half(Value&& value) {
+    return other_half(std::forward<Value>(value), length());
+  }
+
+  /// Column c gets the element of column c - by, or zero if there is none.
+  template <class Value>
+  [[nodiscard]] LF_FN auto shift(Value&& value, int64_t by) {
+    return moved(std::forward<Value>(value), ShiftedBy{within_reach(by)});
   }
 
   /// term(0) + term(1) + ..., column by column and in that order, as a kept float. Several terms' loads are
@@ -198,6 +325,63 @@ class Row {
   }
 
  protected:
+  /// Stands for a kept value where an operand's type is checked.
+  template <class T>
+  struct Holder {
+    using Value = T;
+    static constexpr bool kReads = false;
+  };
+
+  static consteval void check_reduces() {
+    static_assert(kKind != RowKind::kColumnwise, "lanefuse: a kColumnwise program can't reduce its row");
+  }
+
+  template <class T>
+  static consteval void check_words() {
+    static_assert(OneOf<T, float, int32_t, uint32_t>,
+                  "lanefuse: only floats and 32-bit integers move between columns; cast the value");
+  }
+
+  [[nodiscard]] LF_FN Columns window_columns() const { return {{}, 0, tile_.length()}; }
+
+  static LF_FN int within_reach(int64_t distance) {
+    return static_cast<int>(lanefuse::clamp(distance, -kPieceLength, +kPieceLength));
+  }
+
+  /// The value kept and widened. It is not copied if it is both already.
+  template <class Value>
+  LF_FN decltype(auto) held(Value&& value) {
+    if constexpr (std::same_as<std::remove_cvref_t<Value>, Kept<WidenedOf<Value>, Tile>>) {
+      return std::as_const(value);
+    } else {
+      return keep(applied(Cast<WidenedOf<Value>>{}, as_passing_expr(std::forward<Value>(value))));
+    }
+  }
+
+  template <class Value, class Move>
+  LF_FN auto moved(Value&& value, const Move& move) {
+    static_assert(kKind == RowKind::kShort,
+                  "lanefuse: shift() and other_half() need 'static constexpr auto kKind = "
+                  "lanefuse::RowKind::kShort;'; in longer rows, use row.load(s, shift) of a PerRow operand");
+    check_words<WidenedOf<Value>>();
+    const auto& kept = held(std::forward<Value>(value));
+    return keep(Moved<WidenedOf<Value>, Move>{{}, tile_.staged(kept), tile_.length(), move});
+  }
+
+  /// Keeps what `fill(op, expr, results)` gives. A product of floats has its exponent carried apart.
+  template <class Op, class Expr, class Fill>
+  LF_FN auto combined_in_columns(const Op& op, const Expr& expr, const Fill& fill) {
+    using T = CombinedBy<Op>;
+    if constexpr (kIsFloatProduct<Op>) {
+      const auto scaled = combined_in_columns(ScaledProduct<T>{}, applied(ToScaled<T>{}, expr), fill);
+      return keep(applied(FromScaled<T>{}, as_expr(scaled)));
+    } else {
+      return Kept<T, Tile>([&](auto& results) {
+        if (link_.computes()) fill(op, expr, results);
+      });
+    }
+  }
+
   template <class T, class Value>
   LF_FN T sum_as(Value&& value) {
     return reduce(Sum<T>{}, applied(Cast<T>{}, as_passing_expr(std::forward<Value>(value))));
@@ -267,86 +451,9 @@ class Row {
   friend struct TransformDPP;
   template <TF>
   friend struct PerPlaneDPP;
+  template <TF, class>
+  friend struct RowsInTurn;
 };
-
-/// What top_k() returns: a row of k elements that stores into PerRow operands.
-template <class Tile>
-class Winners : public Row<Tile, Unlinked, RowKind::kReducing> {
-  using Base = Row<Tile, Unlinked, RowKind::kReducing>;
-
- public:
-  template <class Source, class Expr, class Filter>
-  LF_FN Winners(Source& source, const Expr& expr, int k, const Filter& filter, const Place& place)
-      : Base(source.shortened(k), {}, {place.start, place.row_index, k}),
-        values([](auto& /*later*/) {}),
-        columns([](auto& /*later*/) {}) {
-    greatest = source.select(expr, k, filter, values, columns);
-  }
-
-  template <class Adapter, class Value>
-  LF_FN void store(const RowEntries<Adapter>& entries, Value&& value) {
-    const auto fitting = static_cast<int>(lanefuse::min(this->length(), entries.size));
-    Base(this->tile_.shortened(fitting), {}, this->place_).store(entries.adapter, std::forward<Value>(value));
-  }
-
-  Kept<float, Tile> values;
-  Kept<int32_t, Tile> columns;
-  float greatest;  ///< The first of the values.
-};
-
-template <class Program>
-consteval RowKind kind_of() {
-  if constexpr (requires { Program::kKind; }) {
-    return Program::kKind;
-  } else {
-    return RowKind::kReducing;
-  }
-}
-
-template <class Tile>
-concept PrefetchesReads = Tile::kPrefetchesReads;
-
-/// A tile may start on a Read's memory while the later operands are still being bound.
-template <TF kFusion, class Tile, class Operand>
-LF_FN decltype(auto) bind_and_prefetch(const Operand& operand, Position start) {
-  if constexpr (MemoryTraits<Operand>::kReads && PrefetchesReads<Tile>) {
-    auto adapter = bind_to_window<kFusion>(operand, start);
-    Tile::prefetch_read(adapter);
-    return adapter;
-  } else {
-    return bind_to_window<kFusion>(operand, start);
-  }
-}
-
-template <bool kFits>
-consteval void check_parameters() {
-  static_assert(kFits,
-                "lanefuse: a row program needs a const exec() with a parameter for the row and one for each "
-                "operand; nvcc takes at most nine that are auto, so write the others as "
-                "'template <class A, class B> LF_FN void exec(auto& row, ..., A a, B b) const'");
-}
-
-template <class Program, class Row, class... Bound>
-concept Runs = requires(const Program& program, Row& row) { program.exec(row, std::declval<Bound>()...); };
-
-template <class Program, class Row, class... Bound>
-LF_FN void run_program(const Program& program, Row& row, Bound&&... operands) {
-  check_parameters<Runs<Program, Row, Bound...>>();
-  if constexpr (Runs<Program, Row, Bound...>) program.exec(row, std::forward<Bound>(operands)...);
-}
-
-/// Runs a program on one window.
-template <TF kFusion, class Link, class Tile, class Program, class... Operands>
-LF_FN void run_window(const Tile& tile, Link link, const Place& place, const Program& program,
-                      const Operands&... operands) {
-  constexpr RowKind kKind = kind_of<Program>();
-  if constexpr (kFusion == TF::ENABLED) static_assert(WideSimd<typename Tile::Simd>);
-  if constexpr (kKind != RowKind::kColumnwise) static_assert(ReducingTile<Tile> && ReducingLink<Link, Tile>);
-  if constexpr (kKind == RowKind::kSelecting) static_assert(SelectingTile<Tile, AllColumns>);
-  Row<Tile, Link, kKind> row(tile, link, place);
-  [[maybe_unused]] const Blame<Program> blame{};
-  run_program(program, row, bind_and_prefetch<kFusion, Tile>(operands, place.start)...);
-}
 
 }  // namespace detail
 }  // namespace lanefuse

@@ -4,11 +4,11 @@
 
 #include <lanefuse/core/error.h>
 #include <lanefuse/core/execution_model/operations/operation.h>
-#include <lanefuse/core/math/cast.h>
-#include <lanefuse/core/math/operators.h>
+#include <lanefuse/core/math/associative.h>
 
 // A row value stands for one element in each column, and is computed only when the row stores, keeps or
 // reduces it. Each kind has a Value type, is_wide() as the adapter has it, and at(slot), which gives a pack.
+// It may have the adapter's expand() too.
 
 namespace lanefuse::detail {
 
@@ -24,9 +24,7 @@ struct WholeRow {
 
   template <class Used = void>
   LF_FN float operator[](int64_t /*index*/) const {
-    static_assert(kNever<Used>,
-                  "lanefuse: a row value can't be indexed; to read single elements, pass the view again as a "
-                  "PerRow operand");
+    static_assert(kNever<Used>, "lanefuse: a row value can't be indexed; write row.at(value, column)");
     return 0;
   }
 };
@@ -64,15 +62,26 @@ struct Given : OnChip {
   }
 };
 
-/// Each element's distance from the start of its window.
-struct WindowColumn : OnChip {
+/// Counts a window's elements from `first`. Lanes past the end repeat the last, as they do in a load.
+struct Columns : OnChip {
   using Value = int32_t;
+  uint32_t first;
+  int length;
 
   template <class Slot>
   [[nodiscard]] LF_FN auto at(const Slot& slot) const {
-    return Slot::Simd::template generate<int32_t>([&](int lane) { return slot.x + lane; });
+    using Simd = typename Slot::Simd;
+    auto own = Simd::map(Plus{}, Simd::template generate<int32_t>([](int lane) { return lane; }),
+                         Simd::broadcast(slot.x));
+    if constexpr (!Slot::kWhole ||
+                  Vector<decltype(own)>)  // A CPU's trees take the last pack for a whole one.
+      own = Simd::map(Lesser{}, own, Simd::broadcast(length - 1));
+    return Simd::map(Sum<int32_t>{}, own, Simd::broadcast(static_cast<int32_t>(first)));
   }
 };
+
+template <class Simd, class Adapter>
+concept ExpandedWith = requires(Adapter adapter) { adapter.template expand<Simd>(nullptr, 0); };
 
 /// `Adapter` may be a reference, to one that outlives the value.
 template <class Adapter>
@@ -88,6 +97,10 @@ struct Loaded : WholeRow {
   template <class Slot>
   [[nodiscard]] LF_FN auto at(const Slot& slot) const {
     return adapter.load(slot);
+  }
+  template <ExpandedWith<Adapter> Simd>
+  LF_FN void expand(Value* to, int length) const {
+    adapter.template expand<Simd>(to, length);
   }
 };
 

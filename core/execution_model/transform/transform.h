@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/execution_model/row/row.h>
+#include <lanefuse/core/execution_model/row/run_window.h>
 
 // Runs a list of steps as a row program. A Write takes the one value that there is, and passes it on as it
 // was stored.
@@ -111,41 +111,15 @@ struct Mirrored {
 template <class Expr>
 Mirrored(Expr, bool) -> Mirrored<Expr>;
 
-/// What a Tile's pack_prefixes() gives: the prefix at the start of each pack. The other results follow from
-/// the kept elements.
-template <class Op, class Firsts>
-struct PackPrefixes {
-  Scan<Op> scan;
-  Firsts firsts;
-
-  template <class Slot, class Pack>
-  [[nodiscard]] LF_FN Pack results(const Slot& slot, const Pack& pack) const {
-    return Slot::Simd::scanned(scan.op, firsts[slot.index], pack, scan.exclusive);
-  }
-};
-
 template <class Tile, class Op, class Expr, class Link>
 LF_FN auto prefixes_in(Tile& tile, const Scan<Op>& scan, const Expr& elements, Link& link) {
   if constexpr (kIsFloatProduct<Op>) {
     return tile.running_products(elements, scan.exclusive, link);
   } else {
     using Firsts = decltype(tile.pack_prefixes(scan.op, elements, link));
-    return PackPrefixes<Op, Firsts>{scan, tile.pack_prefixes(scan.op, elements, link)};
+    return PackPrefixes<Op, Firsts>{scan.op, scan.exclusive, tile.pack_prefixes(scan.op, elements, link)};
   }
 }
-
-/// A scan's results, as a row value.
-template <class Expr, class Prefixes>
-struct Scanned : OnChip {
-  using Value = typename Expr::Value;
-  Expr elements;
-  const Prefixes* prefixes;
-
-  template <class Slot>
-  [[nodiscard]] LF_FN auto at(const Slot& slot) const {
-    return prefixes->results(slot, elements.at(slot));
-  }
-};
 
 /// The transform pattern: a chain, as a row program whose operands are the steps.
 struct TransformDPP {

@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 from .._objects import OpObject, shipped
 from . import ops
-from .._arguments import boxes_as_tensor, check_out_dtype, count_local_experts, scan_operands
+from .._arguments import (
+    boxes_as_tensor, check_out_dtype, count_local_experts, for_each_row, option_or_rows, rope_table_operands,
+    scan_operands
+)
 
 
 __all__ = [
@@ -30,6 +33,7 @@ __all__ = [
     "ada_layer_norm",
     "ada_layer_norm_zero",
     "crop_resize_normalize",
+    "cross_entropy",
     "cumprod",
     "cumsum",
     "fused_add_layer_norm",
@@ -37,14 +41,23 @@ __all__ = [
     "fused_experts",
     "fused_moe",
     "fused_topk",
+    "gated_rms_norm",
     "gelu_and_mul",
+    "group_norm",
     "layer_norm",
     "linear",
+    "log_softmax",
     "moe_grouped_gemm",
     "moe_permute_nopad",
     "moe_unpermute",
+    "quantize_fp8",
+    "reduce",
     "rms_norm",
     "rms_norm_fp8",
+    "rope",
+    "rope_and_cache",
+    "rope_table",
+    "sample",
     "silu_and_mul",
     "softmax",
 ]
@@ -143,6 +156,26 @@ def crop_resize_normalize(
     """
     boxes = boxes_as_tensor(boxes)
     return ops.crop_resize_normalize(image, boxes, size, mean, stddev, dtype)
+
+
+def cross_entropy(
+    logits: Tensor, labels: Tensor, *, ignore_index: int = -100, label_smoothing: float = 0.0,
+    reduction: Literal["none", "mean", "sum"] = "mean"
+) -> Tensor:
+    """−log_softmax(logits)[label] for each row, mixed with the mean over all classes by label_smoothing.
+
+    A row whose label is ignore_index gives 0, and does not count in the mean. Any other label out of range throws on
+    the CPU, and gives NaN on the GPU. The mean of no rows is NaN.
+
+    Args:
+        logits: [..., classes], in float32, float16 or bfloat16.
+        labels: [...], in int64 or int32.
+        label_smoothing: from 0 to 1.
+
+    Returns:
+        out: a tensor, in float32; of the labels' shape if nothing is reduced, and else of none.
+    """
+    return ops.cross_entropy(logits, labels, ignore_index, label_smoothing, reduction)
 
 
 def cumprod(
@@ -269,7 +302,7 @@ def fused_add_layer_norm(
 
     Args:
         x: [..., N], in float32, float16 or bfloat16.
-        residual: [..., N], in x's dtype.
+        residual: [..., N], in x's dtype or float32.
         weight: [N], in x's dtype or float32.
         bias: [N], in x's dtype or float32.
         eps: 0 or more.
@@ -277,7 +310,7 @@ def fused_add_layer_norm(
 
     Returns:
         y: [..., N], in x's dtype.
-        residual_out: [..., N], in x's dtype.
+        residual_out: [..., N], in residual's dtype.
     """
     if not inplace:
         return ops.fused_add_layer_norm(x, residual, weight, bias, eps)
@@ -318,7 +351,7 @@ def fused_add_rms_norm(
 
     Args:
         x: [..., N], in float32, float16 or bfloat16.
-        residual: [..., N], in x's dtype.
+        residual: [..., N], in x's dtype or float32.
         weight: [N], in x's dtype or float32.
         eps: 0 or more.
         weight_offset: 1 for Gemma.
@@ -326,7 +359,7 @@ def fused_add_rms_norm(
 
     Returns:
         y: [..., N], in x's dtype.
-        residual_out: [..., N], in x's dtype.
+        residual_out: [..., N], in residual's dtype.
     """
     if not inplace:
         return ops.fused_add_rms_norm(x, residual, weight, eps, weight_offset)
@@ -558,18 +591,62 @@ class FusedTopKOp(OpObject):
     __call__ = forward
 
 
-def gelu_and_mul(x: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
-    """gelu(x[..., :N]) · x[..., N:].
+def gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor, eps: float = 1e-06, *, gate_first: bool = False) -> Tensor:
+    """rms_norm(x, weight) · silu(gate), or with gate_first rms_norm(x · silu(gate), weight).
 
-    Large inputs of either sign stay finite.
+    Qwen3-Next has the first form, and Mamba 2 the second.
 
     Args:
-        x: [..., 2 · N], in float32, float16 or bfloat16.
+        x: [..., N], in float32, float16 or bfloat16.
+        gate: [..., N], in x's dtype.
+        weight: [N], in x's dtype or float32.
+        eps: 0 or more.
 
     Returns:
         out: [..., N], in x's dtype.
     """
-    return ops.gelu_and_mul(x, approximate)
+    return ops.gated_rms_norm(x, gate, weight, eps, gate_first)
+
+
+def gelu_and_mul(
+    x: Tensor, up: Tensor | Literal['none', 'tanh'] | None = None, approximate: Literal['none', 'tanh'] = 'none'
+) -> Tensor:
+    """gelu(x[..., :N]) · x[..., N:], or gelu(x) · up.
+
+    Large inputs of either sign stay finite.
+
+    Args:
+        x: [..., 2 · N], in float32, float16 or bfloat16; with up, it is the gate alone: [..., N].
+        up: optional [..., N], in x's dtype; without it, approximate may stand here.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    if isinstance(up, str):
+        approximate = up
+        up = None
+    return ops.gelu_and_mul(x, approximate, up)
+
+
+def group_norm(
+    x: Tensor, groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05, *,
+    activation: Literal['silu', 'relu'] | None = None
+) -> Tensor:
+    """activation(layer_norm over each group of channels · weight + bias), with a weight and a bias for each channel.
+
+    The bits are the same in any memory format. From Python, channels-last x gives a channels-last result.
+
+    Args:
+        x: a tensor, in float32, float16 or bfloat16; [batch, C, ...].
+        groups: 1 or more; it divides C.
+        weight: optional [C], in x's dtype or float32.
+        bias: optional [C], in x's dtype or float32.
+        eps: 0 or more.
+
+    Returns:
+        out: a tensor, in x's dtype; of x's shape.
+    """
+    return ops.group_norm(x, groups, weight, bias, eps, activation)
 
 
 def layer_norm(
@@ -646,6 +723,20 @@ def linear(
         return ops.linear(x, weight, bias, activation, gated, residual, out_dtype)
     ops.linear_out(x, weight, bias, activation, gated, residual, out_dtype, out)
     return out
+
+
+def log_softmax(x: Tensor) -> Tensor:
+    """x − log(Σ exp(x)), over the last dimension.
+
+    A row of only −∞, or with +∞ or NaN, gives NaN.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+
+    Returns:
+        out: [..., N], in x's dtype.
+    """
+    return ops.log_softmax(x)
 
 
 def moe_grouped_gemm(rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
@@ -793,6 +884,42 @@ class MoeUnpermuteFwdOp(OpObject):
     __call__ = forward
 
 
+def quantize_fp8(x: Tensor, block: int = 128) -> tuple[Tensor, Tensor]:
+    """x as fp8 values, and for each block of a row a scale to multiply them by.
+
+    A block's scale is its largest magnitude / 448, but at least 2⁻¹²⁶. A block of zeros gets 1. A row's last block may
+    be shorter.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        block: 1 or more.
+
+    Returns:
+        values: [..., N], in float8_e4m3fn.
+        scales: [..., ⌈N / block⌉], in float32.
+    """
+    return ops.quantize_fp8(x, block)
+
+
+def reduce(
+    x: Tensor, op: Literal["sum", "mean", "max", "min", "argmax", "logsumexp"], dim: int | None = None, *,
+    keepdim: bool = False
+) -> Tensor:
+    """The sum, mean, max, min, argmax or logsumexp of x, along dim or over all of it.
+
+    NaN spreads, and is the argmax. That is the first of equals, and over all of x it counts in row-major order. The
+    max, min and argmax of nothing are refused. Sums that cancel can miss the accuracy bound.
+
+    Args:
+        x: a tensor, in float32, float16 or bfloat16.
+        keepdim: leaves what is reduced as dimensions of 1.
+
+    Returns:
+        out: a tensor, in x's dtype or int64; x's shape without what is reduced; integers are for argmax.
+    """
+    return ops.reduce(x, op, dim, keepdim)
+
+
 def rms_norm(
     x: Tensor, weight: Tensor | None = None, eps: float = 1e-06, *, weight_offset: float = 0.0,
     out: Tensor | None = None
@@ -869,18 +996,129 @@ def rms_norm_fp8(
     return ops.fused_add_rms_norm_fp8(x, weight, eps, residual)
 
 
-def silu_and_mul(x: Tensor) -> Tensor:
-    """silu(x[..., :N]) · x[..., N:].
+def rope(
+    x: Tensor, positions: Tensor, table: Tensor, *, interleaved: bool = False, norm_weight: Tensor | None = None,
+    eps: float = 1e-06, out: Tensor | None = None
+) -> Tensor:
+    """Turns the first rotary_dim columns of each head by its position's angles, after an RMS norm if there is a weight.
+
+    A position outside the table throws on the CPU, and makes its token NaN on the GPU.
+
+    Args:
+        x: [..., heads, D], in float32, float16 or bfloat16; D is at most 4096.
+        positions: [...], in int64 or int32.
+        table: [length, 2 · rotary_dim / 2], in float32; from rope_table.
+        interleaved: pairs neighbours, and not the two halves.
+        norm_weight: optional [D], in x's dtype or float32.
+        eps: 0 or more.
+        out: where to write the result; it may be exactly x.
+
+    Returns:
+        out: [..., heads, D], in x's dtype.
+    """
+    positions = for_each_row(x, positions, 2)
+    if out is None:
+        return ops.rope(x, positions, table, interleaved, norm_weight, eps)
+    ops.rope_out(x, positions, table, interleaved, norm_weight, eps, out)
+    return out
+
+
+def rope_and_cache(
+    qkv: Tensor, positions: Tensor, table: Tensor, slots: Tensor, k_cache: Tensor, v_cache: Tensor, *,
+    interleaved: bool = False, q_norm_weight: Tensor | None = None, k_norm_weight: Tensor | None = None,
+    eps: float = 1e-06
+) -> Tensor:
+    """rope on the q and k of each packed row, with k and v written to the row's slot in paged caches.
+
+    A slot is page · page size + place. A slot of −1 caches nothing, and no other may be given twice. A slot or position
+    out of range throws on the CPU. On the GPU it makes q NaN, and k too where it has a slot.
+
+    Args:
+        qkv: [..., (heads + 2 · kv heads) · D], in float32, float16 or bfloat16.
+        positions: [...], in int64 or int32.
+        table: [length, 2 · rotary_dim / 2], in float32; from rope_table.
+        slots: [...], in int64 or int32.
+        k_cache: [pages, page size, kv heads, D], in qkv's dtype.
+        v_cache: [pages, page size, kv heads, D], in qkv's dtype.
+        interleaved: pairs neighbours, and not the two halves.
+        q_norm_weight: optional [D], in qkv's dtype or float32.
+        k_norm_weight: optional [D], in qkv's dtype or float32; with both, they have one dtype.
+        eps: 0 or more.
+
+    Returns:
+        q: [..., heads, D], in qkv's dtype.
+    """
+    positions = for_each_row(qkv, positions)
+    return ops.rope_and_cache(
+        qkv, positions, table, slots, k_cache, v_cache, interleaved, q_norm_weight, k_norm_weight, eps
+    )
+
+
+def rope_table(
+    length: int, rotary_dim: int, base: float = 10000.0, *, frequencies: Tensor | None = None, scale: float = 1.0,
+    device: torch.device | str | None = None
+) -> Tensor:
+    """Row p holds scale · cos(p · f) for each frequency f, and then scale · sin(p · f).
+
+    Frequency i is base^(−2i / rotary_dim). The angles are not rounded to f32, so late positions are as right as early
+    ones.
+
+    Args:
+        frequencies: optional [rotary_dim / 2], in float32; in place of the base's, as for Llama 3 and YaRN.
+        device: by default that of the frequencies, or else torch's.
+
+    Returns:
+        table: [length, 2 · rotary_dim / 2], in float32.
+    """
+    table, frequencies = rope_table_operands(length, rotary_dim, frequencies, device)
+    ops.rope_table(table, frequencies, base, scale)
+    return table
+
+
+def sample(
+    logits: Tensor, seeds: Tensor | int, offsets: Tensor | int, *, temperature: float | Tensor = 1.0,
+    top_k: int | Tensor = 0, top_p: float | Tensor = 1.0, min_p: float | Tensor = 0.0
+) -> Tensor:
+    """A token drawn from softmax(logits / temperature), after the filters top_k, top_p and min_p in that order.
+
+    A tie at a filter's cut goes to the lower id, and a token of probability 0 is never drawn. The draw depends only on
+    the row's logits, options, seed and offset. A row with NaN, or of only −∞, gives −1. A row's own option out of range
+    throws on the CPU, and gives −1 on the GPU.
+
+    Args:
+        logits: [..., vocabulary], in float32, float16 or bfloat16.
+        seeds: [...], in int64; the keys of Philox.
+        offsets: [...], in int64; its counters; give a sequence a new one for each token.
+        temperature: 0 or more, where 0 takes the greatest logit; like the next three, it may be a tensor with a value
+            for each row.
+        top_k: 0 or more; keeps this many tokens, or all for 0.
+        top_p: from 0 to 1; keeps the fewest that have this much probability.
+        min_p: from 0 to 1; keeps those with this share of the best one's.
+
+    Returns:
+        ids: [...], in int64.
+    """
+    seeds, offsets = for_each_row(logits, seeds), for_each_row(logits, offsets)
+    temperature, temperatures = option_or_rows(logits, temperature, 1.0)
+    top_k, top_ks = option_or_rows(logits, top_k, 0)
+    top_p, top_ps = option_or_rows(logits, top_p, 1.0)
+    min_p, min_ps = option_or_rows(logits, min_p, 0.0)
+    return ops.sample(logits, seeds, offsets, temperature, top_k, top_p, min_p, temperatures, top_ks, top_ps, min_ps)
+
+
+def silu_and_mul(x: Tensor, up: Tensor | None = None) -> Tensor:
+    """silu(x[..., :N]) · x[..., N:], or silu(x) · up.
 
     Large inputs of either sign stay finite.
 
     Args:
-        x: [..., 2 · N], in float32, float16 or bfloat16.
+        x: [..., 2 · N], in float32, float16 or bfloat16; with up, it is the gate alone: [..., N].
+        up: optional [..., N], in x's dtype.
 
     Returns:
         out: [..., N], in x's dtype.
     """
-    return ops.silu_and_mul(x)
+    return ops.silu_and_mul(x, up)
 
 
 def softmax(x: Tensor) -> Tensor:

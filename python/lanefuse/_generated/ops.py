@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from .. import _core
 from .._torch_op import Kernel, torch_op
-from .._arguments import checked_size, empty_like, size_of
+from .._arguments import checked_size, empty_in_format_of, empty_like, empty_queries, empty_reduced, size_of
 
 
 @torch_op("lanefuse::ada_layer_norm", _core.ada_layer_norm)
@@ -33,6 +33,15 @@ def crop_resize_normalize(
     X = size[1]
     out = image.new_empty(B, 3, Y, X, dtype=dtype)
     kernel(image, out, boxes, mean, stddev)
+    return out
+
+
+@torch_op("lanefuse::cross_entropy", _core.cross_entropy)
+def cross_entropy(
+    kernel: Kernel, logits: Tensor, labels: Tensor, ignore_index: int, label_smoothing: float, reduction: str
+) -> Tensor:
+    out = logits.new_empty(() if reduction in ('mean', 'sum') else logits.shape[:-1], dtype=torch.float32)
+    kernel(logits, labels, out, ignore_index, label_smoothing, reduction)
     return out
 
 
@@ -69,7 +78,7 @@ def fused_add_layer_norm(
     kernel: Kernel, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float
 ) -> tuple[Tensor, Tensor]:
     y = empty_like(x)
-    residual_out = empty_like(x)
+    residual_out = empty_like(residual)
     kernel(x, residual, weight, bias, y, residual_out, eps)
     return y, residual_out
 
@@ -86,7 +95,7 @@ def fused_add_rms_norm(
     kernel: Kernel, x: Tensor, residual: Tensor, weight: Tensor, eps: float, weight_offset: float
 ) -> tuple[Tensor, Tensor]:
     y = empty_like(x)
-    residual_out = empty_like(x)
+    residual_out = empty_like(residual)
     kernel(x, residual, weight, y, residual_out, eps, weight_offset)
     return y, residual_out
 
@@ -143,11 +152,28 @@ def fused_topk(
     return weights, ids
 
 
+@torch_op("lanefuse::gated_rms_norm", _core.gated_rms_norm)
+def gated_rms_norm(kernel: Kernel, x: Tensor, gate: Tensor, weight: Tensor, eps: float, gate_first: bool) -> Tensor:
+    out = empty_like(x)
+    kernel(x, gate, weight, out, eps, gate_first)
+    return out
+
+
 @torch_op("lanefuse::gelu_and_mul", _core.gelu_and_mul)
-def gelu_and_mul(kernel: Kernel, x: Tensor, approximate: str) -> Tensor:
-    N = size_of(x, -1) // 2
+def gelu_and_mul(kernel: Kernel, x: Tensor, approximate: str, up: Tensor | None = None) -> Tensor:
+    N = size_of(x, -1) // (2 if up is None else 1)
     out = x.new_empty(*x.shape[:-1], N)
-    kernel(x, out, approximate)
+    kernel(x, up, out, approximate)
+    return out
+
+
+@torch_op("lanefuse::group_norm", _core.group_norm)
+def group_norm(
+    kernel: Kernel, x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float,
+    activation: str | None
+) -> Tensor:
+    out = empty_in_format_of(x)
+    kernel(x, weight, bias, out, groups, eps, activation)
     return out
 
 
@@ -182,6 +208,13 @@ def linear_out(
     residual: Tensor | None, out_dtype: torch.dtype | None, out: Tensor
 ) -> None:
     kernel(x, weight, bias, residual, out, activation, gated)
+
+
+@torch_op("lanefuse::log_softmax", _core.log_softmax)
+def log_softmax(kernel: Kernel, x: Tensor) -> Tensor:
+    out = empty_like(x)
+    kernel(x, out)
+    return out
 
 
 @torch_op("lanefuse::moe_grouped_gemm", _core.moe_grouped_gemm)
@@ -224,6 +257,22 @@ def moe_unpermute(
     return out
 
 
+@torch_op("lanefuse::quantize_fp8", _core.quantize_fp8)
+def quantize_fp8(kernel: Kernel, x: Tensor, block: int) -> tuple[Tensor, Tensor]:
+    B = -(size_of(x, -1) // -max(block, 1))
+    values = empty_like(x, torch.float8_e4m3fn)
+    scales = x.new_empty(*x.shape[:-1], B, dtype=torch.float32)
+    kernel(x, values, scales, block)
+    return values, scales
+
+
+@torch_op("lanefuse::reduce", _core.reduce)
+def reduce(kernel: Kernel, x: Tensor, op: str, dim: int | None, keepdim: bool) -> Tensor:
+    out = empty_reduced(x, op, dim, keepdim)
+    kernel(x, out, op, dim, keepdim)
+    return out
+
+
 @torch_op("lanefuse::rms_norm", _core.rms_norm)
 def rms_norm(kernel: Kernel, x: Tensor, weight: Tensor | None, eps: float, weight_offset: float) -> Tensor:
     out = empty_like(x)
@@ -257,11 +306,55 @@ def fused_add_rms_norm_fp8(
     return values, scales, residual_out
 
 
+@torch_op("lanefuse::rope", _core.rope)
+def rope(
+    kernel: Kernel, x: Tensor, positions: Tensor, table: Tensor, interleaved: bool, norm_weight: Tensor | None,
+    eps: float
+) -> Tensor:
+    out = empty_like(x)
+    kernel(x, positions, table, norm_weight, out, interleaved, eps)
+    return out
+
+
+@torch_op("lanefuse::rope_out", _core.rope, mutates=["out"])
+def rope_out(
+    kernel: Kernel, x: Tensor, positions: Tensor, table: Tensor, interleaved: bool, norm_weight: Tensor | None,
+    eps: float, out: Tensor
+) -> None:
+    kernel(x, positions, table, norm_weight, out, interleaved, eps)
+
+
+@torch_op("lanefuse::rope_and_cache", _core.rope_and_cache, mutates=["k_cache", "v_cache"])
+def rope_and_cache(
+    kernel: Kernel, qkv: Tensor, positions: Tensor, table: Tensor, slots: Tensor, k_cache: Tensor, v_cache: Tensor,
+    interleaved: bool, q_norm_weight: Tensor | None, k_norm_weight: Tensor | None, eps: float
+) -> Tensor:
+    q = empty_queries(qkv, k_cache)
+    kernel(qkv, positions, table, slots, q_norm_weight, k_norm_weight, k_cache, v_cache, q, interleaved, eps)
+    return q
+
+
+@torch_op("lanefuse::rope_table", _core.rope_table, mutates=["table"])
+def rope_table(kernel: Kernel, table: Tensor, frequencies: Tensor | None, base: float, scale: float) -> None:
+    kernel(frequencies, table, base, scale)
+
+
+@torch_op("lanefuse::sample", _core.sample)
+def sample(
+    kernel: Kernel, logits: Tensor, seeds: Tensor, offsets: Tensor, temperature: float, top_k: int, top_p: float,
+    min_p: float, temperatures: Tensor | None = None, top_ks: Tensor | None = None, top_ps: Tensor | None = None,
+    min_ps: Tensor | None = None
+) -> Tensor:
+    ids = logits.new_empty(logits.shape[:-1], dtype=torch.int64)
+    kernel(logits, seeds, offsets, temperatures, top_ks, top_ps, min_ps, ids, temperature, top_k, top_p, min_p)
+    return ids
+
+
 @torch_op("lanefuse::silu_and_mul", _core.silu_and_mul)
-def silu_and_mul(kernel: Kernel, x: Tensor) -> Tensor:
-    N = size_of(x, -1) // 2
+def silu_and_mul(kernel: Kernel, x: Tensor, up: Tensor | None = None) -> Tensor:
+    N = size_of(x, -1) // (2 if up is None else 1)
     out = x.new_empty(*x.shape[:-1], N)
-    kernel(x, out)
+    kernel(x, up, out)
     return out
 
 

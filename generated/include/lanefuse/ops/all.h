@@ -3,6 +3,8 @@
 
 #include <lanefuse/ops/image/crop_resize_normalize.h>
 #include <lanefuse/ops/linear/linear.h>
+#include <lanefuse/ops/logits/cross_entropy.h>
+#include <lanefuse/ops/logits/sample.h>
 #include <lanefuse/ops/moe/fused_experts.h>
 #include <lanefuse/ops/moe/fused_moe.h>
 #include <lanefuse/ops/moe/fused_topk.h>
@@ -13,22 +15,31 @@
 #include <lanefuse/ops/norm/ada_layer_norm_zero.h>
 #include <lanefuse/ops/norm/fused_add_layer_norm.h>
 #include <lanefuse/ops/norm/fused_add_rms_norm.h>
+#include <lanefuse/ops/norm/gated_rms_norm.h>
 #include <lanefuse/ops/norm/gelu_and_mul.h>
+#include <lanefuse/ops/norm/group_norm.h>
 #include <lanefuse/ops/norm/layer_norm.h>
+#include <lanefuse/ops/norm/log_softmax.h>
 #include <lanefuse/ops/norm/rms_norm.h>
 #include <lanefuse/ops/norm/rms_norm_fp8.h>
 #include <lanefuse/ops/norm/silu_and_mul.h>
 #include <lanefuse/ops/norm/softmax.h>
+#include <lanefuse/ops/quant/quantize_fp8.h>
+#include <lanefuse/ops/reduce/reduce.h>
+#include <lanefuse/ops/rope/rope.h>
+#include <lanefuse/ops/rope/rope_and_cache.h>
+#include <lanefuse/ops/rope/rope_table.h>
 #include <lanefuse/ops/scan/cumprod.h>
 #include <lanefuse/ops/scan/cumsum.h>
 
 namespace lanefuse::detail {
 
 using ShippedOps = std::tuple<
-    AdaLayerNormArgs, AdaLayerNormZeroArgs, CropResizeNormalizeArgs, CumprodArgs, CumsumArgs,
-    FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs, FusedTopKArgs, GeluAndMulArgs,
-    LayerNormArgs, LinearArgs, MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, RmsNormArgs,
-    RmsNormFp8Args, SiluAndMulArgs, SoftmaxArgs
+    AdaLayerNormArgs, AdaLayerNormZeroArgs, CropResizeNormalizeArgs, CrossEntropyArgs, CumprodArgs,
+    CumsumArgs, FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs, FusedTopKArgs,
+    GatedRmsNormArgs, GeluAndMulArgs, GroupNormArgs, LayerNormArgs, LinearArgs, LogSoftmaxArgs,
+    MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, QuantizeFp8Args, ReduceArgs, RmsNormArgs,
+    RmsNormFp8Args, RopeArgs, RopeAndCacheArgs, RopeTableArgs, SampleArgs, SiluAndMulArgs, SoftmaxArgs
 >;
 
 }  // namespace lanefuse::detail

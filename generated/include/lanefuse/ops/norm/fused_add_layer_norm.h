@@ -12,7 +12,7 @@ namespace lanefuse {
 struct FusedAddLayerNormArgs {
   /// [..., N], in f32, f16 or bf16
   ConstAnyView x{};
-  /// [..., N], in x's dtype
+  /// [..., N], in x's dtype or f32
   ConstAnyView residual{};
   /// [N], in x's dtype or f32
   ConstAnyView weight{};
@@ -20,7 +20,7 @@ struct FusedAddLayerNormArgs {
   ConstAnyView bias{};
   /// [..., N], in x's dtype; it may be exactly x or residual
   AnyView y{};
-  /// [..., N], in x's dtype; it may be exactly residual or x
+  /// [..., N], in residual's dtype; it may be exactly residual or x
   AnyView residual_out{};
   /// 0 or more
   float eps = 1e-05F;

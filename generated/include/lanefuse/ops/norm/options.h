@@ -22,4 +22,6 @@ struct RmsNormConfig {
 
 enum class GeluApproximation : uint8_t { kNone, kTanh };
 
+enum class NormActivation : uint8_t { kNone, kSilu, kRelu };
+
 }  // namespace lanefuse

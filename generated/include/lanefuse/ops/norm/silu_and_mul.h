@@ -6,12 +6,14 @@
 
 namespace lanefuse {
 
-/// silu(x[..., :N]) · x[..., N:]. Large inputs of either sign stay finite.
+/// silu(x[..., :N]) · x[..., N:], or silu(x) · up. Large inputs of either sign stay finite.
 struct SiluAndMulArgs {
-  /// [..., 2 · N], in f32, f16 or bf16
+  /// [..., 2 · N], in f32, f16 or bf16; with up, it is the gate alone: [..., N]
   ConstAnyView x{};
   /// [..., N], in x's dtype
   AnyView out{};
+  /// optional [..., N], in x's dtype
+  ConstAnyView up{};
 };
 
 void silu_and_mul(CpuStream stream, const SiluAndMulArgs& args);
@@ -22,7 +24,7 @@ struct detail::Signature<SiluAndMulArgs> {
   static const Spec kSpec;
   using Types = DTypeSet<float, fp16, bf16>;
   static auto views([[maybe_unused]] auto& args) {
-    return std::tie(args.x, args.out);
+    return std::tie(args.x, args.up, args.out);
   }
   static auto options([[maybe_unused]] auto& args) {
     return std::tie();

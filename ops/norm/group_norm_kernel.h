@@ -1,0 +1,187 @@
+#pragma once
+
+#include <lanefuse/core/execution_model/operations/choice.h>
+#include <lanefuse/core/execution_model/transform/execute_operations.h>
+#include <lanefuse/core/execution_model/transform/execute_transpose.h>
+#include <lanefuse/ops/elementwise/activations.h>
+#include <lanefuse/ops/memory/repeat.h>
+#include <lanefuse/ops/norm/group_layout.h>
+#include <lanefuse/ops/norm/parts.h>
+
+namespace lanefuse::detail {
+
+/// What follows the statistics, for one element.
+struct NormalizeChannel {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x, V mean, V scale, V shift, V weight, V bias) const {
+    return lanefuse::fma(lanefuse::fma(x - mean, scale, shift), weight, bias);
+  }
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x, V mean, V scale, V shift, Pixel<V, 2> affine) const {
+    return exec(x, mean, scale, shift, affine[0], affine[1]);
+  }
+};
+
+/// SiLU to six digits. This op is bound by its instructions, and Silu takes half as many again.
+struct QuickSilu {
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    const V decay = QuickExp{}.exec(-lanefuse::abs(x));
+    return x * lanefuse::select(x < 0.0F, lanefuse::select(x < -86.0F, 0.0F, decay), 1.0F) *
+           ModerateReciprocal{}.exec(1.0F + decay);
+  }
+};
+
+using NormActivations = Choice<Cast<float>, QuickSilu, Relu>;
+
+/// A row is a group. Where the output's groups are not rows, it only leaves their statistics.
+struct GroupNorm {
+  float eps;
+  NormActivations activation;
+
+  LF_FN void exec(auto& row, auto x, auto affine, auto out, auto statistics) const {
+    const auto h = row.keep(row.load(x));
+    const auto [mean, scale, shift] = standardization(row, h, eps);
+    if (out) {
+      row.store(out, lanefuse::apply(activation, lanefuse::apply(NormalizeChannel{}, h, mean, scale, shift,
+                                                                 row.load(affine))));
+    } else {
+      row.store_at(statistics, 0, Pixel{mean, scale, shift});
+    }
+  }
+};
+
+/// Each channel's weight and bias, in a row for each group.
+template <class T>
+struct AffineRead {
+  /// It is read for each pack, so it does without a view's general offsets.
+  struct Parameter {
+    const void* data;
+    int64_t stride;
+    bool is_wide;
+
+    explicit Parameter(const ConstAnyView& view)
+        : data(view.data()), stride(layout_of(view).pitches().x), is_wide(holds_floats(view)) {}
+
+    [[nodiscard]] LF_FN float at(int64_t channel, float absent) const {
+      if (is_wide) return static_cast<const float*>(data)[channel * stride];
+      return data != nullptr ? static_cast<float>(static_cast<const T*>(data)[channel * stride]) : absent;
+    }
+  };
+
+  static constexpr bool kBroadcasts = true;
+  Parameter weight;
+  Parameter bias;
+  Extent size;
+
+  [[nodiscard]] LF_FN Extent extent() const { return size; }
+  [[nodiscard]] LF_FN Pixel<float, 2> exec(Position at) const {
+    const int64_t channel = at.y * size.width + at.x;
+    return {weight.at(channel, 1.0F), bias.at(channel, 0.0F)};
+  }
+};
+
+/// [term, image, channel].
+template <class T>
+struct ChannelTermsRead {
+  View<const float> statistics;
+  AffineRead<T> affine;
+
+  [[nodiscard]] LF_FN Extent extent() const {
+    return {affine.size.elements(), statistics.extent().depth, kChannelTerms};
+  }
+  [[nodiscard]] LF_FN float exec(Position at) const {
+    if (at.z < 3) return statistics[{at.z, at.x / affine.size.width, at.y}];
+    return at.z == 3 ? affine.exec({at.x})[0] : affine.exec({at.x})[1];
+  }
+};
+
+template <>
+struct Definition<GroupNormArgs> {
+  static void check(const GroupNormArgs& args) {
+    const char* const op = name_of(args);
+    const Dims& shape = args.x.shape();
+    if (shape.rank() < 2) refuse(op, "x must have shape [batch, C, ...], but has ", shape);
+    if (shape[1] % args.groups != 0)
+      refuse(op, "groups must divide x's ", shape[1], " channels, but is ", args.groups);
+    if (args.x.extent().elements() / std::max<int64_t>(1, shape[0]) / args.groups > INT32_MAX)
+      refuse(op, "a group must have fewer than 2^31 elements, but x has shape ", shape, " and groups is ",
+             args.groups);
+    for (const auto& [name, view] : {std::pair("weight", args.weight), std::pair("bias", args.bias)}) {
+      if (view.is_given()) check_view(op, name, view, {shape[1]}, {view.dtype()});
+    }
+    check_view(op, "out", args.out, shape, {args.x.dtype()});
+  }
+
+  static size_t scratch_bytes(const GroupNormArgs& args) {
+    if (args.x.shape().rank() < 2 || args.x.extent().elements() == 0 || args.groups < 1 ||
+        args.x.shape()[1] % args.groups != 0)
+      return 0;
+    ScratchParts parts;
+    (void)GroupLayout(args).take(parts, args);
+    return parts.used();
+  }
+
+  template <TF kFusion, class T>
+  static void launch(auto stream, const GroupNormArgs& args) {
+    if (args.x.extent().elements() == 0) return;
+    const GroupLayout layout(args);
+    ScratchParts scratch(args.scratch);
+    const GroupLayout::Parts parts = layout.take(scratch, args);
+    const View<const T> x = args.x.as<T>();
+    const View<T> out = args.out.as<T>();
+    const View<T> copy(layout.out_has_room ? out.data() : parts.copy.as<T>().data(), layout.rows_shape,
+                       out.device());
+    if (!layout.x_rows) copy_in_order<kFusion>(stream, layout, x, copy);
+
+    using Parameter = typename AffineRead<T>::Parameter;
+    const AffineRead<T> affine{
+        Parameter(args.weight), Parameter(args.bias), {layout.channels / args.groups, args.groups}};
+    const NormActivations activation(static_cast<int>(args.activation), {}, {}, {});
+    const View<float> statistics = parts.statistics.as<float>();
+    execute_rows<kFusion>(
+        stream, GroupNorm{args.eps, activation},
+        PerThreadRead{layout.x_rows ? View(x.data(), *layout.x_rows, x.device()) : View<const T>(copy)},
+        RepeatRead(affine, layout.area),
+        Optional{PerThreadWrite{View(out.data(), layout.out_rows.value_or(Layout()), out.device())},
+                 layout.out_rows.has_value()},
+        PerRow{PerThreadWrite{View(as_pixels<3>(statistics).data(),
+                                   {layout.batch, args.groups, layout.out_rows ? 0 : 1}, out.device())}});
+    if (layout.out_rows) return;
+    const View<float> terms = parts.terms.as<float>();
+    execute_operations<TF::DISABLED>(stream, ChannelTermsRead<T>{statistics, affine}, PerThreadWrite{terms});
+    normalize_channels_last<kFusion, T>(stream, args, terms, activation);
+  }
+
+ private:
+  template <TF kFusion, class T>
+  static void copy_in_order(auto stream, const GroupLayout& layout, const View<const T>& x,
+                            const View<T>& copy) {
+    const auto pixels =
+        with_channels_last(layout_of(x)).reshaped({layout.batch, layout.area, layout.channels});
+    if (pixels && pixels->pitches().x == 1) {
+      return execute_transpose<kFusion>(
+          stream, PerThreadRead{View(x.data(), *pixels, x.device())},
+          PerThreadWrite{copy.reshape({layout.batch, layout.channels, layout.area})});
+    }
+    execute_operations<TF::DISABLED>(stream, PerThreadRead{x}, PerThreadWrite{copy.reshape(x.shape())});
+  }
+
+  template <TF kFusion, class T>
+  static void normalize_channels_last(auto stream, GroupNormArgs args, const View<float>& terms,
+                                      const NormActivations& activation) {
+    layout_of(args.x) = with_channels_last(layout_of(args.x));
+    layout_of(args.out) = with_channels_last(layout_of(args.out));
+    merge_dims(1, args.x.shape().rank() - 1, args.x, args.out);
+    Dims shape = args.x.shape();
+    for (int dim = 1; dim + 1 < shape.rank(); ++dim) shape[dim] = 1;
+    with_indices<kChannelTerms>([&](auto... term) {
+      execute_operations<kFusion>(
+          stream, read_as<T>(args.x),
+          PerThreadRead{terms.slice(0, term, term + 1).reshape(shape).broadcast_to(args.x.shape())}...,
+          NormalizeChannel{}, activation, Cast<T>{}, write_as<T>(args.out));
+    });
+  }
+};
+
+}  // namespace lanefuse::detail
