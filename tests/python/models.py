@@ -1,8 +1,13 @@
 """Small random models."""
 
+import copy
+import importlib
+
 import pytest
 import torch
 import transformers
+
+import lanefuse as lf
 
 SIZES = dict(
     vocab_size=99,
@@ -28,6 +33,16 @@ def shaken(module):
 def random_model(kind, sizes, device, dtype=torch.float32, **options):
     config = transformers.AutoConfig.for_model(kind, **sizes)
     return shaken(transformers.AutoModelForCausalLM.from_config(config, **options)).to(device, dtype)
+
+
+def from_transformers(model, name):
+    return getattr(importlib.import_module(f"transformers.models.{model}.modeling_{model}"), name)
+
+
+def patched_beside_original(module, strict=True):
+    original = copy.deepcopy(module)
+    assert lf.patch(module, strict=strict).swapped
+    return module, original
 
 
 def prompt_on(device, length=9):

@@ -44,6 +44,7 @@ TINY = {
 }
 MAY_BE_UNSET = ("head_dim", "num_key_value_heads", "n_routed_experts", "num_experts_per_tok", "moe_intermediate_size")
 MOST_PARAMETERS = 40_000_000
+WITH_GATED_NORMS = ("qwen3_next", "mamba2", "bamba", "falcon_h1", "zamba2", "nemotron_h")
 
 # What an architecture needs besides, since its defaults don't run or its sizes depend on each other.
 ROPE = dict(rope_type="default", rope_theta=1e4)
@@ -56,7 +57,7 @@ SPECIAL = {
     # It divides its scales by this. Shaken at the default, even torch's f32 logits are 0.3% from float64.
     "dory": dict(initializer_range=1.0),
     "dots1": dict(n_shared_experts=1),
-    "falcon_h1": dict(mamba_d_head=8),
+    "falcon_h1": dict(mamba_d_head=8, mamba_rms_norm=True),
     "gemma3n_text": dict(num_kv_shared_layers=0),
     "gpt_neo": dict(attention_types=[[["global", "local"], 2]]),
     "kolibri1_1": dict(index_num_heads=1),
@@ -116,10 +117,13 @@ def test_the_logits_stay(device, no_grad, kind):
         model = tiny_model(kind, device)
         expected = logits()
     except Exception as error:  # lanefuse has had no part so far.
-        if kind in ("gpt2", "llama", "mixtral", "qwen3_moe"):  # Else a fault in tiny_model would skip them all.
+        # Else a fault in tiny_model would skip them all.
+        if kind in ("gpt2", "llama", "mixtral", "qwen3_moe", *WITH_GATED_NORMS):
             raise
         pytest.skip(f"no tiny {kind} runs unpatched: {type(error).__name__}: {str(error)[:100]}")
     report = lf.patch(model, strict=True)
     assert distance(logits(), expected) < 1e-4
     assert bool(our_ops_in(logits)) == bool(report.swapped)
     assert report.swapped or report.skipped
+    if kind in WITH_GATED_NORMS:
+        assert any(each.endswith("RMSNormGated") for each in report.swapped.values())

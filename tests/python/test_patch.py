@@ -14,7 +14,7 @@ import pytest
 import torch
 import transformers
 from cases import our_ops_in
-from models import MOE, SIZES, distance, prompt_on, random_model, shaken
+from models import MOE, SIZES, distance, patched_beside_original, prompt_on, random_model, shaken
 from torch import nn
 from transformers.models.gemma.modeling_gemma import GemmaRMSNorm
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
@@ -36,12 +36,6 @@ NORMS = [nn.LayerNorm, nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm, T5LayerNorm]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
 
 pytestmark = pytest.mark.usefixtures("no_grad")
-
-
-def patched_beside_original(module, strict=True):
-    original = copy.deepcopy(module)
-    assert lf.patch(module, strict=strict).swapped
-    return module, original
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import importlib
 import pickle
 import random
 import time
@@ -13,7 +12,7 @@ import torch
 import torch.nn.functional as F
 import transformers
 from cases import our_ops_in
-from models import MOE, SIZES, distance, prompt_on, random_model, shaken
+from models import MOE, SIZES, distance, from_transformers, prompt_on, random_model, shaken
 from torch import nn
 from transformers.models.nemotron_h.modeling_nemotron_h import NemotronHExperts
 from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeExperts
@@ -21,10 +20,6 @@ from transformers.models.qwen3_moe.modeling_qwen3_moe import Qwen3MoeExperts
 import lanefuse as lf
 
 pytestmark = pytest.mark.usefixtures("no_grad")
-
-
-def from_transformers(model, name):
-    return getattr(importlib.import_module(f"transformers.models.{model}.modeling_{model}"), name)
 
 
 def norm_with(step, name="OddNorm"):
@@ -83,6 +78,11 @@ def test_plain_norms_are_swapped(device, name):
 class GatedNorm(nn.RMSNorm):
     def forward(self, x, gate=None):
         return super().forward(x if gate is None else x * gate)
+
+
+class ResidualNorm(nn.RMSNorm):
+    def forward(self, x, residual=None, prenorm=False):
+        return super().forward(x if residual is None else x + residual)
 
 
 RECORDED = []
@@ -146,7 +146,6 @@ DOING_MORE = [
     (nn.LayerNorm((4, 8)), "has weight of shape [4, 8]"),
     (nn.LayerNorm((4, 8), elementwise_affine=False), "normalises over something other"),
     (nn.LayerNorm(8).double(), "is in torch.float64"),
-    (nn.GroupNorm(2, 8), "runs native_group_norm"),
     (RecordingNorm(8), "may have a side effect, through RECORDED"),
     (DecoratedNorm(8), "may have a side effect, through RECORDED"),
     (norm_with(lambda self, x, y: record(x) or y), "may have a side effect, through RECORDED"),
@@ -164,7 +163,8 @@ DOING_MORE = [
     (norm_with(lambda self, x, y: -y if x.nbytes > 1 << 20 else y), "depends on how many rows"),
     (norm_with(lambda self, x, y: -y if x.stride(0) > 1 << 20 else y), "depends on how many rows"),
     (norm_with(lambda self, x, y: -y if x.dim() > 2 and len(x.view(-1, 8)) > 99 else y), "depends on how many rows"),
-    (GatedNorm(8), "also takes gate"),
+    (GatedNorm(8), "computes "),
+    (ResidualNorm(8), "also takes residual, prenorm"),
     (with_own_forward(nn.LayerNorm(8)), "has a forward that was replaced on the instance"),
 ]
 
@@ -219,8 +219,9 @@ def test_a_setting_outside_the_module_is_followed(device, monkeypatch, where, co
 
 def test_modules_that_cannot_be_examined_are_passed_over(cpu):
     scripted, graph = torch.jit.script(nn.LayerNorm(8)), torch.fx.symbolic_trace(Whitening())
-    model = nn.Sequential(scripted, graph, nn.LazyBatchNorm1d(), nn.ModuleList(), nn.Module(), nn.LayerNorm(8))
-    assert list(lf.patch(model).swapped) == ["5"]
+    builtin = type("Rectifier", (nn.Module,), {"forward": torch.relu})()
+    model = nn.Sequential(scripted, graph, builtin, nn.LazyBatchNorm1d(), nn.ModuleList(), nn.Module(), nn.LayerNorm(8))
+    assert list(lf.patch(model).swapped) == ["6"]
     assert isinstance(pickle.loads(pickle.dumps(graph)), torch.fx.GraphModule)
 
 

@@ -66,8 +66,8 @@ def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Tensor:
     if is_compiling or not _core.is_plain(inputs):
         _check_context()
         _check_tensors(inputs)
-    for each in inputs:
-        if not isinstance(each, Tensor):
+    for place, each in enumerate(inputs):
+        if not isinstance(each, Tensor) and (each is not None or place < family.inputs[0]):
             raise Unfit(f"is given a {type(each).__name__}")
     options, weights = options_and_weights(family, module, family.situation(module, *inputs))
     if is_compiling or not _core.is_plain(weights):

@@ -10,21 +10,21 @@ from sympy import Expr
 from torch import Tensor
 
 from .._generated import ops
-from .formula import PRODUCT_RULES, Rule, Unfit, exact, gelu, is_same, product, sigmoid, silu, text_of, unchanged
+from .formula import PRODUCT_RULES, Rule, Unfit, exact, gelu, is_same, product, relu, sigmoid, silu, text_of, unchanged
 from .stand_in import Path, Reader, check_weight, resized_attributes
 
 _MOST_EXPERTS = 1024
 PROBE_HIDDEN, _PROBE_FFN = 12, 5
 
-_relu, _at_most, _at_least = map(sympy.Function, ("relu", "min", "max"))
+_at_most, _at_least = map(sympy.Function, ("min", "max"))
 
 # As a formula, and on tensors. gpt_oss also adds 1 to up.
 _ACTIVATIONS: dict[str, tuple[Rule, Callable[[Tensor], Tensor]]] = {
     "silu": (silu, F.silu),
     "gelu": (gelu, F.gelu),
     "gelu_tanh": (lambda x: gelu(x, "tanh"), lambda x: F.gelu(x, approximate="tanh")),
-    "relu": (_relu, F.relu),
-    "relu2": (lambda x: _relu(x) ** 2, lambda x: F.relu(x).square()),
+    "relu": (relu, F.relu),
+    "relu2": (lambda x: relu(x) ** 2, lambda x: F.relu(x).square()),
     "gpt_oss": (lambda x: x * sigmoid(exact(1.702) * x), lambda x: x * (1.702 * x).sigmoid()),
 }
 
@@ -51,7 +51,7 @@ RULES: dict[str, Rule] = {
     "sum": unchanged,
     "index_add": _accumulated,
     "masked_fill": _masked,
-    "relu": _relu,
+    "relu": relu,
     "clamp": _clamped,
 }
 

@@ -70,7 +70,7 @@ def _implementation_of(module: Any) -> str | None:
 
 
 class Experts:
-    inputs = 3
+    inputs: tuple[int, ...] = (3,)
 
     def may_include(self, module: nn.Module) -> bool:
         return hasattr(module, "_apply_gate")
@@ -90,7 +90,7 @@ class Experts:
         situation = Situation(*situation)
         if isinstance(reader.module, (nn.ModuleList, nn.ModuleDict)):
             raise Unfit("keeps each expert in a module of its own")
-        if len(names := input_names(reader.module)) != self.inputs:
+        if len(names := input_names(reader.module)) not in self.inputs:
             raise Unfit(f"takes ({', '.join(names)}), not tokens with their experts' ids and weights")
         if (is_transposed := reader.read("is_transposed")) is MISSING or reader.read("config") is MISSING:
             raise Unfit("doesn't use transformers' interface for experts")
@@ -129,7 +129,7 @@ class Experts:
 class SortedExperts:
     """Llama 4's. They take no routing: each expert gets an equal run of the rows."""
 
-    inputs = 1
+    inputs: tuple[int, ...] = (1,)
     _LAYOUT = Layout(gated=True, has_biases=False, is_transposed=True)
 
     def may_include(self, module: nn.Module) -> bool:

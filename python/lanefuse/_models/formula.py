@@ -23,8 +23,9 @@ INPUT = sympy.Symbol("its input")
 row_mean = sympy.Function("mean")
 _matmul = sympy.Function("matmul")
 sigmoid = sympy.Function("sigmoid")
+relu = sympy.Function("relu")
 _INDICES = sympy.Symbol("integers")
-_WITH_STATISTICS = ("native_layer_norm", "_fused_rms_norm")
+_WITH_STATISTICS = ("native_layer_norm", "native_group_norm", "_fused_rms_norm")
 
 
 def autocast_dtype(device: torch.device) -> torch.dtype | None:
@@ -214,14 +215,6 @@ class _Shape(tuple[int, ...]):
         return math.prod(self)
 
 
-def _cuts_rows(x: Tensor, index: Any) -> bool:
-    """As x[:, :4096] does, which on a small probe runs no op at all."""
-    parts = index if isinstance(index, tuple) else (index,)
-    if x.is_floating_point() and (len(parts) == x.dim() or any(part is ... for part in parts[:-1])):
-        parts = parts[:-1]
-    return any(isinstance(part, slice) and part.stop is not None for part in parts)
-
-
 class BranchWatcher(TorchFunctionMode):
     """Refuses what Python can learn from a tensor without an op, since a probe would show only one branch on it.
 
@@ -235,6 +228,14 @@ class BranchWatcher(TorchFunctionMode):
     def _hidden(self, size: int) -> int:
         return _RowCount(size) if self._counts_rows(size) else size
 
+    def _cuts_rows(self, x: Tensor, index: Any) -> bool:
+        """As x[:, :4096] does, which on a small probe runs no op at all."""
+        parts = index if isinstance(index, tuple) else (index,)
+        ends_in_columns = x.is_floating_point() and x.dim() > 0 and not self._counts_rows(x.shape[-1])
+        if ends_in_columns and (len(parts) == x.dim() or any(part is ... for part in parts[:-1])):
+            parts = parts[:-1]
+        return any(isinstance(part, slice) and part.stop is not None for part in parts)
+
     def _squeezes_rows(self, x: Tensor, dim: Any = None) -> bool:
         dims = range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim
         return x.dim() > 0 and any(self._counts_rows(x.shape[each]) for each in dims)
@@ -245,7 +246,7 @@ class BranchWatcher(TorchFunctionMode):
             name = getattr(function.__self__, "__name__", "")
         if name in ("tolist", "numpy", "data_ptr", "__array__", "__dlpack__") and _floats_in(args):
             raise Unfit(f"reads its values outside torch, with {name}")
-        if name == "__getitem__" and _cuts_rows(*args):
+        if name == "__getitem__" and self._cuts_rows(*args):
             raise Unfit("runs slice, on its rows")
         if name == "cumsum":  # On ids, it is how a limit on an expert's tokens is kept.
             raise Unfit("runs cumsum")

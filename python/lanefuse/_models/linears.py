@@ -123,7 +123,7 @@ def _confirm(reader: Reader, rank: int, layer: Layer, shapes: dict[str, torch.Si
 
 
 class Linears:
-    inputs = 1
+    inputs: tuple[int, ...] = (1,)
 
     def may_include(self, module: nn.Module) -> bool:
         return len(_matrices(module)) == 1

@@ -17,8 +17,8 @@ from .stand_in import Path, Reader, Refused, fetch, summary
 class Family(Protocol):
     """Modules that one of our ops can stand for. To add a family, write one of these and list it in selection.py."""
 
-    inputs: int
-    """How many tensors such a module's forward takes."""
+    inputs: tuple[int, ...]
+    """How many tensors a call may have, with the least first. Those beyond the least may be None."""
 
     def may_include(self, module: nn.Module) -> bool:
         """Whether the module is worth examining."""
@@ -47,7 +47,7 @@ class Plan(NamedTuple):
     options: Any = None
     obstacle: str | None = None
     is_refused: bool = False
-    """Whether the obstacle is that the module's own code fails."""
+    """Whether the obstacle is only that the module is not made for such an input."""
 
 
 def _weights_if_valid(plan: Plan, module: nn.Module) -> tuple[Any, ...] | None:
@@ -68,7 +68,7 @@ _MOST_VARIANTS = 256
 
 
 def _find(family: Family, module: nn.Module, situation: Hashable) -> tuple[Plan, tuple[Any, ...] | None]:
-    key = type(module), type(module).forward, situation
+    key = type(family), type(module), type(module).forward, situation
     for plan in _known.get(key, ()):
         if (weights := _weights_if_valid(plan, module)) is not None:
             return plan, weights
@@ -137,14 +137,14 @@ def _examine(family: Family, module: nn.Module, situation: Hashable) -> Plan:
     return Plan(tuple(reader.seen.items()), places, options)
 
 
-def obstacle_to_patching(family: Family, module: nn.Module) -> str | None:
-    """Why the module must be left alone, if it must."""
-    reasons = []
+def obstacle_to_patching(family: Family, module: nn.Module) -> Plan | None:
+    """A plan that says why the family can't take the module, if it can't."""
+    failures = []
     for situations in family.survey(module):
         plans = [_find(family, module, each)[0] for each in situations]
         deciding = [plan for plan in plans if not plan.is_refused] or plans
-        obstacle = next((plan.obstacle for plan in deciding if plan.obstacle), None)
-        if obstacle is None:
+        failure = next((plan for plan in deciding if plan.obstacle), None)
+        if failure is None:
             return None
-        reasons.append((deciding[0].is_refused, obstacle))
-    return min(reasons, key=lambda reason: reason[0])[1]
+        failures.append(failure)
+    return min(failures, key=lambda plan: plan.is_refused)

@@ -79,9 +79,11 @@ def _redirected(own_forward: Callable[..., Any]) -> Callable[..., Any]:
         module = self.module()
         settings = module.__dict__.get(_SETTINGS)
         if settings is not None:
-            inputs = args + tuple(kwargs[name] for name in names[len(args) :] if name in kwargs) if kwargs else args
+            inputs, count = args, len(args) + len(kwargs)
+            if kwargs:
+                inputs += tuple(kwargs[name] for name in names[len(args) : count] if name in kwargs)
             try:
-                if not len(inputs) == len(args) + len(kwargs) == settings.family.inputs:
+                if len(inputs) != count or count not in settings.family.inputs:
                     raise Unfit("is given other arguments than it was examined with")
                 return serve(settings.family, module, inputs)
             except Unfit as reason:

@@ -5,15 +5,17 @@ from torch import nn
 from .calls import PLAIN_TENSORS, align_weights
 from .experts import Experts, SortedExperts
 from .formula import Unfit
+from .gated_norms import GatedNorms
+from .group_norms import GroupNorms
 from .linears import Linears
 from .norms import Norms
 from .plans import Family, obstacle_to_patching
 from .redirect import forward_slot, is_redirected, redirect, set_strictness
 
-_FAMILIES: tuple[Family, ...] = (SortedExperts(), Experts(), Norms(), Linears())
+_FAMILIES: tuple[Family, ...] = (SortedExperts(), Experts(), Norms(), GatedNorms(), GroupNorms(), Linears())
 
 
-def _obstacle(family: Family, module: nn.Module, chosen: dict[nn.Module, Family]) -> str | None:
+def _obstacle_to_all(module: nn.Module, chosen: dict[nn.Module, Family]) -> str | None:
     if any(each in chosen or is_redirected(each) for each in module.modules()):
         return "is built around modules that are swapped themselves"
     for name, weight in module.named_parameters(recurse=False):
@@ -23,7 +25,23 @@ def _obstacle(family: Family, module: nn.Module, chosen: dict[nn.Module, Family]
         forward_slot(module)
     except Unfit as reason:
         return str(reason)
-    return obstacle_to_patching(family, module)
+    return None
+
+
+def _choose(name: str, module: nn.Module, chosen: dict[nn.Module, Family]) -> Family | str | None:
+    """The first family that takes the module. If none does, the reason, if a user would look for one."""
+    expected = [family for family in _FAMILIES if family.is_named_so(name, module)]
+    families = [family for family in _FAMILIES if family in expected or family.may_include(module)]
+    if families and (obstacle := _obstacle_to_all(module, chosen)):
+        return obstacle if expected else None
+    reason = None
+    for family in families:
+        if (failure := obstacle_to_patching(family, module)) is None:
+            return family
+        # A later family is a narrower one, so it knows best if the module is made for its inputs.
+        if family in expected and (reason is None or not failure.is_refused):
+            reason = failure.obstacle
+    return reason
 
 
 def select(model: nn.Module) -> tuple[dict[nn.Module, Family], dict[nn.Module, str]]:
@@ -31,15 +49,11 @@ def select(model: nn.Module) -> tuple[dict[nn.Module, Family], dict[nn.Module, s
     chosen: dict[nn.Module, Family] = {}
     obstacles: dict[nn.Module, str] = {}
     for name, module in reversed(list(model.named_modules())):  # Children come before their parents.
-        for family in () if is_redirected(module) else _FAMILIES:
-            is_expected = family.is_named_so(name, module)
-            if not is_expected and not family.may_include(module):
-                continue
-            if (obstacle := _obstacle(family, module, chosen)) is None:
-                chosen[module] = family
-            elif is_expected:
-                obstacles[module] = obstacle
-            break
+        choice = None if is_redirected(module) else _choose(name, module, chosen)
+        if isinstance(choice, str):
+            obstacles[module] = choice
+        elif choice is not None:
+            chosen[module] = choice
     return chosen, obstacles
 
 

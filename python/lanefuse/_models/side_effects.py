@@ -7,10 +7,11 @@ a global setting is fine while that stays the same.
 import dis
 import enum
 import functools
+import itertools
 import numbers
 import types
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -58,26 +59,43 @@ def _is_in_library(module_name: object) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES_AND_LOGS
 
 
-def _dotted_names(code: types.CodeType) -> Iterator[tuple[str, list[str]]]:
-    """Each instruction, with its name and the attributes that the next ones take from its result."""
+def _dotted_name(steps: list[dis.Instruction]) -> list[str]:
+    """The first instruction's name, and the attributes that the next ones take from its result."""
+    attributes = itertools.takewhile(lambda step: step.opname in ("LOAD_ATTR", "LOAD_METHOD"), steps[1:])
+    return [str(step.argval) for step in (*steps[:1], *attributes)]
+
+
+def _key_in(steps: list[dis.Instruction]) -> list[str]:
+    """The dotted name in the subscript that these instructions begin with, if they do and it starts at a local."""
+    names = _dotted_name(steps)
+    is_subscript = any(step.opname == "BINARY_SUBSCR" or step.argrepr == "[]" for step in steps[len(names) :][:1])
+    return names if is_subscript and steps[0].opname.startswith(("LOAD_FAST", "LOAD_DEREF")) else []
+
+
+def _dotted_names(code: types.CodeType) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each instruction, with its dotted name and that of the key that is looked up in it."""
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for place, step in enumerate(steps):
-        names = [str(step.argval)]
-        for later in steps[place + 1 :]:
-            if later.opname not in ("LOAD_ATTR", "LOAD_METHOD"):
-                break
-            names.append(later.argval)
-        yield step.opname, names
+        names = _dotted_name(steps[place:])
+        yield step.opname, names, _key_in(steps[place + len(names) :])
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
             yield from _dotted_names(inner)
 
 
+class _OuterName(NamedTuple):
+    is_global: bool
+    """Or else it is in the closure."""
+    names: list[str]
+    key: list[str]
+    """The attributes of self that give the key, where it is used as in ACT2FN[self.activation]."""
+
+
 @functools.cache
-def _outer_names(code: types.CodeType) -> tuple[tuple[bool, list[str]], ...]:
-    """The dotted names that the code reads from outside, and whether each is global or in the closure."""
+def _outer_names(code: types.CodeType) -> tuple[_OuterName, ...]:
+    """The dotted names that the code reads from outside."""
     found = []
-    for opname, names in _dotted_names(code):
+    for opname, names, key in _dotted_names(code):
         is_global = opname.endswith("_GLOBAL")
         is_outer = is_global or (opname.endswith("_DEREF") and names[0] in code.co_freevars)
         is_named = is_outer or opname.endswith(("_ATTR", "_METHOD"))
@@ -89,7 +107,7 @@ def _outer_names(code: types.CodeType) -> tuple[tuple[bool, list[str]], ...]:
         if opname == "LOAD_ATTR" and names[0] == "__class__" and names[1:2] not in ([], ["__name__"]):
             raise Unfit(f"depends on {'.'.join(names)}")
         if is_outer and names[0] != "__class__":  # That cell is super()'s.
-            found.append((is_global, names))
+            found.append(_OuterName(is_global, names, key[1:] if tuple(key[:1]) == code.co_varnames[:1] else []))
     return tuple(found)
 
 
@@ -98,10 +116,10 @@ class OutsideWatcher:
 
     def __init__(self, read: Read) -> None:
         self._read = read
-        self._visited: set[types.FunctionType] = set()
+        self._visited: set[tuple[types.FunctionType, tuple[str, ...] | None]] = set()
 
-    def check_method(self, kind: type, method: str) -> None:
-        """In each definition that super() may reach, and in its decorators."""
+    def check_method(self, kind: type, method: str, owner: tuple[str, ...] | None) -> None:
+        """In each definition that super() may reach, and in its decorators. `owner` leads from the module to self."""
         for base in kind.__mro__:
             function: Any = vars(base).get(method)
             while hasattr(function, "__wrapped__"):
@@ -109,12 +127,12 @@ class OutsideWatcher:
                     self.check_value(method, function)
                 function = function.__wrapped__
             if isinstance(function, types.FunctionType):
-                self._check_code(function)
+                self._check_code(function, owner)
 
     def check_value(self, name: str, value: object) -> None:
         if isinstance(value, types.FunctionType):
             if not _is_in_library(value.__globals__.get("__name__")):
-                self._check_code(value)
+                self._check_code(value, None)
         elif isinstance(value, functools.partial):
             self.check_value(name, value.func)
         elif not isinstance(value, _SETTINGS):
@@ -122,15 +140,28 @@ class OutsideWatcher:
             if not is_function or not _is_in_library(getattr(value, "__module__", None)):
                 raise Unfit(f"may have a side effect, through {name}")
 
-    def _check_code(self, function: types.FunctionType) -> None:
-        if function in self._visited:
+    def _check_entry(self, name: str, path: tuple[object, ...], key: object) -> None:
+        """A look-up depends on one entry of its table. transformers' ACT2FN holds classes, and makes an instance."""
+        entry = self._read(*path, (key,))
+        self.check_value(name, entry)
+        if isinstance(entry, type):
+            self.check_method(entry, "forward", None)
+
+    def _check_code(self, function: types.FunctionType, owner: tuple[str, ...] | None) -> None:
+        if (function, owner) in self._visited:
             return
-        self._visited.add(function)
-        for is_global, (name, *attributes) in _outer_names(function.__code__):
+        self._visited.add((function, owner))
+        for is_global, (name, *attributes), key_names in _outer_names(function.__code__):
             start = _start_of_path(function, is_global, name)
             try:
                 root = getattr(*start)
             except (AttributeError, NameError):  # A builtin, or a name in a branch that can't run.
                 continue
-            if not (isinstance(root, types.ModuleType) and _is_in_library(root.__name__)):
-                self.check_value(name, self._read(*start, *attributes))
+            if isinstance(root, types.ModuleType) and _is_in_library(root.__name__):
+                continue
+            value = self._read(*start, *attributes)
+            is_table = type(value) is dict or (isinstance(value, dict) and _is_in_library(type(value).__module__))
+            if is_table and key_names and owner is not None and type(key := self._read(*owner, *key_names)) is str:
+                self._check_entry(name, (*start, *attributes), key)
+            else:
+                self.check_value(name, value)

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from .formula import FLOATS, Unfit
-from .side_effects import OutsideWatcher, Scope
+from .side_effects import OutsideWatcher
 
 Path = tuple[Any, ...]
-"""Attribute names that lead to a value: from the module, or from a Scope that comes first."""
+"""Attribute names that lead to a value: from the module, or from a Scope that comes first. A name in a tuple
+of its own is a dict's key."""
 
 MISSING = "(no such attribute)"
 _SCALARS = (float, int, bool, str, type(None))
@@ -38,7 +39,7 @@ def fetch(module: nn.Module, path: Path) -> Any:
         weight = module._parameters.get(value)  # Quicker than the module's __getattr__.
         value = getattr(module, value, MISSING) if weight is None else weight
     for name in path[1:]:
-        value = getattr(value, name, MISSING)
+        value = getattr(value, name, MISSING) if type(name) is str else value.get(name[0], MISSING)
     return value
 
 
@@ -102,7 +103,10 @@ def check_weight(name: str, weight: Tensor) -> None:
 
 def input_names(module: nn.Module) -> list[str]:
     """The names of forward's parameters, apart from *args and **kwargs."""
-    parameters = list(inspect.signature(type(module).forward).parameters.values())[1:]
+    try:
+        parameters = list(inspect.signature(type(module).forward).parameters.values())[1:]
+    except (AttributeError, TypeError, ValueError):  # TorchScript's and a builtin have no signature.
+        return []
     return [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
 
@@ -118,7 +122,7 @@ class Reader:
         self.module = module
         self.seen: dict[Path, object] = {}
 
-    def read(self, *path: str | Scope) -> Any:
+    def read(self, *path: object) -> Any:
         """MISSING if there is no such attribute."""
         value = fetch(self.module, path)
         with torch._C.DisableTorchFunction():  # A BranchWatcher would hide the sizes.
@@ -127,13 +131,13 @@ class Reader:
 
     def run_forward(
         self,
-        inputs: tuple[Tensor, ...],
+        inputs: tuple[Tensor | None, ...],
         probe_for: Callable[[str, Tensor], Tensor],
         overrides: Mapping[Path, object] | None = None,
     ) -> Any:
         """The class's forward, with `probe_for(name, weight)` in each weight's place."""
         run = _Run(self, OutsideWatcher(self.read), probe_for, overrides or {}, [])
-        run.outside.check_method(type(self.module), "forward")
+        run.outside.check_method(type(self.module), "forward", ())
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # They would be about the probe.
@@ -150,7 +154,7 @@ class Reader:
 
 
 class Refused(Unfit):
-    """The module's own code fails on such an input."""
+    """The module is not made for such an input, as when its own code fails on it."""
 
 
 class _Run(NamedTuple):
@@ -202,7 +206,7 @@ class _StandIn:
         if getattr(value, "__self__", None) is real:
             if not isinstance(value, types.MethodType):
                 raise Unfit(f"calls {name}")
-            run.outside.check_method(type(real), attribute)
+            run.outside.check_method(type(real), attribute, path[:-1])
             return types.MethodType(value.__func__, self)
         if not _is_constant(value):
             return _StandIn(run, value, path)
@@ -221,5 +225,5 @@ class _StandIn:
             _refuse_use(self)
         if _is_hooked(real):
             raise Unfit(f"calls {'.'.join(path)}, which has hooks")
-        run.outside.check_method(type(real), "forward")
+        run.outside.check_method(type(real), "forward", path)
         return type(real).forward(self, *args, **kwargs)
