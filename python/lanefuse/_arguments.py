@@ -82,7 +82,8 @@ def for_each_row(x: Tensor, values: Tensor | int, row_dims: int = 1) -> Tensor:
 def option_or_rows(x: Tensor, option: _Number | Tensor, default: _Number) -> tuple[_Number, Tensor | None]:
     if not isinstance(option, Tensor):
         return option, None
-    return default, for_each_row(x, option.float() if isinstance(default, float) else option)
+    converts = isinstance(default, float) and option.dtype is not torch.float32
+    return default, for_each_row(x, option.float() if converts else option)
 
 
 def rope_table_operands(

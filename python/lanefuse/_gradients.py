@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
 
 
 # An op, so that it fails when a compiled backward runs, and not when the forward is compiled.
@@ -66,7 +67,7 @@ def refuse_backward_of_writes(definition: Any, name: str, places: Sequence[int])
             raise RuntimeError(f"{name} can't write over a leaf tensor that requires grad. Use torch.no_grad().")
         with torch._C._AutoDispatchBelowAutograd():
             result = definition(*args)
-        taint(name, written, args)
+        taint(name, written + [each for each in tree_leaves(result) if isinstance(each, Tensor)], args)
         return result
 
     for key in ("AutogradCPU", "AutogradCUDA"):

@@ -14,29 +14,6 @@ ROUTING = dict(scoring_func="sigmoid", renormalize=True, num_groups=4, top_group
 EXPERT_MAP = [4, 3, -1, 2, 1, -1, 0, -1]
 
 
-@dataclass
-class Case:
-    function: Callable
-    inputs: str  # Names in make_inputs(), given by position or, as "keyword=name", by keyword.
-    exact: Callable
-    options: dict = field(default_factory=dict)
-    op_object: type | None = None
-    has_gemm: bool = False
-
-    def arguments(self, device, dtype=torch.bfloat16, tokens=5, width=48):
-        made = make_inputs(device, dtype, tokens, width)
-        pairs = [word.rpartition("=") for word in self.inputs.split()]
-        return [made[name] for key, _, name in pairs if not key], {key: made[name] for key, _, name in pairs if key}
-
-    def __call__(self, *args, **kwargs):
-        return self.function(*args, **kwargs, **self.options)
-
-    def check(self, got, args, kwargs):
-        args, kwargs = tree_map_only(torch.Tensor, widened, (args, kwargs))
-        for ours, exact in zip(tree_leaves(got), tree_leaves(self.exact(*args, **kwargs)), strict=True):
-            (expect_close_after_gemm if self.has_gemm else expect_close)(ours, exact)
-
-
 def widened(tensor):
     tensor = tensor.detach().cpu()
     return tensor.double() if tensor.is_floating_point() else tensor
@@ -58,6 +35,38 @@ def expect_close_after_gemm(ours, exact):
     bound = {torch.bfloat16: 1.5e-2, torch.float16: 2e-3, torch.float32: 2e-5}[ours.dtype]
     assert ours.shape == exact.shape
     assert ((widened(ours) - exact).norm(dim=-1) <= bound * exact.norm(dim=-1)).all()
+
+
+def expect_among(ids, allowed):
+    assert ids.shape == allowed.shape[:-1]
+    assert allowed.gather(-1, ids.cpu()[..., None]).all()
+
+
+@dataclass
+class Case:
+    function: Callable
+    inputs: str  # Names in make_inputs(), given by position or, as "keyword=name", by keyword.
+    exact: Callable
+    options: dict = field(default_factory=dict)
+    op_object: type | None = None
+    expect: Callable = expect_close
+    op: str = ""  # Its name in torch.ops.lanefuse, if that is not the function's.
+
+    def __post_init__(self):
+        self.op = self.op or self.function.__name__
+
+    def arguments(self, device, dtype=torch.bfloat16, tokens=5, width=48):
+        made = make_inputs(device, dtype, tokens, width)
+        pairs = [word.rpartition("=") for word in self.inputs.split()]
+        return [made[name] for key, _, name in pairs if not key], {key: made[name] for key, _, name in pairs if key}
+
+    def __call__(self, *args, **kwargs):
+        return self.function(*args, **kwargs, **self.options)
+
+    def check(self, got, args, kwargs):
+        args, kwargs = tree_map_only(torch.Tensor, widened, (args, kwargs))
+        for ours, exact in zip(tree_leaves(got), tree_leaves(self.exact(*args, **kwargs)), strict=True):
+            self.expect(ours, exact)
 
 
 def make_inputs(device, dtype, tokens, width):
@@ -96,6 +105,23 @@ def make_inputs(device, dtype, tokens, width):
         down_bias=floats(5, width),
         image=torch.randint(0, 256, (40 + tokens, 60, 3), dtype=torch.uint8).to(device),
         boxes=torch.tensor([[3 + n % 7, n, 33, 7 + n % 30] for n in range(tokens)], dtype=torch.int64).view(-1, 4),
+        wide_residual=eighths().float() + 2**-12,  # No half dtype holds it.
+        labels=integers(torch.randint(width, (tokens,))),
+        seeds=torch.randint(-(2**62), 2**62, (tokens,)).to(device),
+        counters=torch.randint(2**40, (tokens,)).to(device),
+        temperatures=(torch.rand(tokens) + 0.5).to(device),
+        top_ks=integers(torch.randint(1, 9, (tokens,))),
+        pixels=floats(tokens, width, 6).mT,
+        channel_weight=floats(6),
+        channel_bias=floats(6),
+        frequencies=torch.rand(tokens + 1).to(device),
+        heads=floats(tokens, 2, width),
+        positions=integers(torch.randint(11, (tokens,))),
+        table=torch.randn(11, 20).to(device),
+        qkv=floats(tokens, 4 * width),
+        slots=integers(torch.randperm(2 * tokens + 2)[:tokens] - 1),
+        k_cache=floats(tokens + 1, 2, 1, width),
+        v_cache=floats(tokens + 1, 2, 1, width),
     )
 
 
@@ -111,6 +137,50 @@ def quantized(x, weight):
     normed = rms(x, weight)
     scales = normed.abs().amax(-1, keepdim=True) / 448
     return normed / scales, scales
+
+
+def quantized_blocks(x):
+    largest = torch.stack([block.abs().amax(-1) for block in x.split(20, -1)], -1)
+    scales = torch.where(largest == 0, 1, largest / 448)
+    return x / scales.repeat_interleave(20, -1)[..., : x.shape[-1]], scales
+
+
+def losses(logits, labels, reduction):
+    flat = F.cross_entropy(logits.flatten(0, -2), labels.flatten().long(), reduction=reduction, **LOSS)
+    return flat.view(labels.shape) if reduction == "none" else flat
+
+
+def may_be_drawn(logits, seeds, offsets, temperature, top_k):
+    return logits.argsort(dim=-1, descending=True, stable=True).argsort(-1) < top_k[..., None]
+
+
+def rope_table(frequencies):
+    """Its sizes follow a tensor's, so that they are symbols when compiled."""
+    return lf.rope_table(frequencies.shape[0] + 3, 2 * frequencies.shape[0], frequencies=frequencies, scale=1.5)
+
+
+def angles(frequencies):
+    turns = torch.arange(len(frequencies) + 3)[:, None] * frequencies
+    return 1.5 * torch.cat([turns.cos(), turns.sin()], 1)
+
+
+def turned(x, positions, table, norm_weight):
+    """In neighbouring pairs."""
+    x, size = rms(x, norm_weight), table.shape[1]
+    pairs = torch.complex(x[..., :size:2], x[..., 1:size:2]) * torch.complex(*table[positions, None].chunk(2, -1))
+    return torch.cat([torch.view_as_real(pairs).flatten(-2), x[..., size:]], -1)
+
+
+def rope_and_cache(qkv, positions, table, slots, k_cache, v_cache, **options):
+    """With the caches among its results, so that they are checked too."""
+    return lf.rope_and_cache(qkv, positions, table, slots, k_cache, v_cache, **options), k_cache, v_cache
+
+
+def turned_and_cached(qkv, positions, table, slots, k_cache, v_cache, q_norm_weight, k_norm_weight):
+    q, k, v = qkv.unflatten(1, (4, -1)).split([2, 1, 1], 1)
+    place, is_kept = (slots[slots >= 0] // 2, slots[slots >= 0] % 2), slots >= 0
+    keys = k_cache.index_put(place, turned(k, positions, table, k_norm_weight)[is_kept])
+    return turned(q, positions, table, q_norm_weight), keys, v_cache.index_put(place, v[is_kept])
 
 
 def gated(activation, x, **options):
@@ -186,6 +256,7 @@ def crops(image, boxes):
 
 
 EPS = dict(eps=0.5)
+LOSS = dict(ignore_index=3, label_smoothing=0.1)
 SCAN = dict(dim=0, exclusive=True, reverse=True)
 LAYER = dict(activation="gelu_tanh", routed_scaling_factor=2.5)
 
@@ -206,6 +277,30 @@ CASES = {
         EPS,
         lf.FusedAddLayerNormFwdOp,
     ),
+    "fused_add_rms_norm_f32_residual": Case(
+        lf.fused_add_rms_norm,
+        "x wide_residual weight",
+        lambda x, r, w: (rms(x + r, w), x + r),
+        EPS,
+        lf.FusedAddRMSNormFwdOp,
+    ),
+    "fused_add_layer_norm_f32_residual": Case(
+        lf.fused_add_layer_norm,
+        "x wide_residual weight bias",
+        lambda x, r, w, b: (layer(x + r, w, b), x + r),
+        EPS,
+        lf.FusedAddLayerNormFwdOp,
+    ),
+    "gated_rms_norm": Case(lf.gated_rms_norm, "x residual weight", lambda x, gate, w: rms(x, w) * F.silu(gate), EPS),
+    "gated_rms_norm_gate_first": Case(
+        lf.gated_rms_norm, "x residual weight", lambda x, gate, w: rms(x * F.silu(gate), w), dict(EPS, gate_first=True)
+    ),
+    "group_norm": Case(
+        lf.group_norm,
+        "pixels weight=channel_weight bias=channel_bias",
+        lambda x, **affine: F.silu(F.group_norm(x, 2, eps=0.5, **affine)),
+        dict(EPS, groups=2, activation="silu"),
+    ),
     "ada_layer_norm": Case(lf.ada_layer_norm, "x residual bias", layer, EPS, lf.AdaLayerNormFwdOp),
     "ada_layer_norm_zero": Case(
         lf.ada_layer_norm_zero,
@@ -220,10 +315,38 @@ CASES = {
         "x weight residual=residual",
         lambda x, w, residual: (*quantized(x + residual, w), x + residual),
         EPS,
+        op="fused_add_rms_norm_fp8",
     ),
+    "quantize_fp8": Case(lf.quantize_fp8, "x", quantized_blocks, dict(block=20)),
     "softmax": Case(lf.softmax, "x", lambda x: x.softmax(-1)),
+    "log_softmax": Case(lf.log_softmax, "x", lambda x: x.log_softmax(-1)),
+    "cross_entropy": Case(lf.cross_entropy, "x labels", lambda *given: losses(*given, "mean"), LOSS),
+    "cross_entropy_of_each_row": Case(
+        lf.cross_entropy, "x labels", lambda *given: losses(*given, "none"), dict(LOSS, reduction="none")
+    ),
+    "sample": Case(
+        lf.sample,
+        "x seeds counters temperature=temperatures top_k=top_ks",
+        may_be_drawn,
+        dict(top_p=0.9, min_p=0.05),
+        expect=expect_among,
+    ),
+    "reduce_columns": Case(lf.reduce, "x", lambda x: x.sum(0, keepdim=True), dict(op="sum", dim=0, keepdim=True)),
+    "reduce_rows": Case(lf.reduce, "x", lambda x: x.argmax(-1), dict(op="argmax", dim=-1)),
+    "reduce_all": Case(lf.reduce, "x", lambda x: x.flatten().logsumexp(0), dict(op="logsumexp")),
+    "rope_table": Case(rope_table, "frequencies", angles),
+    "rope": Case(lf.rope, "heads positions table norm_weight=weight", turned, dict(EPS, interleaved=True)),
+    "rope_and_cache": Case(
+        rope_and_cache,
+        "qkv positions table slots k_cache=k_cache v_cache=v_cache q_norm_weight=weight k_norm_weight=bias",
+        turned_and_cached,
+        dict(EPS, interleaved=True),
+    ),
     "silu_and_mul": Case(lf.silu_and_mul, "x", lambda x: gated(F.silu, x)),
     "gelu_and_mul": Case(lf.gelu_and_mul, "x", lambda x: gated(F.gelu, x, approximate="tanh"), {"approximate": "tanh"}),
+    "silu_and_mul_of_two": Case(lf.silu_and_mul, "x residual", lambda x, up: F.silu(x) * up),
+    # At −∞ the exact form gives its limit, 0, where torch gives NaN.
+    "gelu_and_mul_of_two": Case(lf.gelu_and_mul, "x residual", lambda x, up: F.gelu(x.clamp(min=-1e300)) * up),
     "cumsum": Case(
         lf.cumsum, "x segment_ids=segments", lambda x, **ids: scan_down(torch.add, 0, x, **ids), SCAN, lf.CumsumFwdOp
     ),
@@ -252,7 +375,12 @@ CASES = {
         lf.MoeUnpermuteFwdOp,
     ),
     "moe_grouped_gemm": Case(
-        lf.moe_grouped_gemm, "rows gate_up sizes offsets", grouped_gemm, {}, lf.MoeGroupedGemmNopadFwdOp, True
+        lf.moe_grouped_gemm,
+        "rows gate_up sizes offsets",
+        grouped_gemm,
+        {},
+        lf.MoeGroupedGemmNopadFwdOp,
+        expect_close_after_gemm,
     ),
     "fused_experts": Case(
         lf.fused_experts,
@@ -261,14 +389,14 @@ CASES = {
         gpt_oss_experts,
         dict(LAYER, activation="gpt_oss", interleaved=True, limit=1.5),
         lf.FusedExpertsFwdOp,
-        True,
+        expect_close_after_gemm,
     ),
     "linear": Case(
         lf.linear,
         "x matrix matrix_bias residual=narrow_residual",
         lambda x, weight, bias, residual: gated(F.gelu, F.linear(x, weight, bias)) + residual,
         dict(activation="gelu", gated=True),
-        has_gemm=True,
+        expect=expect_close_after_gemm,
     ),
     "fused_moe": Case(
         lf.fused_moe,
@@ -276,15 +404,15 @@ CASES = {
         moe,
         dict(ROUTING, **LAYER, top_k=K),
         lf.FusedMoeFwdOp,
-        True,
+        expect_close_after_gemm,
     ),
     "crop_resize_normalize": Case(
         lf.crop_resize_normalize, "image boxes", crops, dict(size=(12, 20), mean=(120, 110, 100), stddev=(60, 50, 40))
     ),
 }
 
-WITH_OUT = ["rms_norm", "layer_norm", "cumsum", "cumprod"]
-WITH_INPLACE = ["fused_add_rms_norm", "fused_add_layer_norm"]
+WITH_OUT = ["rms_norm", "layer_norm", "cumsum", "cumprod", "rope"]
+WITH_INPLACE = [name for name, case in CASES.items() if case.op in ("fused_add_rms_norm", "fused_add_layer_norm")]
 WITH_OBJECTS = [name for name, case in CASES.items() if case.op_object]
 
 
@@ -299,6 +427,11 @@ def as_object(case, **commitments):
     rest = {name: value for name, value in case.options.items() if name not in settings}
     op = case.op_object(**settings, **commitments)
     return op, lambda *args, **kwargs: op(*args, **kwargs, **rest)
+
+
+def calls_of(name):
+    """The function, and the op object if there is one."""
+    return (CASES[name], as_object(CASES[name])[1]) if name in WITH_OBJECTS else (CASES[name],)
 
 
 def matching_of(device):

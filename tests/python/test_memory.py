@@ -6,7 +6,7 @@ import struct
 
 import pytest
 import torch
-from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, mutating_call
+from cases import CASES, WITH_INPLACE, WITH_OUT, calls_of, mutating_call
 from models import MOE, distance, prompt_on, random_model
 from safetensors.torch import load_file
 from torch import Tensor
@@ -37,14 +37,14 @@ def test_inputs_may_be_at_any_address(device, name):
         args, kwargs = case.arguments(device, dtype)
         odd_args, odd_kwargs = tree_map_only(Tensor, lambda each, by=shift: misaligned(each, by), (args, kwargs))
         assert any(each.data_ptr() % each.element_size() for each in odd_args)
-        for call in (case, as_object(case)[1]) if name in WITH_OBJECTS else (case,):
-            assert are_equal(call(*odd_args, **odd_kwargs), case(*args, **kwargs))
+        for call in calls_of(name):
+            assert are_equal(tree_map_only(Tensor, readable, call(*odd_args, **odd_kwargs)), case(*args, **kwargs))
 
 
 @pytest.mark.parametrize("name", WITH_OUT + WITH_INPLACE)
 def test_outputs_may_be_at_any_address(device, name):
     case = CASES[name]
-    for call in (case, as_object(case)[1]):
+    for call in calls_of(name):
         args, kwargs = case.arguments(device)
         got = tree_leaves(mutating_call(name, call, list(map(misaligned, args)), kwargs))
         assert all(each.data_ptr() % 2 and each._version > 0 for each in got)
@@ -123,7 +123,7 @@ def test_freed_or_shrunk_storage_is_refused_by_name(device, name):
             args, kwargs = copy.deepcopy(whole)
             storage = tree_leaves((args, kwargs))[place].untyped_storage()
             storage.resize_(bytes_left(storage.nbytes()))
-            with pytest.raises(ValueError, match=rf"^{name}: \w+ of shape .* bytes of storage, but has \d+"):
+            with pytest.raises(ValueError, match=rf"^{case.op}: \w+ of shape .* bytes of storage, but has \d+"):
                 case(*args, **kwargs)
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy
 import pytest
 import torch
-from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, expect_close, mutating_call
+from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, calls_of, expect_close, mutating_call
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lanefuse as lf
@@ -28,23 +28,25 @@ def with_gaps(tensor):
     return torch.stack([tensor, tensor], -1)[..., 1]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in CASES if name != "rope_table"])  # Its op only fills a table.
 def test_strided_tensors_are_not_copied_and_only_outputs_are_allocated(device, name):
     args, kwargs = tree_map_only(torch.Tensor, with_gaps, CASES[name].arguments(device))
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         got = CASES[name](*args, **kwargs)
     CASES[name].check(got, args, kwargs)
-    inside = [event for event in profile.events() if event.cpu_parent and event.cpu_parent.name == f"lanefuse::{name}"]
+    op = f"lanefuse::{CASES[name].op}"
+    inside = [event for event in profile.events() if event.cpu_parent and event.cpu_parent.name == op]
     assert [event.name for event in profile.events() if event.name.startswith("aten::") and not event.cpu_parent] == []
-    called = [event.name for event in inside if event.name.startswith("aten::")]
+    called = [event.name for event in inside if event.name.startswith("aten::") and event.name != "aten::movedim"]
     assert set(called) <= {"aten::empty", "aten::empty_like", "aten::new_empty"}
-    assert len(tree_leaves(got)) <= len(called) <= len(tree_leaves(got)) + 1  # The one more is scratch.
+    new = set(map(id, tree_leaves(got))) - set(map(id, kwargs.values()))
+    assert len(new) <= len(called) <= len(new) + 1  # The one more is scratch.
 
 
 @pytest.mark.parametrize("name", WITH_OUT + WITH_INPLACE)
 def test_writes_in_place(device, name):
     case = CASES[name]
-    for call in (case, as_object(case)[1]):
+    for call in calls_of(name):
         args, kwargs = case.arguments(device)
         before = copy.deepcopy(args)
         got = mutating_call(name, call, args, kwargs)

@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import re
 
 import pytest
 import torch
@@ -10,8 +11,10 @@ from cases import CASES, WITH_INPLACE, WITH_OUT, matching_of, mutating_call
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 SEEDS = range(24 * int(os.environ.get("LANEFUSE_TEST_SEEDS", "1")))
-ROW_OPS = [name for name in CASES if "norm" in name.split("_") or name.endswith(("softmax", "mul"))]
-SALTED = [*ROW_OPS, "cumsum", "moe_permute_nopad"]
+ROW_OPS = [name for name in CASES if re.search("rms_norm|layer_norm|softmax|mul|reduce_rows", name)]
+ON_LOGITS = [name for name, case in CASES.items() if case.op in ("cross_entropy", "sample")]
+OF_ANY_RANK = [*ROW_OPS, *ON_LOGITS, "quantize_fp8", "reduce_columns", "reduce_all"]
+SALTED = [*ROW_OPS, "cumsum", "moe_permute_nopad", "reduce_columns"]
 
 
 def scattered(tensor, draws):
@@ -38,11 +41,13 @@ def drawn_call(name, device, draws):
         tiny = torch.finfo(dtype).smallest_normal / 4
         for special in draws.choices([math.inf, -math.inf, math.nan, -0.0, tiny, -tiny], k=4):
             args[0][draws.randrange(tokens), draws.randrange(width)] = special
-    if name in ROW_OPS:
-        x_shape = args[0].shape
-        args, kwargs = tree_map_only(
-            torch.Tensor, lambda each: each.view(*leading, width) if each.shape == x_shape else each, (args, kwargs)
-        )
+    if name in OF_ANY_RANK:
+
+        def unflattened(each):
+            has_rows = name in ON_LOGITS or each.shape == (tokens, width)
+            return each.unflatten(0, leading) if has_rows else each
+
+        args, kwargs = tree_map_only(torch.Tensor, unflattened, (args, kwargs))
     return args, kwargs
 
 
@@ -66,7 +71,8 @@ def test_any_layout_gives_the_right_bits(device, cpu, name):
             assert all(map(same_bits, tree_leaves(got), tree_leaves(case(*args, **kwargs)))), f"seed {seed}"
 
 
-@pytest.mark.parametrize("name", CASES)
+# rope_table converts its frequencies from any dtype, as sample does its temperatures.
+@pytest.mark.parametrize("name", [name for name in CASES if name != "rope_table"])
 def test_a_spoiled_argument_is_refused_by_name(device, name):
     case = CASES[name]
     spoilers = [
@@ -78,7 +84,8 @@ def test_a_spoiled_argument_is_refused_by_name(device, name):
     for seed in SEEDS:
         draws = random.Random(f"{name} {seed}")
         args, kwargs = drawn_call(name, device, draws)
-        spoiled, spoil = draws.choice(tree_leaves((args, kwargs))), draws.choice(spoilers)
+        tensors = [*args, *(each for key, each in kwargs.items() if key != "temperature")]
+        spoiled, spoil = draws.choice(tensors), draws.choice(spoilers)
         before = args[0].clone()
         wrong = tree_map_only(torch.Tensor, lambda x, one=spoiled, f=spoil: f(x) if x is one else x, (args, kwargs))
         with pytest.raises(ValueError, match=rf"^{case.function.__name__}: \w+ "):

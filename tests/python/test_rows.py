@@ -1,72 +1,9 @@
-"""The ops on logits, RoPE, reductions and the newer norms, beside float64 and transformers."""
+"""What is special to the ops on logits, RoPE, reductions and group norms, much of it beside transformers."""
 
 import pytest
 import torch
-import torch.nn.functional as F
-from cases import expect_close
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lanefuse as lf
-
-
-def calls(device):
-    """Each op's function, its arguments and options, and what it must give."""
-
-    def drawn(*shape):
-        return torch.randn(shape).to(device, torch.bfloat16)
-
-    def gated_norm(x, gate, weight):
-        return F.rms_norm(x, (48,), weight, 1e-6) * F.silu(gate)
-
-    def blocks(x):
-        scales = torch.stack([part.abs().amax(-1) for part in x.split(32, -1)], -1) / 448
-        return x / scales.repeat_interleave(32, -1)[..., :48], scales
-
-    def added(x, residual, weight):
-        return F.rms_norm(x + residual, (48,), weight, 1e-6), x + residual
-
-    x, gate, weight = drawn(3, 5, 48), drawn(3, 5, 48), drawn(48)
-    image = drawn(2, 48, 5, 7).to(memory_format=torch.channels_last)
-    labels = torch.randint(48, (3, 5), device=device)
-    return {
-        "log_softmax": (lf.log_softmax, [x], {}, lambda x: x.log_softmax(-1)),
-        "gated_rms_norm": (lf.gated_rms_norm, [x, gate, weight], {}, gated_norm),
-        "group_norm": (
-            lf.group_norm,
-            [image, 4, weight, -weight],
-            dict(activation="silu"),
-            lambda *given: F.silu(F.group_norm(*given)),
-        ),
-        "cross_entropy": (
-            lf.cross_entropy,
-            [x, labels],
-            dict(label_smoothing=0.1),
-            lambda x, labels: F.cross_entropy(x.flatten(0, 1), labels.flatten(), label_smoothing=0.1),
-        ),
-        "reduce": (lf.reduce, [x, "logsumexp", -2], dict(keepdim=True), lambda x, _, dim: x.logsumexp(dim, True)),
-        "argmax": (lf.reduce, [x, "argmax"], {}, lambda x, _: x.argmax()),
-        "quantize_fp8": (lf.quantize_fp8, [x], dict(block=32), blocks),
-        "silu_and_mul": (lf.silu_and_mul, [x, gate], {}, lambda x, up: F.silu(x) * up),
-        "gelu_and_mul": (lf.gelu_and_mul, [x, gate], {}, lambda x, up: F.gelu(x) * up),
-        "f32 residual": (lf.fused_add_rms_norm, [x, gate.float(), weight], {}, added),
-        "sample": (lf.sample, [x, labels, 7], dict(top_k=torch.ones_like(labels)), lambda x, *_: x.argmax(-1)),
-    }
-
-
-def in_float64(tensor):
-    return tensor.cpu().double() if tensor.is_floating_point() else tensor.cpu()
-
-
-@pytest.mark.parametrize("name", calls("cpu"))
-def test_matches_float64_eagerly_and_compiled(device, name):
-    function, args, options, exact = calls(device)[name]
-    got = tree_leaves(function(*args, **options))
-    for ours, wanted in zip(got, tree_leaves(exact(*tree_map_only(torch.Tensor, in_float64, args))), strict=True):
-        expect_close(ours, wanted)
-    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")(*args, **options)
-    for ours, again in zip(got, tree_leaves(compiled), strict=True):
-        assert ours.stride() == again.stride()
-        assert torch.equal(ours.float(), again.float())
 
 
 def test_group_norm_keeps_channels_last(device):
@@ -137,6 +74,14 @@ def test_sample_follows_the_filters_of_transformers(device, top_k, top_p, min_p)
     counts = ids.cpu().bincount(minlength=300)
     assert torch.equal(counts > 0, expected > 0)
     assert ((counts - expected).abs() <= 4.5 * expected.sqrt()).all()
+
+
+def test_sample_takes_a_number_for_all_rows_also_when_compiled(device):
+    logits, seeds = torch.randn(3, 5, 48, device=device), torch.arange(5, device=device)
+    compiled = torch.compile(lf.sample, fullgraph=True, dynamic=True, backend="aot_eager")
+    for offset in (7, 2**40):
+        expected = lf.sample(logits, seeds.repeat(3, 1), seeds.new_full((3, 5), offset))
+        assert all(torch.equal(call(logits, seeds, offset), expected) for call in (lf.sample, compiled))
 
 
 def test_errors_name_the_argument(device):

@@ -33,7 +33,7 @@ def opcheck(call):
 @pytest.mark.parametrize("name", CASES)
 def test_opcheck(device, name):
     args, kwargs = CASES[name].arguments(device)
-    assert opcheck(lambda: CASES[name](*args, **kwargs)).name() == f"lanefuse::{name}"
+    assert opcheck(lambda: CASES[name](*args, **kwargs)).name() == f"lanefuse::{CASES[name].op}"
 
 
 @pytest.mark.parametrize("name", WITH_OUT + WITH_INPLACE)
@@ -81,12 +81,16 @@ def requiring_grad(tensor):
     return tensor.requires_grad_() if tensor.is_floating_point() else tensor
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "crop_resize_normalize"])
+WITH_INTEGERS_AT_ONE_END = ("crop_resize_normalize", "sample", "reduce_rows")
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in WITH_INTEGERS_AT_ONE_END])
 def test_forward_works_on_parameters_and_backward_fails(device, name):
     args, kwargs = tree_map_only(torch.Tensor, requiring_grad, CASES[name].arguments(device))
+    kwargs |= {key: each.detach() for key, each in kwargs.items() if key.endswith("_cache")}  # They are written.
     got = CASES[name](*args, **kwargs)
     CASES[name].check(got, args, kwargs)
-    with pytest.raises(RuntimeError, match=f"lanefuse::{name} is an inference op and has no gradient"):
+    with pytest.raises(RuntimeError, match=f"lanefuse::{CASES[name].op} is an inference op and has no gradient"):
         tree_leaves(got)[0].float().sum().backward()
 
 
@@ -105,6 +109,16 @@ def test_backward_fails_however_the_result_is_written(device, way, compiles):
         assert torch.equal(got, lf.rms_norm(x))
         with pytest.raises(RuntimeError, match="is an inference op and has no gradient"):
             got.sum().backward()
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_backward_fails_through_the_result_of_an_op_that_also_writes(device, compiles):
+    case = CASES["rope_and_cache"]
+    args, kwargs = case.arguments(device)
+    run = torch.compile(case, fullgraph=True, backend="aot_eager") if compiles else case
+    q, _, _ = run(args[0].requires_grad_(), *args[1:], **kwargs)
+    with pytest.raises(RuntimeError, match="lanefuse::rope_and_cache is an inference op and has no gradient"):
+        (q.sum() + args[0].sum()).backward()
 
 
 def test_backward_fails_through_an_exported_write(device, tmp_path):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, mutating_call, our_ops_in
+from cases import CASES, WITH_INPLACE, WITH_OUT, calls_of, mutating_call, our_ops_in
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 
@@ -19,10 +19,6 @@ class Names(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-def calls_of(name):
-    return (CASES[name], as_object(CASES[name])[1]) if name in WITH_OBJECTS else (CASES[name],)
-
-
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize(
     "trace",
@@ -33,7 +29,7 @@ def test_a_graph_holds_the_op(device, name, trace):
     for call in calls_of(name):
         example, fresh = CASES[name].arguments(device), CASES[name].arguments(device)
         graph = trace(lambda args, kwargs: call(*args, **kwargs))(*example)  # noqa: B023
-        assert f"torch.ops.lanefuse.{name}.default" in graph.code
+        assert f"torch.ops.lanefuse.{CASES[name].op}.default" in graph.code
         CASES[name].check(graph(*fresh), *fresh)
 
 
@@ -41,10 +37,10 @@ def test_a_graph_holds_the_op(device, name, trace):
 def test_the_profiler_and_function_modes_see_the_op(device, name):
     args, kwargs = CASES[name].arguments(device)
     for call in calls_of(name):
-        assert our_ops_in(lambda call=call: call(*args, **kwargs)) == [name]
+        assert our_ops_in(lambda call=call: call(*args, **kwargs)) == [CASES[name].op]
         with Names() as names:
             call(*args, **kwargs)
-        assert f"lanefuse.{name}.default" in names.seen
+        assert f"lanefuse.{CASES[name].op}.default" in names.seen
 
 
 @pytest.mark.parametrize("name", WITH_OUT + WITH_INPLACE)
