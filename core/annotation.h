@@ -1,20 +1,22 @@
 #pragma once
 
-/// Marks a function that kernels call, on any backend. Unoptimised host builds keep the call, so that a
-/// debugger can step into it.
-#if defined(__CUDACC__)
-#define LF_FN __host__ __device__ __forceinline__
-#elif defined(__OPTIMIZE__)
-#define LF_FN __attribute__((always_inline)) inline
-#else
-#define LF_FN inline
-#endif
-
+// Unoptimised host builds keep their calls, so that a debugger can step into them. Drafts leave inlining to
+// the compiler, which then takes a fraction of the time.
+#if defined(__OPTIMIZE__) && !defined(__CUDACC__) && !defined(LANEFUSE_DETAIL_DRAFT_KERNELS)
 // LF_FN for a lambda. GCC would leave one with a large frame out of line, and its captures in memory.
-#if defined(__OPTIMIZE__) && !defined(__CUDACC__)
 #define LANEFUSE_DETAIL_INLINE __attribute__((always_inline))
+// For the root of a CPU kernel.
+#define LANEFUSE_DETAIL_FLATTEN __attribute__((flatten))
 #else
 #define LANEFUSE_DETAIL_INLINE
+#define LANEFUSE_DETAIL_FLATTEN
+#endif
+
+/// Marks a function that kernels call, on any backend.
+#ifdef __CUDACC__
+#define LF_FN __host__ __device__ __forceinline__
+#else
+#define LF_FN LANEFUSE_DETAIL_INLINE inline
 #endif
 
 // Before a loop whose body is too large to repeat.

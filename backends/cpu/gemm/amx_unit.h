@@ -84,8 +84,8 @@ class AmxUnit {
 
   /// Tiles 0 to 3 hold sums, 4 and 5 tokens, and 6 and 7 weights.
   template <int kDown>
-  __attribute__((flatten)) void add_pass(const bf16* tokens, int steps, bool is_first, float* sums,
-                                         SlabPrefetcher& next) {
+  LANEFUSE_DETAIL_FLATTEN void add_pass(const bf16* tokens, int steps, bool is_first, float* sums,
+                                        SlabPrefetcher& next) {
     constexpr int64_t kPitch = kSumsPitch * sizeof(float);
     const auto place = [&](int tile) { return sums + (tile / 2 * kSumsPitch + tile % 2) * kTileRows; };
     with_indices<2 * kDown>([&](auto... i) {

@@ -22,8 +22,8 @@ LF_FN void for_each_slot(int length, const auto& visit) {
 
 /// `sums` are a token's, as TileSums leaves them.
 template <class Epilogue>
-__attribute__((flatten)) void finish_row(const void* epilogue, Position start, int group, int columns,
-                                         const float* sums) {
+LANEFUSE_DETAIL_FLATTEN void finish_row(const void* epilogue, Position start, int group, int columns,
+                                        const float* sums) {
   const auto row = static_cast<const Epilogue*>(epilogue)->row(start, group);
   for_each_slot<Epilogue::kThreadFusion>(columns, [&]<class Slot>(const Slot& slot) {
     const auto load = [&](const float* first) {

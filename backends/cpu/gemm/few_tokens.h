@@ -63,7 +63,8 @@ struct FewTokens {
   /// A vector holds one line's chains. Each of the rows at once goes through a strip of the slab, so that
   /// short lines too are read in long runs.
   template <class T>
-  __attribute__((noinline, flatten)) void add_along(const Slab<T> slab, const Slab<T>& next) const {
+  __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void add_along(const Slab<T> slab,
+                                                                   const Slab<T>& next) const {
     ArenaArray<std::array<Square, kRowsAtOnce>, size_t{kMost} * kMostBlocks> chains;
     const int blocks = ceil_div(slab.depth, kBlock);
     const int strip = ceil_div(slab.lines, kRowsAtOnce * kLanes) * kLanes;
@@ -103,7 +104,8 @@ struct FewTokens {
 
   /// A vector holds one chain of several lines. The slab is one block.
   template <class T>
-  __attribute__((noinline, flatten)) void add_across(const Slab<T> slab, const Slab<T>& next) const {
+  __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void add_across(const Slab<T> slab,
+                                                                    const Slab<T>& next) const {
     ArenaArray<float, size_t{kMost} * kMostSums> chains;
     constexpr int kReach = kRowsAtOnce * kLanes;
     static constinit std::array<T, kMostSums> zeros{};

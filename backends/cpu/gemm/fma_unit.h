@@ -90,8 +90,8 @@ class FmaUnit {
 
   /// A block of fewer steps has shorter chains, or in a GPU's order fewer.
   template <int kTokens>
-  __attribute__((flatten)) static void add_pass(const float* panel, const float* tokens, int steps,
-                                                float* sums, SlabPrefetcher& next) {
+  LANEFUSE_DETAIL_FLATTEN static void add_pass(const float* panel, const float* tokens, int steps,
+                                               float* sums, SlabPrefetcher& next) {
     const int chains = kMatchesGpu ? steps : kLanes;
     const int terms = kMatchesGpu ? kFloatChain : steps * kStep / kLanes;
     for (int chain = 0; chain < chains;

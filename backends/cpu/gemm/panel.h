@@ -165,7 +165,8 @@ class StepReader {
 /// Fills a panel, which holds Words by k and then by output. With several chains it holds them by chain
 /// first.
 template <int kOutputs, int kChains = 1, class Word, class T>
-__attribute__((noinline, flatten)) void fill_panel(Word* to, const Slab<T> weights, SlabPrefetcher& next) {
+__attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void fill_panel(Word* to, const Slab<T> weights,
+                                                                  SlabPrefetcher& next) {
   using Reader = StepReader<Word, kOutputs>;
   for (int first = 0; first < weights.depth;
        first += kStep, to += kStep / Reader::kPerWord / kChains * kOutputs) {

@@ -34,8 +34,8 @@ class TensorCoreUnit {
   }
 
   template <HalfFloat T>
-  __attribute__((noinline, flatten)) void add(const Slab<T>& weights, int k, bool is_first, float* sums,
-                                              SlabPrefetcher& next) {
+  __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void add(const Slab<T>& weights, int k, bool is_first,
+                                                             float* sums, SlabPrefetcher& next) {
     fill_panel<kOutputs>(panel_.data(), weights, next);
     const int depth = ceil_div(weights.depth, kStep) * kStep;
     for (int i = 0; i < depth * kOutputs; i += kOutputs) {

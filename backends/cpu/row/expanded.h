@@ -65,7 +65,7 @@ class Expansion<kCapacity, Applied<Op, Exprs...>> {
  private:
   template <size_t... kIndex>
   LF_FN Expansion(const Applied<Op, Exprs...>& whole, int length, std::index_sequence<kIndex...> /*indices*/)
-      : op_(whole.op), parts_{Expansion<kCapacity, Exprs>(std::get<kIndex>(whole.exprs), length)...} {}
+      : op_(whole.op), parts_{Expansion<kCapacity, Exprs>(item<kIndex>(whole.exprs), length)...} {}
 
   const Op& op_;
   std::tuple<Expansion<kCapacity, Exprs>...> parts_;

@@ -60,7 +60,7 @@ void run_rows(CpuStream stream, const Work& work, const Program& program, const 
   if constexpr (kKind == RowKind::kReducing) {
     // Not inlined, so that the program is compiled once for all uses.
     const auto run = [&](int64_t begin, int64_t end, int64_t window,
-                         Replay& replay) __attribute__((noinline, flatten)) {
+                         Replay& replay) __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN {
       for (int64_t row = begin; row < end; ++row)
         schedule.template run<kWindow, Replay&>({row, window}, 1, replay, program, operands...);
     };

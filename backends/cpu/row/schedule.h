@@ -29,7 +29,7 @@ class Schedule {
   /// Calls `body(begin, end)` on each thread that gets some of `units`.
   template <class Body>
   void for_each_range(int64_t units, const Body& body) const {
-    parallel_for(threads_, units, [&](int64_t begin, int64_t end) __attribute__((flatten)) {
+    parallel_for(threads_, units, [&](int64_t begin, int64_t end) LANEFUSE_DETAIL_FLATTEN {
       body(begin, end);
       if (simd_.streaming) hwy::FlushStream();
     });

@@ -55,14 +55,15 @@ class RunningProducts {
   }
 
   // The rest are not inlined, so that all dtypes share them.
-  [[nodiscard, gnu::noinline, gnu::flatten]] bool is_moderate_but_for_zeros(const Factors& factors, int packs,
-                                                                            int last_lanes) const {
+  [[nodiscard, gnu::noinline]] LANEFUSE_DETAIL_FLATTEN bool is_moderate_but_for_zeros(const Factors& factors,
+                                                                                      int packs,
+                                                                                      int last_lanes) const {
     return is_moderate(
         {kPlain, packs, last_lanes, [&](int index) { return Limits::unless_zero(factors[index]); }});
   }
 
   template <class Link>
-  [[gnu::noinline, gnu::flatten]] void join_packs(Link& link) {
+  [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN void join_packs(Link& link) {
     auto& nodes = prefixes_.firsts();
     const int batches = ceil_div(nodes.count(), kLanes);
     LanePrefixes<ScaledProduct<float>, kBatches> above(
@@ -78,8 +79,8 @@ class RunningProducts {
 
   /// Leaves the results themselves in place of the prefixes.
   template <class Link>
-  [[gnu::noinline, gnu::flatten]] void scale_each_factor(const Factors& factors, int packs, int last_lanes,
-                                                         Link& link) {
+  [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN void scale_each_factor(const Factors& factors, int packs,
+                                                                   int last_lanes, Link& link) {
     LocalArray<Lanes<Scaled>, kCapacity> elements;
     for (int i = 0; i < packs; ++i) elements[i] = scaled(factors[i]);
     LanePrefixes<ScaledProduct<float>, kCapacity> all(kScaled, packs, last_lanes,

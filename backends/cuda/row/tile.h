@@ -175,9 +175,11 @@ class Tile {
     std::array<CombinedBy<Op>, kPacks> nodes;
     evaluate(expr, [&](const auto& at, const auto& pack) {
       auto own = node_of<kLanes>(op, [&](int lane) { return pack[lane]; });
-      if (!at.kWhole && static_cast<unsigned>(at.count - 1) < kLanes - 1) {
-        asm volatile("");  // A branch that one thread takes costs less than masks for all.
-        own = node_in<kLanes>(op, at, pack, 0);
+      if constexpr (kLanes > 1) {
+        if (!at.kWhole && static_cast<unsigned>(at.count - 1) < kLanes - 1) {
+          asm volatile("");  // A branch that one thread takes costs less than masks for all.
+          own = node_in<kLanes>(op, at, pack, 0);
+        }
       }
       nodes[at.index] = at.count > 0 ? own : op.identity();
     });

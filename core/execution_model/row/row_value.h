@@ -1,9 +1,8 @@
 #pragma once
 
-#include <tuple>
-
 #include <lanefuse/core/error.h>
 #include <lanefuse/core/execution_model/operations/operation.h>
+#include <lanefuse/core/execution_model/row/value_list.h>
 #include <lanefuse/core/math/associative.h>
 
 // A row value stands for one element in each column, and is computed only when the row stores, keeps or
@@ -140,7 +139,7 @@ struct Applied : WholeRow {
   using Value = ResultOf<Op, Widened<typename Exprs::Value>...>;
   static constexpr bool kReadsMemory = (Exprs::kReadsMemory || ...);
   Op op;
-  std::tuple<Exprs...> exprs;
+  ValueList<Exprs...> exprs;
 
   template <class Simd>
   [[nodiscard]] LF_FN bool is_wide(int x, int count) const {
@@ -154,7 +153,7 @@ struct Applied : WholeRow {
  private:
   template <class Simd, size_t... kIndex>
   [[nodiscard]] LF_FN bool all_wide(int x, int count, std::index_sequence<kIndex...> /*indices*/) const {
-    return (std::get<kIndex>(exprs).template is_wide<Simd>(x, count) && ...);
+    return (item<kIndex>(exprs).template is_wide<Simd>(x, count) && ...);
   }
 
   template <class Slot, size_t... kIndex>
@@ -164,10 +163,10 @@ struct Applied : WholeRow {
       if (slot.count == 0) return Simd::broadcast(Value{});
     }
     if constexpr (kIsCast<Op>) {  // A backend may convert a pack faster than lane by lane.
-      return Simd::template convert<Value>(std::get<0>(exprs).at(slot));
+      return Simd::template convert<Value>(item<0>(exprs).at(slot));
     } else {
       return map<Simd>(
-          Simd::template convert<Widened<typename Exprs::Value>>(std::get<kIndex>(exprs).at(slot))...);
+          Simd::template convert<Widened<typename Exprs::Value>>(item<kIndex>(exprs).at(slot))...);
     }
   }
 
@@ -225,7 +224,7 @@ LF_FN auto as_passing_expr(Argument&& argument) {
 template <class Op, class... Exprs>
 LF_FN auto applied(const Op& op, const Exprs&... exprs) {
   if constexpr (check_compute<Op, Widened<typename Exprs::Value>...>()) {
-    return Applied<Op, Exprs...>{{}, op, {exprs...}};
+    return Applied<Op, Exprs...>{{}, op, {{exprs}...}};
   } else {
     return Constant<float>{};  // Keeps the compiler from adding errors to the one message.
   }
