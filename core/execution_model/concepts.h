@@ -135,8 +135,9 @@ concept CarryingLink = AnyLink<Link> && requires(Link& link, Sum<float> op, floa
   { link.carry(op, node) } -> std::same_as<float>;
 };
 
-/// For a scan down columns. Its scan(tile, step, elements) takes in a row, and gives that row's results.
+/// For a scan that is not along its window: down columns, or along several short rows. Its
+/// scan(tile, step, elements) takes in a window, and gives that window's results.
 template <class Link>
-concept ColumnLink = AnyLink<Link> && std::remove_reference_t<Link>::kScansColumns;
+concept ScanningLink = AnyLink<Link> && std::remove_reference_t<Link>::kScansItself;
 
 }  // namespace lanefuse::detail

@@ -26,6 +26,11 @@ template <class Op, TF kFusion,
               kFusion == TF::ENABLED && ThreadFusionCapable<Op> ? named_route<Op>() : Route::kScalar>
 class ThreadFusionAdapter;
 
+/// It has masked accesses, for a row's last pack. A load repeats the last element, as load_each does.
+template <class Simd, class T>
+concept MovesPartialPacks =
+    requires(T* address) { Simd::store_first(address, 1, Simd::load_first(address, 1)); };
+
 template <class Op>
 struct AdapterTypes {
   using Value = ValueOf<Op>;
@@ -92,13 +97,22 @@ class ThreadFusionAdapter<Op, kFusion, Route::kDirect> : public AdapterTypes<Op>
     check_columns(slot.x, slot.count);
     constexpr bool kWouldOverread = !Slot::kWhole && requires { Slot::Simd::kOverreads; };
     if (!kWouldOverread && takes_whole(slot)) return Slot::Simd::load(first_ + slot.x, slot.count > 0);
+    if constexpr (MovesPartialPacks<typename Slot::Simd, ValueOf<Op>>) {
+      if (stride_ == kNeighbours && slot.count > 0)
+        return Slot::Simd::load_first(first_ + slot.x, slot.count);
+    }
     if (stride_ == 0) return Slot::Simd::broadcast(*first_);
     return load_each(*this, slot);
   }
 
-  LF_FN void store(const auto& slot, const auto& pack) const {
+  template <class Slot>
+  LF_FN void store(const Slot& slot, const auto& pack) const {
     if (slot.count <= 0) return;
     check_columns(slot.x, slot.count);
+    if constexpr (MovesPartialPacks<typename Slot::Simd, ValueOf<Op>>) {
+      if (!takes_whole(slot) && stride_ == kNeighbours)
+        return Slot::Simd::store_first(first_ + slot.x, slot.count, pack);
+    }
     takes_whole(slot) ? slot.simd.store(first_ + slot.x, pack) : store_each(*this, slot, pack);
   }
 

@@ -34,6 +34,13 @@ class Prefetcher {
     return share;
   }
 
+  /// For the only pass between a load and a store.
+  LF_FN auto most(int packs) {
+    const auto share = take<kPacksPerLine>(packs, 3);
+    quarters_taken_ = 3;
+    return share;
+  }
+
   /// For a pass that stores, which is most often the last and the longest.
   [[nodiscard]] LF_FN auto rest(int packs) const { return take<kPacksPerLine>(packs, 4 - quarters_taken_); }
 

@@ -32,6 +32,7 @@ class Tile {
   [[nodiscard]] LF_FN bool from_end() const { return from_end_; }
   [[nodiscard]] LF_FN Short shortened(int length) const { return {Simd{}, length, prefetcher_}; }
   [[nodiscard]] LF_FN Tile cut_to(int length) const { return {simd_, length, prefetcher_}; }
+  [[nodiscard]] LF_FN Prefetcher& prefetcher() const { return prefetcher_; }
   static LF_FN bool is_leader() { return true; }
 
   template <class Expr, class Sink, class... Targets>
@@ -179,7 +180,8 @@ class Tile {
   }
 
   template <class Op, class Expr>
-  [[gnu::noinline, gnu::flatten]] static CombinedBy<Op> root_out_of_line(Tile tile, Op op, Expr expr) {
+  [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN static CombinedBy<Op> root_out_of_line(Tile tile, Op op,
+                                                                                   Expr expr) {
     return tile.root(op, expr);
   }
 

@@ -13,7 +13,7 @@ class ColumnPrefixes {
   using Pack = typename Simd::template Pack<T>;
 
  public:
-  static constexpr bool kScansColumns = true;
+  static constexpr bool kScansItself = true;
 
   ColumnPrefixes(const T& identity, int columns, bool stores)
       : results_([](auto& /*later*/) {}), columns_(columns), stores_(stores) {
@@ -117,7 +117,7 @@ void run_column_scan(CpuStream stream, const Work& work, const Scratch& scratch,
   const int64_t chunks = ceil_div(extent.height, strips.chunk_rows);
   const int64_t rows_ahead = (scan.reverse ? -1 : 1) * ceil_div(2 * kCapacity, strips.width);
 
-  const auto scan_chunk = [&](int64_t unit, bool stores) __attribute__((noinline, flatten)) {
+  const auto scan_chunk = [&](int64_t unit, bool stores) __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN {
     const int64_t x = unit % strips.per_plane * strips.width;
     const int64_t z = unit / strips.per_plane % extent.depth;
     const int64_t chunk = unit / strips.per_plane / extent.depth;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/row/schedule.h>
-#include <lanefuse/core/execution_model/transform/transform.h>
+#include <lanefuse/backends/cpu/scan/short_rows.h>
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
@@ -67,10 +66,14 @@ void run_scan(CpuStream stream, const Work& work, const Scan<Op>& scan, const St
   const auto op = joining(scan.op);
   using Link = RunningPrefix<Joined<Op>>;
   const Schedule<kFusion> schedule(stream, work, kTrafficOf<Steps...>);
+  if constexpr (kFusion == TF::ENABLED && !kChecked && ScansSideBySide<Op>) {
+    if (has_short_dense_rows(work.extent, steps...))
+      return scan_short_rows<Op>(schedule, work.extent, steps...);
+  }
   const int64_t windows = ceil_div(work.extent.width, kScanWindow);
   // Not inlined, so that the chain is compiled once for both uses.
   const auto scan_windows = [&](int64_t row, int64_t begin, int64_t end, int64_t ahead, Link& link)
-                                __attribute__((noinline, flatten)) {
+                                __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN {
                                   for (int64_t window = begin; window < end; ++window) {
                                     schedule.template run<kScanWindow, Link&>(
                                         {row, window, scan.reverse}, ahead, link, TransformDPP{}, steps...);

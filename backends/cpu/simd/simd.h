@@ -49,6 +49,19 @@ struct VectorSimd {
     return Lanes<T>::load(from);
   }
 
+#if !HWY_MEM_OPS_MIGHT_FAULT  // Elsewhere Highway would take them piece by piece.
+  template <Native T>
+  static LF_FN Lanes<T> load_first(const T* from, int count) {
+    return Lanes<T>(hn::LoadNOr(Lanes<T>(from[count - 1]).raw, Tag<T>{},
+                                reinterpret_cast<const hn::TFromD<Tag<T>>*>(from), count));
+  }
+
+  template <Native T>
+  static LF_FN void store_first(T* to, int count, const Lanes<T>& pack) {
+    hn::StoreN(pack.raw, Tag<T>{}, reinterpret_cast<hn::TFromD<Tag<T>>*>(to), count);
+  }
+#endif
+
   static LF_FN bool can_load_staged(int /*column*/) { return true; }
   template <class T>
   static LF_FN Lanes<T> load_staged(const T* from) {

@@ -31,7 +31,7 @@ struct PackTile {
 /// it.
 template <class Pack, bool kStores>
 struct Handover {
-  static constexpr bool kScansColumns = true;
+  static constexpr bool kScansItself = true;
   Pack* pack;
 
   static LF_DEVICE bool computes() { return true; }

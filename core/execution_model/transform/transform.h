@@ -127,40 +127,35 @@ struct TransformDPP {
 
   template <class Row, class... Steps>
   LF_FN void exec(Row& row, const Steps&... steps) const {
-    run(row, std::tuple<>(), std::index_sequence<>{}, steps...);
+    run(row, list_of(), steps...);
   }
 
  private:
-  template <class Row, class Values, size_t... kIndex, class Step, class... Rest>
-  static LF_FN void run(Row& row, Values values, std::index_sequence<kIndex...> /*indices*/, const Step& step,
-                        const Rest&... rest) {
+  template <class Row, size_t... kIndex, class... Values, class Step, class... Rest>
+  static LF_FN void run(Row& row, IndexedValues<std::index_sequence<kIndex...>, Values...> values,
+                        const Step& step, const Rest&... rest) {
     if constexpr (sizeof...(Rest) == 0) {
-      row.store(step, std::get<0>(std::move(values)));
+      row.store(step, Values(item<0>(values))...);
     } else if constexpr (AddsValue<Step>) {
-      resume(row, std::tuple(std::get<kIndex>(values)..., Loaded<const Step&>{{}, step}), rest...);
+      run(row, list_of(item<kIndex>(values)..., Loaded<const Step&>{{}, step}), rest...);
     } else if constexpr (requires { Step::kReads; }) {
-      const auto stored = row.store_keep(step, std::get<0>(std::move(values)));
-      resume(row, std::make_tuple(as_expr(stored)), rest...);
+      const auto stored = row.store_keep(step, Values(item<0>(values))...);
+      run(row, list_of(as_expr(stored)), rest...);
     } else if constexpr (kIsScan<Step>) {
       using Op = decltype(step.op);
-      if constexpr (ColumnLink<decltype(row.link_)>) {
-        const auto elements = Row::template combinable<Op>(std::get<0>(std::move(values)));
-        resume(row, std::tuple(row.link_.scan(row.tile_, step, elements)), rest...);
+      if constexpr (ScanningLink<decltype(row.link_)>) {
+        const auto elements = Row::template combinable<Op>(Values(item<0>(values))...);
+        run(row, list_of(row.link_.scan(row.tile_, step, elements)), rest...);
       } else {
-        const auto kept = row.keep(Mirrored{std::get<0>(std::move(values)), row.tile_.from_end()});
+        const auto kept = row.keep(Mirrored{item<0>(values), row.tile_.from_end()});
         const auto elements = Row::template combinable<Op>(kept);
         const auto prefixes = prefixes_in(row.tile_, step, elements, row.link_);
         using Results = Scanned<std::remove_const_t<decltype(elements)>, decltype(prefixes)>;
-        resume(row, std::tuple(Mirrored{Results{{}, elements, &prefixes}, row.tile_.from_end()}), rest...);
+        run(row, list_of(Mirrored{Results{{}, elements, &prefixes}, row.tile_.from_end()}), rest...);
       }
     } else {
-      resume(row, std::tuple(applied(step, std::get<kIndex>(values)...)), rest...);
+      run(row, list_of(applied(step, item<kIndex>(values)...)), rest...);
     }
-  }
-
-  template <class Row, class... Values, class... Steps>
-  static LF_FN void resume(Row& row, const std::tuple<Values...>& values, const Steps&... steps) {
-    run(row, values, std::index_sequence_for<Values...>{}, steps...);
   }
 };
 

@@ -114,6 +114,21 @@ LANEFUSE_TEST(Scans, ManyRows) {
   check_random<fp16>(backend, {70'000, 8});
 }
 
+#if LANEFUSE_HAS_CPU
+// run_op holds them to the bits without thread fusion, which takes one row at a time.
+TEST(Scans, ShortRowsSideBySideOnACpu) {
+  const Backend backend = Backend::kCpu;
+  for (int64_t length = 1; length <= 130; ++length) {
+    for (const Setting& setting : {Setting{}, Setting{.exclusive = true, .reverse = length % 2 == 0},
+                                   Setting{.reverse = true, .in_place = true}}) {
+      check_random<float>(backend, {3, 13, length}, setting);
+      check_random<bf16>(backend, {4100 / length + 16, length}, setting);
+    }
+    check_random<int32_t>(backend, {17, length}, {.product = length % 2 == 0});
+  }
+}
+#endif
+
 LANEFUSE_TEST(Scans, EnoughShortRowsToShareWarps) {
   for (const int64_t length : {40, 72, 256}) {
     check_random<bf16>(backend, {9001, length}, {.product = true});
