@@ -10,7 +10,7 @@ if(lanefuse_isa_modules)
 endif()
 install(DIRECTORY core backends ops generated/include/lanefuse/ops DESTINATION "${header_dir}" FILES_MATCHING PATTERN "*.h")
 install(FILES kernel.h gemm_kernel.h DESTINATION "${header_dir}")
-install(FILES python/kernel_binding.h python/tensors.h DESTINATION "${header_dir}/python")
+install(FILES python/kernel_binding.h python/kernel_entry.h python/tensors.h DESTINATION "${header_dir}/python")
 # Users' kernels need these headers too, and a downloaded copy goes away with the build tree.
 install(DIRECTORY ${third_party_headers} DESTINATION "${header_dir}/third_party"
         REGEX "/hwy/(contrib|examples|tests)$|\\.cc$" EXCLUDE)

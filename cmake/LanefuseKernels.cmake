@@ -1,5 +1,21 @@
 set(LANEFUSE_CPU_ARCH native CACHE STRING "The -march of CPU kernels")
 
+# Sets cpu_flags, gcc_flags and cuda_flags, which the Python package compiles users' kernels with too.
+macro(_lanefuse_set_kernel_flags)
+  set(cpu_flags -ffp-contract=off -fno-math-errno -DLANEFUSE_DETAIL_KERNEL_FILE)
+  set(gcc_flags
+    -fschedule-insns  # Interleaves the instructions of several packs.
+    --param=sra-max-scalarization-size-Ospeed=4096  # Keeps large row values out of memory.
+    -Wno-psabi)  # On Arm, each kernel would get a long note on how GCC 9 passed our inlined values.
+  set(cuda_flags
+    -std=c++20  # Debian 12's CMake has no cuda_std_20.
+    --fmad=false --ftz=false --prec-div=true --prec-sqrt=true  # These override a --use_fast_math.
+    --Werror=cross-execution-space-call  # As a warning, it leaves a kernel that does nothing.
+    -Xcicc=--Xopt,-nv-inline-all  # A replay can leave a program only from code that is inlined into it.
+    --diag-suppress=177  # nvcc takes a flag such as kLaneByLane for unused when only a concept reads it.
+    --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_DETAIL_KERNEL_FILE)
+endmacro()
+
 # lanefuse_add_kernels(<target> SOURCES <file>...)
 #
 # Adds kernel files to a target, compiled once for each backend, and links lanefuse to it.
@@ -54,13 +70,10 @@ endfunction()
 function(_lanefuse_add_cpu_kernel target source arch)
   target_sources(${target} PRIVATE "${source}")
   set_source_files_properties("${source}" TARGET_DIRECTORY ${target} PROPERTIES LANGUAGE CXX)
-  set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
-    -march=${arch} -ffp-contract=off -fno-math-errno -DLANEFUSE_DETAIL_KERNEL_FILE)
+  _lanefuse_set_kernel_flags()
+  set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS -march=${arch} ${cpu_flags})
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS
-      -fschedule-insns  # Interleaves the instructions of several packs.
-      --param=sra-max-scalarization-size-Ospeed=4096  # Keeps large row values out of memory.
-      -Wno-psabi)  # On Arm, each kernel would get a long note on how GCC 9 passed our inlined values.
+    set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS ${gcc_flags})
   endif()
 endfunction()
 
@@ -72,13 +85,8 @@ function(_lanefuse_add_cuda_kernel target source)
   set(wrapper "${CMAKE_CURRENT_BINARY_DIR}/lanefuse_kernels/${name}_${hash}.cu")
   file(CONFIGURE OUTPUT "${wrapper}" CONTENT "#include \"@source@\"\n" @ONLY)
   target_sources(${target} PRIVATE "${wrapper}")
-  # The standard is a flag because Debian 12's CMake has no cuda_std_20.
-  set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS
-    -std=c++20 --fmad=false --ftz=false --prec-div=true --prec-sqrt=true  # These override a --use_fast_math.
-    --Werror=cross-execution-space-call  # As a warning, it leaves a kernel that does nothing.
-    -Xcicc=--Xopt,-nv-inline-all  # A replay can leave a program only from code that is inlined into it.
-    --diag-suppress=177  # nvcc takes a flag such as kLaneByLane for unused when only a concept reads it.
-    --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_DETAIL_KERNEL_FILE)
+  _lanefuse_set_kernel_flags()
+  set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} PROPERTY COMPILE_OPTIONS ${cuda_flags})
   if(CMAKE_CUDA_FLAGS MATCHES "-Of(ast-compile|c)[= ]m")  # nvcc has no macro for it.
     set_property(SOURCE "${wrapper}" TARGET_DIRECTORY ${target} APPEND PROPERTY COMPILE_OPTIONS -DLANEFUSE_DETAIL_DRAFT_KERNELS)
   endif()

@@ -21,8 +21,8 @@ endfunction()
 # Adds the target lanefuse, and in a portable build one module for each ISA.
 macro(_lanefuse_add_shipped_library)
   if(LANEFUSE_PORTABLE AND lanefuse_HAS_CPU)
-    # Shared, so that it can find the modules beside itself.
-    add_library(lanefuse SHARED backends/cpu/runtime/isa_portable.cpp)
+    # Shared, so that it can find the modules beside itself. It is whole, for the kernels that Python compiles.
+    add_library(lanefuse SHARED backends/cpu/runtime/isa_portable.cpp $<TARGET_OBJECTS:lanefuse_base>)
     target_link_libraries(lanefuse PRIVATE ${CMAKE_DL_LIBS})
     if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
       set(lanefuse_isas neon)

@@ -1,5 +1,6 @@
 #include <lanefuse/ops/all.h>
 
+#include "compiled_kernel.h"
 #include "plain_calls.h"
 #include "shipped_binding.h"
 
@@ -39,6 +40,7 @@ void define_all(nb::module_& module) {
   [&]<class... Args>(std::tuple<Args...>* /*ops*/) {
     (BoundOp<Args>::define(module), ...);
   }(static_cast<lanefuse::detail::ShippedOps*>(nullptr));
+  CompiledKernel::define(module);
   const PlainCalls plain_calls;
   module.def("is_plain", [=](const nb::tuple& arguments) { return plain_calls.is_plain(arguments); });
   module.def("is_addressable", [=](nb::handle value) { return plain_calls.is_addressable(value); });

@@ -139,6 +139,8 @@ def tables() -> dict[str, str]:
     gpu = on_each("race", "H100")
     cpus = on_each("race", "Xeon", "Zen 3")
     growth: Columns = {title: scaled_column(title, 1) for title in ("× time", "× memory")}
+    titles = {"built": "built with CMake", "compiling": "first call, s", "cached": "from the cache, s"}
+    strings: Columns = {title: scaled_column(column, 1) for column, title in titles.items()}
     return {
         "summary": summary(gpu | cpus),
         "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:-1]}),
@@ -155,6 +157,7 @@ def tables() -> dict[str, str]:
         "matching": matching(on_each("matching", "Xeon", "Zen 3"), on_each("products", "Xeon", "Zen 3")),
         "pipelines": cases(on_each("bench", "H100", "Xeon", "Zen 3"), COPY, "^(pipeline|image)/"),
         "python": cases(on_each("python", "H100", "Xeon", "Zen 3"), TIME | {"torch": peer_column("torch")}),
+        "strings": cases(on_each("strings", "Ice Lake"), TIME | strings),
         "bits": cases(on_each("bench", "H100", "Zen 3"), TIME, "^bits/"),
         "ten times": cases(on_each("ten_times", "H100", "Zen 3"), growth),
     }

@@ -54,6 +54,7 @@ struct FromZero {
   }
 };
 
+/// @scratch lf::column_scan_scratch_bytes<Step>(a.extent())
 void recur(lf::Stream stream, lf::Scratch scratch, lf::View<const float> a, lf::View<const float> b,
            lf::View<float> h) {
   lf::execute_column_scan(stream, scratch, lf::PerThreadRead{a}, lf::PerThreadRead{b}, MakeStep{},

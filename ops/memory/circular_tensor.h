@@ -73,7 +73,7 @@ class CircularTensor {
 
   /// Drops the oldest frame and adds what the steps read, in one launch. They give T, or pixels of T if
   /// the shape is [B, channels, height, width]. Call it from a kernel file.
-  template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Steps>
+  template <TF kFusion = kDefaultFusion, AnyStream Stream, class... Steps>
   void update(Stream stream, const Steps&... steps) {
     const auto newest = chain(steps...);
     using Newest = std::remove_const_t<decltype(newest)>;

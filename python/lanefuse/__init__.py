@@ -1,4 +1,4 @@
-"""Norms, scans and mixture-of-experts layers for PyTorch inference, with the same results on CPUs and GPUs."""
+"""Ops for PyTorch inference, ours and your own, with the same results on CPUs and GPUs."""
 
 from pathlib import Path as _Path
 
@@ -12,6 +12,7 @@ from ._matching import matching
 from ._parallel import ExpertParallelMoe
 from ._patch import PatchReport, patch, unpatch
 from ._torch_op import Kernel, torch_op
+from ._user_ops import CheckReport, CompileError, KernelFile, RowOp, UserOp, check, load, row_op
 
 __version__ = _core.version
 
@@ -27,13 +28,21 @@ def cmake_prefix_path() -> str:
 
 
 __all__ = [
+    "CheckReport",
+    "CompileError",
     "ExpertParallelMoe",
     "Kernel",
+    "KernelFile",
     "PatchReport",
+    "RowOp",
+    "UserOp",
     "backends",
+    "check",
     "cmake_prefix_path",
+    "load",
     "matching",
     "patch",
+    "row_op",
     "torch_op",
     "unpatch",
 ]

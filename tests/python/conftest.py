@@ -34,6 +34,11 @@ def pytest_runtest_setup(item):
         pytest.skip("it is long: set LANEFUSE_TEST_FULL=1, as ./dev test --full does")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_kernel_cache(tmp_path_factory):
+    os.environ.setdefault("LANEFUSE_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+
+
 @pytest.fixture(autouse=True)
 def _fresh_state():
     torch.manual_seed(0)

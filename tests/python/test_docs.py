@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import lanefuse
 
@@ -20,7 +21,7 @@ SAMPLES = samples("python")
 @pytest.mark.parametrize("place", SAMPLES, ids=str)
 def test_calls_fit_their_signatures(place):
     calls = [node for node in ast.walk(ast.parse(SAMPLES[place][2])) if isinstance(node, ast.Call)]
-    ours = [call for call in calls if ast.unparse(call.func).startswith("lanefuse.")]
+    ours = [call for call in calls if re.fullmatch(r"lanefuse\.\w+", ast.unparse(call.func))]
     assert ours
     for call in ours:
         keywords = {keyword.arg: keyword.value for keyword in call.keywords}
@@ -31,6 +32,21 @@ def test_the_first_sample_runs(device):
     names = {}
     exec(SAMPLES["pytorch.md", 1][2].replace('device="cuda"', f'device="{device}"'), names)
     assert names["y"].float().square().mean().item() == pytest.approx(1, abs=0.01)
+
+
+def test_the_notebook_runs(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("column_max.cpp").write_text(samples("cpp")["notebook.md", 1][2])
+    names = {}
+    for (page, _), (_, _, code) in SAMPLES.items():
+        if page == "notebook.md":
+            exec(code.replace('device="cuda"', f'device="{device}"'), names)
+    x = names["x"]
+    exec(SAMPLES["README.md", 1][2].partition("print(")[0], readme := {"lanefuse": lanefuse, "x": x})
+    assert torch.equal(readme["y"], names["soft_cap"](x))
+    torch.testing.assert_close(names["soft_cap"](x, cap=2.0), 2 * torch.tanh(x / 2))
+    assert torch.equal(names["peaks"], x.amax(0, keepdim=True))
+    torch.testing.assert_close(names["y"], torch.rms_norm(x.bfloat16(), [4096], eps=1e-6))
 
 
 def test_the_readmes_kernel_is_the_examples():

@@ -169,7 +169,7 @@ void run_gemm(Stream stream, const GroupedGemm<T>& gemm, Sums /*sums*/, const St
 
 /// Multiplies in f32, and passes the [M, n] sums through the steps as if a Read had given them. If the first
 /// Operation takes one value more than that, it is given a (gate, up) pair.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class T, class... Steps>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class T, class... Steps>
 void execute_gemm(Stream stream, const Gemm<T>& gemm, const Steps&... steps) {
   const GroupedGemm<T> one_group{gemm.rows, gemm.weights, {}, {}, {}, false, false, gemm.interleaved};
   detail::with_spliced(
@@ -178,7 +178,7 @@ void execute_gemm(Stream stream, const Gemm<T>& gemm, const Steps&... steps) {
 }
 
 /// The same, with each group's own weights.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class T, class... Steps>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class T, class... Steps>
 void execute_grouped_gemm(Stream stream, const GroupedGemm<T>& gemm, const Steps&... steps) {
   detail::with_spliced([&](const auto&... step) { detail::run_gemm<kFusion, true>(stream, gemm, step...); },
                        detail::Sums{}, steps...);

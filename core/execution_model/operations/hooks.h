@@ -12,6 +12,13 @@ namespace lanefuse {
 /// each element goes through the Operation's scalar exec(). The results are the same bits.
 enum class TF : bool { DISABLED, ENABLED };
 
+/// For a pattern that is not told.
+#ifdef LANEFUSE_UNFUSED
+constexpr TF kDefaultFusion = TF::DISABLED;
+#else
+constexpr TF kDefaultFusion = TF::ENABLED;
+#endif
+
 namespace detail {
 
 /// The greatest width and height of a SampledRead and of its source. Within it, a float is never half a

@@ -147,7 +147,7 @@ void run_with_totals(Stream stream, Scratch scratch, const Program& program, con
 
 /// execute_rows for a program with ColumnTotals. `scratch` has column_total_scratch_bytes<T>(extent) bytes
 /// for each.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class Program, class... Operands>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class Program, class... Operands>
   requires(detail::kIsTotal<Operands> || ...)
 void execute_rows(Stream stream, const Scratch& scratch, const Program& program,
                   const Operands&... operands) {

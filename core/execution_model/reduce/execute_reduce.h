@@ -147,7 +147,7 @@ void write_empty_results(AnyStream auto stream, const Op& op, const Write& write
 /// reduce_scratch_bytes<T>(extent) bytes. Beside identity() and exec(), the Operation may have:
 ///   enter(element, index)  the value to combine, from an element and its int32 place on the axis
 ///   finish(value)          what is written, from the combined value
-template <TF kFusion = TF::ENABLED, ReadOperation Read, AssociativeOperation Op, WriteOperation Write>
+template <TF kFusion = kDefaultFusion, ReadOperation Read, AssociativeOperation Op, WriteOperation Write>
 void execute_reduce(AnyStream auto stream, const Scratch& scratch, const Read& read, const Op& op,
                     const Write& write) {
   const Extent extent = extent_of(read);
@@ -161,7 +161,7 @@ void execute_reduce(AnyStream auto stream, const Scratch& scratch, const Read& r
 
 /// The same down each column of each plane, for a Write of shape [..., 1, N], with
 /// column_reduce_scratch_bytes<T>(extent). It gives the bits that execute_reduce gives on a transposed view.
-template <TF kFusion = TF::ENABLED, ReadOperation Read, AssociativeOperation Op, WriteOperation Write>
+template <TF kFusion = kDefaultFusion, ReadOperation Read, AssociativeOperation Op, WriteOperation Write>
 void execute_column_reduce(AnyStream auto stream, const Scratch& scratch, const Read& read, const Op& op,
                            const Write& write) {
   const Extent extent = extent_of(read);
@@ -172,7 +172,7 @@ void execute_column_reduce(AnyStream auto stream, const Scratch& scratch, const 
 }
 
 /// The same over all elements, as if they were one row, with whole_reduce_scratch_bytes<T>(extent).
-template <TF kFusion = TF::ENABLED, ReadOperation Read, AssociativeOperation Op, WriteOperation Write>
+template <TF kFusion = kDefaultFusion, ReadOperation Read, AssociativeOperation Op, WriteOperation Write>
 void execute_whole_reduce(AnyStream auto stream, const Scratch& scratch, const Read& read, const Op& op,
                           const Write& write) {
   constexpr bool kEnters = detail::Enters<Op, ValueOf<Read>>;

@@ -53,7 +53,7 @@ void run_row_program(Stream stream, const Program& program, const Operands&... o
 /// Calls `program.exec(row, operands...)` for each row. An operand is a Read or a Write, plain or marked
 /// PerRow, Table, Tables or Optional. The plain ones have one shape, though a Read of a view may have a
 /// single row or plane that serves for all. Rows of length 0 are not visited.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class Program, class... Operands>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class Program, class... Operands>
 void execute_rows(Stream stream, const Program& program, const Operands&... operands) {
   constexpr bool kAllAccess = (detail::Accesses<detail::Unmarked<Operands>> && ...);
   constexpr bool kHasRows = (detail::Accesses<Operands> || ...);

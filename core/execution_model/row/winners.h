@@ -19,7 +19,7 @@ class Winners : public Row<Tile, Unlinked, RowKind::kReducing> {
   }
 
   template <class Adapter, class Value>
-  LF_FN void store(const RowEntries<Adapter>& entries, Value&& value) {
+  LF_FN void store(const RowEntries<Adapter>& entries, Value&& value) const {
     const auto fitting = static_cast<int>(lanefuse::min(this->length(), entries.size));
     Base(this->tile_.shortened(fitting), {}, this->place_).store(entries.adapter, std::forward<Value>(value));
   }

@@ -68,14 +68,14 @@ void run_scan_steps(Stream stream, const Scratch& scratch, const Steps&... steps
 
 /// Runs a chain that holds one Scan, along the last dimension, in one pass. `scratch` has at least
 /// scan_scratch_bytes<T>(extent) bytes, where T is the type that is scanned.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Steps>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class... Steps>
 void execute_scan(Stream stream, const Scratch& scratch, const Steps&... steps) {
   detail::run_scan_steps<kFusion, detail::ScanAxis::kX>(stream, scratch, steps...);
 }
 
 /// The same down each column of each plane, with column_scan_scratch_bytes<T>(extent). It gives the bits that
 /// execute_scan gives on transposed views, but moves whole rows.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Steps>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class... Steps>
 void execute_column_scan(Stream stream, const Scratch& scratch, const Steps&... steps) {
   detail::run_scan_steps<kFusion, detail::ScanAxis::kY>(stream, scratch, steps...);
 }

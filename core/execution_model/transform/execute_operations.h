@@ -35,7 +35,7 @@ void run_transform(Stream stream, const Steps&... steps) {
 }  // namespace detail
 
 /// Runs a chain, read → operations → write, on every element in one pass.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Steps>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class... Steps>
 void execute_operations(Stream stream, const Steps&... steps) {
   detail::with_spliced([&](const auto&... step) { detail::run_transform<kFusion>(stream, step...); },
                        steps...);

@@ -80,7 +80,7 @@ void run_branches(Stream stream, Branches... branches) {
 
 /// Runs several whole chains in one launch, each on its own plane or planes. They may differ in every step,
 /// in their types and in their sizes. None may touch what another writes.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, class... Chains>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, class... Chains>
 void execute_per_plane(Stream stream, const Chains&... chains) {
   if constexpr (sizeof...(Chains) == 0 || !(detail::HasSteps<Chains> && ...)) {
     static_assert(detail::kNever<Chains...>,

@@ -6,7 +6,7 @@ namespace lanefuse {
 
 /// Gives the Write's (x, y) the Read's (y, x), in each plane. Both are taken along their own rows, a tile at
 /// a time. Either may be a chain.
-template <TF kFusion = TF::ENABLED, AnyStream Stream, ReadOperation Read, WriteOperation Write>
+template <TF kFusion = kDefaultFusion, AnyStream Stream, ReadOperation Read, WriteOperation Write>
 void execute_transpose(Stream stream, const Read& read, const Write& write) {
   if constexpr (detail::check_transform<Read, Write>()) {
     detail::check_operand_bytes<Read, Write>();
