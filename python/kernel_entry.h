@@ -62,6 +62,11 @@ T value_as(const char* op, const Value& value) {
 /// `scratch_bytes` takes the function's arguments after the stream, with an empty scratch.
 template <class Stream, class... Types>
 void enter(Stream stream, const Call& call, void (*function)(Stream, Types...), const auto& scratch_bytes) {
+  constexpr size_t kValues = (size_t{!std::same_as<std::remove_cvref_t<Types>, Scratch>} + ...);
+  if (call.values.size() != kValues) {
+    lanefuse::detail::refuse(call.op, "its text seems to have ", call.values.size(),
+                             " views and scalars, but the compiler finds ", kValues);
+  }
   const Value* next = call.values.data();
   const auto convert = [&]<class T>(std::type_identity<T> /*type*/) {
     if constexpr (std::same_as<T, Scratch>) {

@@ -23,6 +23,14 @@ struct Divide {
   [[nodiscard]] static LF_FN int64_t exec(int32_t x) { return 1000 / x; }
 };
 
+struct LastNonzero {
+  static LF_FN int32_t identity() { return 0; }
+  template <class V>
+  [[nodiscard]] LF_FN V exec(V earlier, V later) const {
+    return lf::select(later != 0, later, earlier);
+  }
+};
+
 struct EveryOperator {
   template <class I, class F>
   [[nodiscard]] LF_FN I exec(I a, F b) const {
@@ -110,6 +118,12 @@ void Chains<Stream>::bytes(Stream stream, lf::TF fusion, In<uint8_t> x, Out<uint
 template <class Stream>
 void Chains<Stream>::divide(Stream stream, lf::TF fusion, In<int32_t> x, Out<int64_t> out) {
   execute(stream, fusion, PerThreadRead{x}, Divide{}, PerThreadWrite{out});
+}
+
+template <class Stream>
+void Chains<Stream>::divide_scanned(Stream stream, In<int32_t> x, Out<int64_t> out) {
+  lf::execute_scan(stream, lf::Scratch(), PerThreadRead{x}, lf::Scan{LastNonzero{}}, Divide{},
+                   PerThreadWrite{out});
 }
 
 template <class Stream>

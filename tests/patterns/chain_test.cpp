@@ -81,6 +81,17 @@ LANEFUSE_TEST(Chain, PlainScalarExecSeesOnlyRealValues) {
   });
 }
 
+#if LANEFUSE_HAS_CPU
+TEST(Chain, StepsAfterAScanOfShortRowsSeeNoPadding) {
+  compare(Backend::kCpu, [&](Trial& trial) {
+    const auto x = trial.input({17, 3}, as<int32_t>(repeated({4, 0, 10}, 51)));
+    const auto out = trial.output<int64_t>({17, 3});
+    trial.run([&]<class S>(S stream) { Chains<S>::divide_scanned(stream, x, out); });
+    trial.expect_equal(out, repeated({250, 250, 100}, 51));
+  });
+}
+#endif
+
 LANEFUSE_TEST(Chain, OperatorsActAsOnScalars) {
   constexpr int64_t kCount = 1000;
   const auto as_ints = random_values<int32_t>(kCount, 1, 9);

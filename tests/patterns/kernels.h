@@ -40,6 +40,8 @@ struct Chains {
   static void bytes(Stream stream, lf::TF fusion, In<uint8_t> x, Out<uint8_t> out);
   /// 1000 / x, through an exec() of plain scalars.
   static void divide(Stream stream, lf::TF fusion, In<int32_t> x, Out<int64_t> out);
+  /// The same of each row's last value that is not zero, so far.
+  static void divide_scanned(Stream stream, In<int32_t> x, Out<int64_t> out);
   /// Every operator, mixed into one integer.
   static void operators(Stream stream, lf::TF fusion, In<int32_t> a, In<float> b, Out<int32_t> out);
   /// Reads through two nested wrappers, and writes through one. Rows past `rows` read -1.

@@ -81,6 +81,16 @@ def test_it_follows_the_source_the_compiler_and_our_version(cache, source, run, 
     assert run() == (-1, True)
 
 
+def test_an_include_goes_up_from_the_kernel_file(cache, source, run, tmp_path, monkeypatch):
+    source.write_text(FILL.replace("value.h", "../common.h"))
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "temporary"))
+    (tmp_path / "temporary/common.h").write_text("constexpr float kValue = -7;")
+    for value in (2, 3):
+        (tmp_path / "common.h").write_text(f"constexpr float kValue = {value};")
+        assert run() == (value, True)
+
+
 def test_a_damaged_entry_is_compiled_again(cache, run):
     assert run() == (1, True)
     for pattern, content in (("*/*.so", b"\x7fELF"), ("*/record.json", b'{"library": '), ("*/record.json", b"[]")):

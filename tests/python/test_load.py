@@ -100,7 +100,8 @@ VIEWS = "lf::View<const float> x, lf::View<float> y"
     [
         ("", "it needs a function such as"),
         (f"// void f(lf::Stream s, {VIEWS}) {{}}", "it needs a function such as"),
-        (f"namespace {{ void f(lf::Stream s, {VIEWS}) {{}} }}", "it needs a function such as"),
+        (f"struct S {{ void f(lf::Stream s, {VIEWS}) {{}} }};", "it needs a function such as"),
+        (f"void f(auto s, {VIEWS}) {{}}", "its stream must be an lf::Stream, but is auto"),
         ("void f(lf::Stream s, const Args& args) {}", "f: args must be a View, an AnyView, a Scratch"),
         ("void f(lf::Stream s, lf::View<const float> x, lf::View<Rgb> y) {}", "y must spell out its dtype"),
         ("void f(lf::Stream s, lf::View<float> y) {}", "f: it needs an input"),
@@ -116,6 +117,45 @@ def test_a_file_without_an_op_says_why(tmp_path, text, message):
     (tmp_path / "k.cpp").write_text(text)
     with pytest.raises(ValueError, match=f"^load: .*k.cpp has no op: .*{message}"):
         lanefuse.load(tmp_path / "k.cpp")
+
+
+@pytest.mark.parametrize(
+    "text, signature",
+    [
+        (f"static void f(lf::Stream s, {VIEWS}) noexcept {{}}", "f(x) -> y"),
+        (f'extern "C" {{ [[maybe_unused]] inline void f(lf::Stream, {VIEWS}) {{}} }}', "f(x) -> y"),
+        (f"void f(lf::Stream s, {VIEWS}, int n = 1 << 7, float out = 2.0F) {{}}", "f(x, n, out_=2.0) -> y"),
+        (f"#if 0\nvoid f(lf::Stream s, int a) {{}}\n#endif\nvoid f(lf::Stream s, {VIEWS}) {{}}", "f(x) -> y"),
+        (f"/// @tensors x[M, N];\n///   y[M]\n/// Sums.\nvoid f(lf::Stream s, {VIEWS}) {{}}", "f(x[M, N]) -> y[M]"),
+        (f"/** @tensors x[M, N], y[M] */ void f(lf::Stream s, {VIEWS}) {{}}", "f(x[M, N]) -> y[M]"),
+        (f"// @tensors y[2]\nvoid f(lf::Stream, {VIEWS});\nvoid f(lf::Stream s, {VIEWS}) {{}}", "f(x) -> y[2]"),
+    ],
+    ids=["static", "extern", "defaults", "disabled", "two lines", "a block comment", "a prototype"],
+)
+def test_ways_to_write_a_function(tmp_path, text, signature):
+    (tmp_path / "k.cpp").write_text(text)
+    assert repr(lanefuse.load(tmp_path / "k.cpp").f) == f"<{signature}>"
+
+
+def test_template_defaults_and_a_stream_by_reference(cpu, tmp_path):
+    (tmp_path / "k.cpp").write_text("""
+        #include <lanefuse/core/data/any_view.h>
+        namespace lanefuse { using Stream = CpuStream; }
+        namespace lf = lanefuse;
+        namespace {
+        template <class T, class Out = int32_t, int kTimes = 3> requires(sizeof(T) == 4)
+        void f(const lf::Stream& s, lf::View<const T> x, lf::View<Out> y) noexcept { y[{}] = kTimes * x[{}]; }
+        }
+        void g(lf::Stream s, lf::View<const float> x,
+        #ifdef ABSENT
+               float scale,
+        #endif
+               lf::View<float> y) {}
+    """)
+    loaded = lanefuse.load(tmp_path / "k.cpp")
+    assert_close(loaded.f(torch.ones(1)), torch.tensor([3], dtype=torch.int32))
+    with pytest.raises(ValueError, match="g: its text seems to have 3 views and scalars, but the compiler finds 2"):
+        loaded.g(torch.ones(1), 2.0)
 
 
 def test_what_cannot_be_loaded_says_why(tmp_path):
@@ -140,6 +180,16 @@ def test_check_passes_a_right_op(device):
 
     report = lanefuse.check(op, x, 2.0, reference=x.double().sin())
     assert not report and report.bits_agree and "past the accuracy bound" in report.problems[0]
+
+
+def test_check_holds_each_rows_value_to_its_own_size(cpu, monkeypatch):
+    monkeypatch.setenv("CUDACXX", "absent-nvcc")
+    body = "row.store_at(s, 0, scale * row.sum(row.load(x)));"
+    total = lanefuse.row_op(body, outputs=["s[...]"], scalars={"scale": 2.0})
+    x = torch.randn(3000, 100)
+    x[0] = 1e6
+    assert lanefuse.check(total, x, reference=lambda x, scale: (scale * x.sum(-1)).numpy())
+    assert not lanefuse.check(total, x, reference=(2 * x.double().sum(-1)).index_fill(0, torch.tensor(1), 0))
 
 
 def test_check_finds_each_kind_of_fault(cpu, monkeypatch):

@@ -178,6 +178,19 @@ def test_the_kind_follows_from_the_body(cpu):
         turned(torch.zeros(5000))
 
 
+def test_a_mask_and_a_seed_of_64_bits(device):
+    noise = lanefuse.row_op(
+        """const auto random = row.keep(lf::apply(lf::RandomUniform{seed}, row.columns()));
+        row.store(y, lf::select(row.load(mask) != 0, random, row.load(x)));""",
+        inputs=["x", "mask"],
+        scalars={"seed": torch.int64},
+    )
+    x = -torch.ones(3, 100, device=device)
+    mask = torch.rand(3, 100, device=device) < 0.5
+    assert torch.equal(noise(x, mask, 2**40) >= 0, mask)
+    assert not torch.equal(noise(x, mask, 2**40), noise(x, mask, 2**41))
+
+
 def test_an_exported_file_loads_again(cpu, tmp_path):
     every_form.export(tmp_path / "every_form.cpp", w=torch.bfloat16)
     inputs = every_form_inputs(cpu, 3, 3)

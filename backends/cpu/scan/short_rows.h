@@ -62,6 +62,8 @@ class SideBySide {
       for (int x = (width - 1) / kLanes * kLanes; x >= 0; x -= kLanes)
         turn(reinterpret_cast<T*>(columns + x), kLanes, results + first + x, width);
     }
+    // Later steps may index or divide by what they are given, so the last pack holds only real results.
+    if (length % kLanes != 0) Lanes<T>(results[length - 1]).store(results + length);
   }
 
   LF_FN void scan_columns(const Scan<Op>& step, Lanes<T>* columns, ptrdiff_t direction, auto& ahead) const {

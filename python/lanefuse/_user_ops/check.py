@@ -1,5 +1,7 @@
 """Tries an op in each way that could show a fault before it is deployed."""
 
+import contextlib
+import inspect
 import math
 import re
 import statistics
@@ -134,7 +136,7 @@ class _Trial:
                 self.report.problems.append(f"what the output held before shows in {_where(name, wrong)}")
 
     def compare_with(self, reference: Any, outputs: list[Tensor]) -> None:
-        references = [reference] if isinstance(reference, Tensor) else list(reference)
+        references = [*map(torch.as_tensor, reference if isinstance(reference, tuple | list) else [reference])]
         shapes = [list(each.shape) for each in outputs]
         if (given := [list(each.shape) for each in references]) != shapes:
             raise ValueError(f"check: the reference must give shapes {shapes}, but gives {given}")
@@ -147,7 +149,8 @@ class _Trial:
             is_special = (got.isnan() & exact.isnan()) | (got.isinf() & (got == rounded))
             error = (got - exact).abs().nan_to_num(math.inf, math.inf).masked_fill(is_special, 0)
             self.report.errors[name] = error.max().item()
-            if (wrong := error > _bound(exact, output.dtype)).any():
+            has_rows = output.dim() >= self.values[0].dim() and exact.shape[-1] > 1
+            if (wrong := error > _bound(exact, output.dtype, has_rows)).any():
                 self.report.problems.append(f"the error is past the accuracy bound in {_where(name, wrong)}")
 
     def measure(self, device: torch.device) -> None:
@@ -159,12 +162,14 @@ class _Trial:
         self.report.seconds[device.type] = own, _seconds(lambda: copy.copy_(source), device)
 
 
-def _bound(exact: Tensor, dtype: torch.dtype) -> Tensor:
+def _bound(exact: Tensor, dtype: torch.dtype, has_rows: bool) -> Tensor:
     size = exact.abs().nan_to_num(0, 0)
     if not dtype.is_floating_point:
         return torch.zeros_like(size)
     limits = torch.finfo(dtype)
-    return _ROUNDING.get(dtype, 0) * size + 2e-5 * size.amax(-1, keepdim=True) + limits.smallest_normal * limits.eps
+    # A row's one value may be a sum that cancels, so the usual value counts too.
+    scale = size.amax(-1, keepdim=True) if has_rows else size.clamp(min=size.median())
+    return _ROUNDING.get(dtype, 0) * size + 2e-5 * scale + limits.smallest_normal * limits.eps
 
 
 def _gpu_for(first: Tensor) -> torch.device | None:
@@ -177,6 +182,14 @@ def _gpu_for(first: Tensor) -> torch.device | None:
 def _widened(value: Any) -> Any:
     value = _on(torch.device("cpu"), value)
     return value.double() if isinstance(value, Tensor) and value.is_floating_point() else value
+
+
+def _call_reference(reference: Any, op: UserOp, inputs: Sequence[Any], named: dict[str, Any]) -> Any:
+    """It also gets the defaults that it names."""
+    with contextlib.suppress(TypeError, ValueError):  # Torch's own functions have no signature.
+        wanted = [*inspect.signature(reference).parameters][len(inputs) :]
+        named = {each.name: each.default for each in op._definition.scalars if each.name in wanted} | named
+    return reference(*map(_widened, inputs), **{name: _widened(each) for name, each in named.items()})
 
 
 def check(op: UserOp, /, *inputs: Any, reference: Any = None, **scalars: Any) -> CheckReport:
@@ -217,7 +230,7 @@ def check(op: UserOp, /, *inputs: Any, reference: Any = None, **scalars: Any) ->
     report.ran = list(results)
     trial.compare_bits(results)
     if callable(reference):
-        reference = reference(*map(_widened, inputs), **{name: _widened(each) for name, each in scalars.items()})
+        reference = _call_reference(reference, op, inputs, scalars)
     if reference is not None:
         trial.compare_with(reference, results["the CPU"])
     for device in filter(None, (cpu, gpu)):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 KEYWORDS = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class co_await
@@ -13,13 +14,13 @@ typeid typename union unsigned using virtual void volatile wchar_t while xor xor
 """
 _NOT_CODE = re.compile(
     r"""//.*|/\*[\s\S]*?\*/|R"(\w*)\([\s\S]*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'"""
-    r"|^[ \t]*#(?:\\\n|.)*",
+    r"|^[ \t]*#[ \t]*if[ \t]+0\b[\s\S]*?^[ \t]*#[ \t]*(?:else|endif).*|^[ \t]*#(?:\\\n|.)*",
     re.MULTILINE,
 )
 
 
 def code_only(text: str) -> str:
-    """With spaces in the place of comments, strings and directives, so that offsets stay as they are."""
+    """With spaces in the place of comments, strings, directives and `#if 0` blocks, so that offsets stay the same."""
     return _NOT_CODE.sub(lambda found: re.sub(r".", " ", found[0]), text)
 
 
@@ -28,32 +29,61 @@ def has_own_includes(text: str) -> bool:
 
 
 def split_list(text: str) -> list[str]:
-    """At the commas outside any brackets."""
-    items, depth = [""], 0
+    """At the commas outside any brackets. In a default value, < and > are taken for operators."""
+    items, depth, in_default = [""], 0, False
     for character in text:
-        depth += (character in "<({[") - (character in ">)}]")
+        opening, closing = ("({[", ")}]") if in_default else ("<({[", ">)}]")
+        depth += (character in opening) - (character in closing)
         if character == "," and depth == 0:
             items.append("")
+            in_default = False
         else:
             items[-1] += character
+            in_default |= character == "=" and depth == 0
     return [" ".join(item.split()) for item in items]
 
 
-def definitions(text: str) -> Iterator[tuple[str, str, str]]:
-    """Each thing with braces that other files can see: its namespace, what precedes the braces, and that as written."""
+def tagged(tag: str, comments: str) -> list[str]:
+    """What follows each `@tag`. It goes on to the next line after a separator, an operator or an open bracket."""
+    lines = [re.sub(r"^\s*(?:/[/*][/*!]?|\*(?!/))|\*/.*", "", line).strip() for line in comments.splitlines()]
+    found = []
+    for at, line in enumerate(lines):
+        if start := re.search(rf"@{tag}\b(.*)", line):
+            text = start[1]
+            for later in lines[at + 1 :]:
+                is_open = sum(map(text.count, "([")) > sum(map(text.count, ")]"))
+                goes_on = (
+                    is_open or text.endswith(("+", "*", ",")) or (text.endswith(";") and re.match(r"\w+[\[:]", later))
+                )
+                if not goes_on:
+                    break
+                text += f" {later}"
+            found.append(text.strip())
+    return found
+
+
+class Declaration(NamedTuple):
+    namespace: str
+    head: str  # Its code, up to the braces or the semicolon.
+    as_written: str  # With the comments above it.
+    has_body: bool
+
+
+def declarations(text: str) -> Iterator[Declaration]:
+    """Those outside any class or function."""
     code = code_only(text)
-    scopes: list[str | None] = []  # None for all but a namespace with a name.
+    scopes: list[str | None] = []  # A namespace's name, which may be empty, or else None.
     start = parentheses = 0
     for mark in re.finditer(r"[{};()]", code):
         parentheses += (mark[0] == "(") - (mark[0] == ")")
         if parentheses > 0 or mark[0] == ")":
             continue
+        head = " ".join(code[start : mark.start()].split())
+        namespace = re.fullmatch(r"(?:inline )?namespace ?([\w:]*)|extern()", head)
+        if mark[0] != "}" and not namespace and None not in scopes:
+            yield Declaration("::".join(filter(None, scopes)), head, text[start : mark.start()], mark[0] == "{")
         if mark[0] == "{":
-            head = " ".join(code[start : mark.start()].split())
-            namespace = re.fullmatch(r"(?:inline )?namespace ([\w:]+)", head)
-            if not namespace and all(scopes):
-                yield "::".join(filter(None, scopes)), head, text[start : mark.start()]
-            scopes.append(namespace[1] if namespace else None)
+            scopes.append((namespace[1] or "") if namespace else None)
         elif mark[0] == "}" and scopes:
             scopes.pop()
         start = mark.end()

@@ -1,6 +1,7 @@
 """What a kernel takes, and the notation in which users say so: `y[..., N // 2]: float32`."""
 
 import ast
+import numbers
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -48,9 +49,16 @@ class ScalarParameter:
     name: str
     kind: type[float] | type[int] | type[bool]
     default: float | None = field(default=None, compare=False, repr=False)  # Another is the same torch op.
+    is_wide: bool = False  # An int of 64 bits, in a row program.
 
 
 Parameter = TensorParameter | ScalarParameter
+# What may be given for a scalar of each kind, from the narrowest on, and its name in an error.
+SCALAR_KINDS: dict[Any, tuple[type, str]] = {
+    bool: (bool, "True or False"),
+    int: (numbers.Integral, "an integer"),
+    float: (numbers.Real, "a number"),
+}
 
 
 def _is_formula(node: ast.expr) -> bool:
@@ -93,12 +101,12 @@ def check_sizes_are_known(op: str, parameters: Sequence[Parameter]) -> None:
     known |= {dim for each in tensors if not each.is_output for dim in each.dims or ()}
     for tensor in tensors:
         for dim in tensor.dims or ():
-            names = [dim] if dim == LEADING else _names_in(dim)
+            names = [dim] if dim == LEADING else names_in(dim)
             if missing := [name for name in names if name not in known]:
                 raise ValueError(f"{op}: {tensor} has {missing[0]}, which is neither an input's size nor an int scalar")
 
 
-def _names_in(formula: str) -> list[str]:
+def names_in(formula: str) -> list[str]:
     return [node.id for node in ast.walk(ast.parse(formula)) if isinstance(node, ast.Name)]
 
 

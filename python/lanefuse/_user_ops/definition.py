@@ -34,6 +34,7 @@ class Definition:
     type_names: tuple[str, ...] = ()
     namespace: str = ""
     scratch_bytes: str = ""  # A lambda of the function's arguments after the stream.
+    stream: str = "::lanefuse::Stream"  # As the function takes it.
     is_row_program: bool = False
 
     @cached_property
@@ -63,7 +64,8 @@ class Definition:
             'extern "C" __attribute__((visibility("default")))',
             "void lanefuse_entry(::lanefuse::Stream stream, const ::lanefuse::python::detail::Call& call) {",
             *(f"  using {name} = {cpp};" for name, cpp in spelled.items()),
-            f"  ::lanefuse::python::detail::enter(stream, call, &{function}, {self.scratch_bytes or 0});",
+            f"  ::lanefuse::python::detail::enter<{self.stream}>(",
+            f"      stream, call, &{function}, {self.scratch_bytes or 'nullptr'});",
             "}}",
             "",
         ]

@@ -8,6 +8,11 @@ from .definition import Source
 USER_FOLDER = "user_folder"
 _ERROR = re.compile(r"^.*?(?:\berror(?: #[\w-]+)? ?:|fatal +:|(?=undefined reference to))\s*(.*)", re.MULTILINE)
 _LONGEST_MESSAGE = 300
+_HINTS = {
+    "load() takes": "an input with values for each row is read as s[i]",
+    "store() takes": "an output with values for each row takes row.store_at(s, i, value)",
+    "calling a __host__ function": "mark it LF_FN",
+}
 
 
 class CompileError(RuntimeError):
@@ -43,7 +48,7 @@ def compile_error(op: str, target: str, source: Source, status: int, log: str) -
         ending = f"was stopped by {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
         said = log.strip().rpartition("\n")[2][:_LONGEST_MESSAGE]
         return CompileError(f"{op}: the compiler for {target} {ending}" + f": {said}" * bool(said), log)
-    message = _shortened(error[1])
+    message = "; ".join([_shortened(error[1]), *(hint for start, hint in _HINTS.items() if start in error[1])])
     if (place := _place(source, log, error)) is None:
         return CompileError(f"{op}: it doesn't compile for {target}: {message}", log)
     label, number = place

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import inspect
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,13 +10,12 @@ import torch
 from torch import Tensor
 
 from .._torch_op import Kernel, torch_op
-from .declarations import ScalarParameter
+from .declarations import SCALAR_KINDS, ScalarParameter, names_in
 from .definition import Definition
 from .kernels import kernel_for
 from .plan import Described, Plan, plan_call
 from .toolchain import Target
 
-_ACCEPTED = {float: (numbers.Real, "a number"), int: (numbers.Integral, "an integer"), bool: (bool, "True or False")}
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -29,12 +27,10 @@ class Registration:
         self.kernels: dict[tuple[torch.device, tuple[torch.dtype, ...]], Kernel] = {}
         self._inputs = len(definition.inputs)
         self._arguments = self._inputs + len(definition.scalars)
-        dims = " ".join(str(each.dims) for each in definition.inputs + definition.outputs)
-        self._sizes = [
-            (self._inputs + at, each.name)
-            for at, each in enumerate(definition.scalars)
-            if each.kind is int and each.name in dims
-        ]
+        dims = [dim for each in definition.inputs + definition.outputs for dim in each.dims or ()]
+        sizes = {name for dim in dims for name in names_in(dim)}
+        scalars = enumerate(definition.scalars, self._inputs)
+        self._sizes = [(at, each.name) for at, each in scalars if each.kind is int and each.name in sizes]
         self._known_plan = functools.lru_cache(maxsize=1024)(self._plan)
         # A compiled graph is cached under its ops' names, so these follow the definition.
         name = f"lanefuse_user::{definition.name}_{hashlib.sha256(repr(definition).encode()).hexdigest()[:12]}"
@@ -135,6 +131,8 @@ class UserOp:
         for at, kind in enumerate(self._kinds):
             if type(values[at]) is not kind:
                 values[at] = _converted(self.__name__, self._names[at], kind, values[at])
+            if kind is Tensor and values[at].dtype is torch.bool:
+                values[at] = values[at].view(torch.uint8)
         return values
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
@@ -153,9 +151,10 @@ def _with_default(scalar: ScalarParameter) -> str:
 def _converted(op: str, name: str, kind: Any, value: Any) -> Any:
     if isinstance(value, Tensor if kind is Tensor else _SYMBOLIC):
         return value
-    accepted, meaning = _ACCEPTED.get(kind, (Tensor, "a tensor"))
+    accepted, meaning = SCALAR_KINDS.get(kind, (Tensor, "a tensor"))
     if value is None:
         raise TypeError(f"{op} needs {name}, which is {meaning}")
     if not isinstance(value, accepted):
-        raise ValueError(f"{op}: {name} must be {meaning}, but is of type {type(value).__name__}")
+        given = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+        raise ValueError(f"{op}: {name} must be {meaning}, but is of type {given}")
     return kind(value)

@@ -2,7 +2,6 @@
 
 import functools
 import keyword
-import numbers
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -17,6 +16,7 @@ from .declarations import (
     CPP_TYPES,
     DTYPES,
     LEADING,
+    SCALAR_KINDS,
     ScalarParameter,
     TensorParameter,
     check_sizes_are_known,
@@ -65,7 +65,9 @@ def _check_name(op: str, name: object, taken: set[str]) -> None:
 
 
 def _scalar(op: str, name: str, default: Any) -> ScalarParameter:
-    for kind, accepted in ((bool, bool), (int, numbers.Integral), (float, numbers.Real)):
+    if default is torch.int64:
+        return ScalarParameter(name, int, is_wide=True)
+    for kind, (accepted, _) in SCALAR_KINDS.items():
         if default is kind:
             return ScalarParameter(name, kind)
         if isinstance(default, accepted):
@@ -85,7 +87,7 @@ def row_op(
     body: str,
     inputs: Sequence[str] = ("x",),
     outputs: Sequence[str] = ("y",),
-    scalars: Mapping[str, float | type] | None = None,
+    scalars: Mapping[str, float | type | torch.dtype] | None = None,
     *,
     helpers: str = "",
     name: str = "row_op",
@@ -100,7 +102,8 @@ def row_op(
             several, and "t[R, N]" is a table.
         outputs: the same. They have the first input's shape and dtype unless they say otherwise, as
             "total[...]: float32" does. "g[N]" sums what all rows store in it.
-        scalars: each one's default, which also gives its type; or float, int or bool for one without a default.
+        scalars: each one's default, which also gives its type; or for one without a default float, int, bool or
+            torch.int64. An int has 32 bits.
         helpers: C++ to stand before the program, such as functions and Operations.
         name: the op's, in messages and profiles.
         kind: the program's RowKind. By default it follows from what the body calls.
@@ -114,7 +117,8 @@ def row_op(
     if not isinstance(scalars, Mapping | None):
         raise ValueError(f'{name}: scalars must map names to defaults, as in {{"eps": 1e-6}}, but is {scalars!r}')
     read, written = _tensors(name, "inputs", inputs), _tensors(name, "outputs", outputs)
-    options = [_scalar(name, *each) for each in (scalars or {}).items()]
+    scalars = scalars or {}
+    options = [_scalar(name, *each) for each in scalars.items()]
     taken = set(_TAKEN)
     for each in written:
         _check_name(name, each.name, taken)
@@ -133,7 +137,7 @@ def row_op(
     ]
     check_sizes_are_known(name, [*read, *options, *written])
     program = RowProgram(name, body, helpers, kind or kind_for(body), tuple(read), tuple(options), tuple(written))
-    defaults = {each.name: each.kind if each.default is None else each.default for each in options}
+    defaults = {each.name: scalars[each.name] if each.default is None else each.default for each in options}
     remake = functools.partial(row_op, body, [*inputs], [*outputs], defaults, helpers=helpers, name=name, kind=kind)
     return RowOp(program, remake)
 

@@ -99,7 +99,7 @@ class Compiler:
             flags += [f"-Xcompiler={flag}" for flag in host]
         else:
             flags += ["-std=c++20", "-march=native", *host, *settings["cpu_flags"]]
-            flags += settings["gcc_flags"] * ("__clang__" not in description)
+            flags += [] if "__clang__" in description else settings["gcc_flags"]
         # nvcc puts these before the object, where Ubuntu's linker would find no need for the library.
         linked = ["--no-undefined", "--no-as-needed"] * (sys.platform != "darwin") + [runtime]
         self._command = [*program, *flags, "-MD", "-MF", _DEPENDENCIES, "-shared", "-o", _LIBRARY, _SOURCE]
@@ -137,7 +137,9 @@ class Compiler:
             raise CompileError(f"{self._op}: nvcc would give the path {folder} to a shell. Set TMPDIR to a plain one.")
         for name, path in self._links.items():
             (folder / name).symlink_to(path)
-        (folder / _SOURCE).write_text(source.text, "utf-8", "replace")
+        # From here, .. would lead to a folder that all users share.
+        text = re.sub(r'(#\s*include\s*")(?!/)(?=[^"\n]*\.\./)', rf"\1{USER_FOLDER}/", source.text)
+        (folder / _SOURCE).write_text(text, "utf-8", "replace")
         done = _run(self._command, folder)
         if done.returncode != 0:
             raise compile_error(self._op, str(self._target), source, done.returncode, done.stdout)
@@ -149,8 +151,8 @@ class Compiler:
         found = set()
         for word in re.findall(r"(?:\\[ #]|\S)+", rule):
             path = Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$"))
-            if path.is_absolute():
-                found.add(path)
-            elif path.parts[0] in self._links:
+            if path.parts[0] in self._links:
                 found.add(self._links[path.parts[0]].joinpath(*path.parts[1:]))
+            elif path != Path(_SOURCE):
+                found.add(path if path.is_absolute() else (folder / path).resolve())
         return sorted(found)
