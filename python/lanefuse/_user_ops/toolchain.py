@@ -153,6 +153,6 @@ class Compiler:
             path = Path(re.sub(r"\\([ #])", r"\1", word).replace("$$", "$"))
             if path.parts[0] in self._links:
                 found.add(self._links[path.parts[0]].joinpath(*path.parts[1:]))
-            elif path != Path(_SOURCE):
+            elif path != Path(_SOURCE) and (folder / path).exists():  # nvcc lists what #line names, too.
                 found.add(path if path.is_absolute() else (folder / path).resolve())
         return sorted(found)
