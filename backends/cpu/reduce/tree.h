@@ -47,6 +47,7 @@ class VectorLevel {
       Lanes<T> batch[kLanes];
       for (int i = 0; i < kLanes; ++i) lefts[first + i] = Lanes<T>(op.identity());
       const int count = std::min({packs - first, kLanes, kCapacity});
+      if (count < 1) __builtin_unreachable();
 #pragma GCC unroll 1
       for (int i = 0; i < count; ++i) {
         batch[i] = pack_at(first + i);

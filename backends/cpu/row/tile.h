@@ -130,9 +130,15 @@ class Tile {
     using Tree = std::conditional_t<
         kWidth == 1, ScalarLevel<Op, kPacks>,
         std::conditional_t<WordChannels<CombinedBy<Op>>, LanePrefixes<Op, kPacks>, VectorLevel<Op, kPacks>>>;
-    auto tree = combined<Tree>(op, expr);
-    tree.turn_into_prefixes(link);
-    return tree;
+    if constexpr (kWidth == 1 || Word<CombinedBy<Op>>) {
+      auto tree = combined<Tree>(op, expr);
+      tree.turn_into_prefixes(link);
+      return tree;
+    } else {
+      auto tree = combined_out_of_line<Tree>(*this, op, expr);
+      prefixes_out_of_line(tree, link);
+      return tree;
+    }
   }
 
   template <class Expr, class Link>
@@ -183,6 +189,15 @@ class Tile {
   [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN static CombinedBy<Op> root_out_of_line(Tile tile, Op op,
                                                                                    Expr expr) {
     return tile.root(op, expr);
+  }
+
+  // The tree of a wider value takes much code, which chains then share, and much stack on each way.
+  template <class Tree, class Op, class Expr>
+  [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN static Tree combined_out_of_line(Tile tile, Op op, Expr expr) {
+    return tile.combined<Tree>(op, expr);
+  }
+  [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN static void prefixes_out_of_line(auto& tree, auto& link) {
+    tree.turn_into_prefixes(link);
   }
 
   struct NoShare {

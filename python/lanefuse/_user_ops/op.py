@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._arguments import empty_like
 from .._torch_op import Kernel, torch_op
 from .declarations import SCALAR_KINDS, ScalarParameter, names_in
 from .definition import Definition
@@ -57,6 +58,10 @@ class Registration:
 
     def _allocate(self, kernel: Kernel, *args: Any) -> Any:
         plan = self.plan(args)
+        if plan.is_like_first:
+            output = empty_like(args[0])
+            kernel(plan, *args, output)
+            return output
         outputs = [args[0].new_empty(shape, dtype=dtype) for shape, dtype in plan.outputs]
         kernel(plan, *args, *outputs)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)

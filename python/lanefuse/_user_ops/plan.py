@@ -18,6 +18,7 @@ class Plan(NamedTuple):
     types: tuple[torch.dtype, ...]
     outputs: tuple[Described, ...]
     expanded: tuple[int, ...]  # The inputs that are to take the first one's shape.
+    is_like_first: bool  # There is one output, with the first input's shape and dtype. That is quicker to allocate.
 
 
 def _fits(definition: Definition, tensor: TensorParameter, shape: Sequence[int], wanted: tuple[int, ...]) -> bool:
@@ -83,4 +84,6 @@ def plan_call(definition: Definition, given: Sequence[Described], integers: Mapp
                     f"{op}: {definition.inputs[0].name} of shape {list(given[0].shape)} has empty rows,"
                     f" which give {tensor.name} no value"
                 )
-    return Plan(tuple(types[name] for name in definition.type_names), tuple(outputs), expanded)
+    first = definition.inputs[0]
+    is_like_first = [each.dims or first.dims for each in definition.outputs] == [first.dims] and outputs == [given[0]]
+    return Plan(tuple(types[name] for name in definition.type_names), tuple(outputs), expanded, is_like_first)

@@ -20,6 +20,7 @@ from .diagnostics import USER_FOLDER, CompileError, compile_error
 
 _PACKAGE = Path(_core.__file__).parent
 _SOURCE, _LIBRARY, _DEPENDENCIES = "lanefuse_op.cpp", "lanefuse_op.so", "lanefuse_op.d"
+_SELDOM_COLLECTS = "--param=ggc-min-heapsize=600000"  # In KiB. It spares GCC a tenth of its time.
 _HEEDED_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "SDKROOT")
 
 
@@ -98,8 +99,8 @@ class Compiler:
             flags += [*settings["cuda_flags"], f"-gencode=arch=compute_{arch},code=sm_{arch}", "-Xptxas=-v", "-x", "cu"]
             flags += [f"-Xcompiler={flag}" for flag in host]
         else:
-            flags += ["-std=c++20", "-march=native", *host, *settings["cpu_flags"]]
-            flags += [] if "__clang__" in description else settings["gcc_flags"]
+            flags += ["-std=c++20", "-march=native", "-pipe", *host, *settings["cpu_flags"]]
+            flags += [] if "__clang__" in description else [*settings["gcc_flags"], _SELDOM_COLLECTS]
         # nvcc puts these before the object, where Ubuntu's linker would find no need for the library.
         linked = ["--no-undefined", "--no-as-needed"] * (sys.platform != "darwin") + [runtime]
         self._command = [*program, *flags, "-MD", "-MF", _DEPENDENCIES, "-shared", "-o", _LIBRARY, _SOURCE]
