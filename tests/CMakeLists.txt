@@ -157,7 +157,7 @@ if(LANEFUSE_PYTHON)
   add_cpu_pytest(torch torch tracers)
   add_pytest(all_cuda cuda)
   add_subdirectory(../examples/torch_op torch_op)
-  set_tests_properties(Python.torch_cpu PROPERTIES COST 100)  # The longest starts first.
+  set_tests_properties(Python.torch_cpu Python.user_ops_cpu PROPERTIES COST 100)  # The longest start first.
 
   # The docs' C++ samples must compile.
   if(lanefuse_HAS_CPU)

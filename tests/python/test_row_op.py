@@ -269,6 +269,7 @@ def test_wrong_arguments_are_type_errors():
         ({"inputs": ["row"]}, "the name 'row' is reserved"),
         ({"inputs": ["x", "y"]}, "the name 'y' is used twice"),
         ({"inputs": "x"}, "inputs must be a list of one or more names"),
+        ({"outputs": ["y", "z"]}, "the body never names the output z"),
         ({"outputs": []}, "outputs must be a list of one or more names"),
         ({"inputs": ["x[N]"]}, "the first input gives the rows"),
         ({"outputs": ["y: float64"]}, "the dtype in 'y: float64' must be one of float32"),

@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args
 
 import torch
 
-from .cpp_text import KEYWORDS
+from .cpp_text import KEYWORDS, code_only
 from .declarations import (
     CPP_TYPES,
     DTYPES,
@@ -136,6 +136,9 @@ def row_op(
         each if each.dtype else replace(each, dtype=read[0].dtype, type_name=read[0].type_name) for each in written
     ]
     check_sizes_are_known(name, [*read, *options, *written])
+    for each in written:
+        if not re.search(rf"\b{each.name}\b", code_only(body)):
+            raise ValueError(f"{name}: the body never names the output {each.name}, which would stay uninitialised")
     program = RowProgram(name, body, helpers, kind or kind_for(body), tuple(read), tuple(options), tuple(written))
     defaults = {each.name: scalars[each.name] if each.default is None else each.default for each in options}
     remake = functools.partial(row_op, body, [*inputs], [*outputs], defaults, helpers=helpers, name=name, kind=kind)
