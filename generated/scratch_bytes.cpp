@@ -1,5 +1,6 @@
 // Written by ./dev generate from ops/manifest. Do not edit.
 
+#include <lanefuse/ops/attention/attention_kernel.h>
 #include <lanefuse/ops/logits/cross_entropy_kernel.h>
 #include <lanefuse/ops/moe/experts_kernel.h>
 #include <lanefuse/ops/moe/moe_permute_nopad_kernel.h>
@@ -9,6 +10,10 @@
 #include <lanefuse/ops/scan/cumsum_kernel.h>
 
 namespace lanefuse {
+
+size_t scratch_bytes(const AttentionArgs& args) {
+  return detail::Definition<AttentionArgs>::scratch_bytes(args);
+}
 
 size_t scratch_bytes(const CrossEntropyArgs& args) {
   return detail::Definition<CrossEntropyArgs>::scratch_bytes(args);

@@ -1,4 +1,7 @@
 # Written by ./dev generate from ops/manifest. Do not edit.
+_lanefuse_add_shipped_ops(attention/attention WITH_GEMM
+  attention AttentionArgs
+)
 _lanefuse_add_shipped_ops(linear/linear WITH_GEMM
   linear LinearArgs
 )

@@ -39,6 +39,29 @@ constinit const Spec Signature<AdaLayerNormZeroArgs>::kSpec{
     .commitments = {{"M", kRows}, {"N", 0}},
 };
 
+constinit const Spec Signature<AttentionArgs>::kSpec{
+    .name = "attention",
+    .sizes = {"heads", "D", "batch or pages", "keys or page size", "kv heads", "batch", "pages of a sequence"},
+    .views = {
+        {.name = "q", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "k", .dtype_of = 0, .lengths = {{1, 2, kNone, 0}, {1, 3, kNone, 0}, {1, 4, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "v", .dtype_of = 0, .lengths = {{1, 2, kNone, 0}, {1, 3, kNone, 0}, {1, 4, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "sinks", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "lengths", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 5, kNone, 0}}, .optional = true},
+        {.name = "page_table", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 5, kNone, 0}, {1, 6, kNone, 0}}, .optional = true},
+        {.name = "query_starts", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 5, kNone, 1}}, .optional = true},
+        {.name = "key_starts", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 5, kNone, 0}}, .optional = true},
+        {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+    },
+    .options = {
+        {.name = "causal"},
+        {.name = "scale"},
+        {.name = "window"},
+        {.name = "softcap"},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<CropResizeNormalizeArgs>::kSpec{
     .name = "crop_resize_normalize",
     .sizes = {"height", "width", "boxes", "new height", "new width"},

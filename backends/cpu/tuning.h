@@ -28,4 +28,7 @@ inline constexpr int kLongestRunBytes = 8192;
 /// What copying its tokens adds to a GEMM's tile, in columns' worth of products.
 inline constexpr int kCostOfATile = 24;
 
+/// The rows that share a pass over the keys in attention. It is a multiple of each Unit's pass.
+inline constexpr int kMostAttentionRows = 96;
+
 }  // namespace lanefuse::detail::cpu

@@ -39,7 +39,7 @@ class AmxUnit {
       std::fill_n(place(rows_, step), (kTileRows - rows_ % kTileRows) * kStep, bf16{});
   }
 
-  void add(const Slab<bf16>& weights, int k, bool is_first, float* sums, SlabPrefetcher& next) {
+  void add(const Slab<bf16>& weights, int k, bool is_first, float* sums, auto& next) {
     fill_panel<kOutputs>(panel_.data(), weights, next);
     const int steps = ceil_div(weights.depth, kStep);
     for (int y = 0; y < rows_; y += kPassTokens) {
@@ -85,7 +85,7 @@ class AmxUnit {
   /// Tiles 0 to 3 hold sums, 4 and 5 tokens, and 6 and 7 weights.
   template <int kDown>
   LANEFUSE_DETAIL_FLATTEN void add_pass(const bf16* tokens, int steps, bool is_first, float* sums,
-                                        SlabPrefetcher& next) {
+                                        auto& next) {
     constexpr int64_t kPitch = kSumsPitch * sizeof(float);
     const auto place = [&](int tile) { return sums + (tile / 2 * kSumsPitch + tile % 2) * kTileRows; };
     with_indices<2 * kDown>([&](auto... i) {

@@ -1,14 +1,8 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/gemm/fma_unit.h>
-#include <lanefuse/backends/cpu/gemm/tensor_core_unit.h>
 #include <lanefuse/backends/cpu/gemm/tiles.h>
+#include <lanefuse/backends/cpu/gemm/units.h>
 #include <lanefuse/backends/cpu/simd/simd.h>
-
-#if defined(__linux__) && defined(__AVX512BW__)
-#define LANEFUSE_DETAIL_MAY_HAVE_AMX
-#include <lanefuse/backends/cpu/gemm/amx_unit.h>
-#endif
 
 namespace lanefuse::detail {
 namespace cpu::inline HWY_NAMESPACE {
@@ -46,21 +40,8 @@ void run_gemm(CpuStream stream, const Factors<T>& factors, RowFinisher finisher)
   // A product takes about as long as moving a byte. The cap only keeps the count from overflowing.
   const int64_t matrix = std::min<int64_t>(int64_t{factors.lines} * (factors.depth + 1), 1 << 20);
   const int threads = team_size(stream, matrix * rows);
-  if (stream.matching != Matching::kNone) {
-    if constexpr (!HalfFloat<T>) {  // It uses no tensor core.
-      return multiply_tiles<FmaUnit<true>>(threads, factors, finisher);
-    } else if (stream.matching == Matching::kAmpere) {
-      return multiply_tiles<TensorCoreUnit<kAmpereCore>>(threads, factors, finisher);
-    } else {
-      return multiply_tiles<TensorCoreUnit<kHopperCore>>(threads, factors, finisher);
-    }
-  }
-#ifdef LANEFUSE_DETAIL_MAY_HAVE_AMX
-  if constexpr (std::same_as<T, bf16>) {
-    if (has_amx()) return multiply_tiles<AmxUnit<>>(threads, factors, finisher);
-  }
-#endif
-  multiply_tiles<FmaUnit<false>>(threads, factors, finisher);
+  with_unit<T, FmaUnit<false>>(
+      stream, [&]<class Unit>(std::type_identity<Unit>) { multiply_tiles<Unit>(threads, factors, finisher); });
 }
 
 template <TF kFusion, class Write>

@@ -8,7 +8,7 @@ namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
 /// A Unit, as tile_sums.h describes it. In the native order kLanes chains take k in turns, which FewTokens
 /// can follow without turning the weights around. In a GPU's order a chain takes neighbours.
-template <bool kMatchesGpu>
+template <bool kHasGpuOrder, bool kAlwaysFuses = kHasGpuOrder>
 class FmaUnit {
  public:
   static constexpr int kOutputs = 2 * kLanes;
@@ -21,11 +21,17 @@ class FmaUnit {
   template <class T>
   void take_tokens(const Factors<T>& factors, Group rows, int k, int depth) {
     const Pitches weights = factors.weights.pitches;
-    are_few_ = !kMatchesGpu && rows.size <= FewTokens::kMost && (weights.x == 1 || weights.y == 1);
+    are_few_ = !kHasGpuOrder && rows.size <= FewTokens::kMost && (weights.x == 1 || weights.y == 1);
     rows_ = rows.size;
     pitch_ = ceil_div(depth, kBlock) * kBlock;
     for_each_pass([&](int first, int count) {
       for (int i = 0; i < count; ++i) {
+        if constexpr (kHasGpuOrder) {  // A step is a chain.
+          for_each_step(factors, rows.start + first + i, k, depth, [&](int step, const T* values) {
+            widen_step(&tokens_[first * pitch_ + (step * count + i) * kStep], values);
+          });
+          continue;
+        }
         for (int done = 0; done < depth; done += kBlock) {
           alignas(64) std::array<float, kBlock> block;
           float* const plain = are_few_ ? &tokens_[(first + i) * pitch_ + done] : block.data();
@@ -47,12 +53,12 @@ class FmaUnit {
     FewTokens{tokens_.data(), pitch_, rows_, sums}.add(weights, next);
   }
 
-  template <class T>
-  void add(const Slab<T>& weights, int k, bool is_first, float* sums, SlabPrefetcher& next) {
+  template <class T, class Prefetcher>
+  void add(const Slab<T>& weights, int k, bool is_first, float* sums, Prefetcher& next) {
     static constexpr auto kKernels = []<int... kFewer>(std::integer_sequence<int, kFewer...> /*counts*/) {
-      return std::array{&add_pass<kFewer + 1>...};
+      return std::array{&add_pass<kFewer + 1, Prefetcher>...};
     }(std::make_integer_sequence<int, kPassTokens>{});
-    fill_panel<kOutputs, kMatchesGpu ? 1 : kLanes>(panel_.data(), weights, next);
+    fill_panel<kOutputs, kHasGpuOrder ? 1 : kLanes>(panel_.data(), weights, next);
     if (is_first) zero(sums, kOutputs);
     for_each_pass([&](int first, int count) {
       kKernels[count - 1](panel_.data(), &tokens_[first * pitch_ + k * count], ceil_div(weights.depth, kStep),
@@ -78,22 +84,18 @@ class FmaUnit {
   static LF_FN void split_into_chains(float* to, int tokens, const float* block) {
     for (int term = 0; term < kFloatChain; term += kLanes) {
       with_indices<kLanes>([&](auto... i) {
-        const auto at = [&](int row) {
-          return block + (kMatchesGpu ? row * kFloatChain + term : (term + row) * kLanes);
-        };
-        const Square rows{Lanes<float>::load(at(i)).raw...};
-        const Square chains = kMatchesGpu ? rows : transposed(rows);
+        const Square chains = transposed({Lanes<float>::load(block + (term + i) * kLanes).raw...});
         (Lanes<float>(chains[i]).store(to + i * tokens * kFloatChain + term), ...);
       });
     }
   }
 
   /// A block of fewer steps has shorter chains, or in a GPU's order fewer.
-  template <int kTokens>
+  template <int kTokens, class Prefetcher>
   LANEFUSE_DETAIL_FLATTEN static void add_pass(const float* panel, const float* tokens, int steps,
-                                               float* sums, SlabPrefetcher& next) {
-    const int chains = kMatchesGpu ? steps : kLanes;
-    const int terms = kMatchesGpu ? kFloatChain : steps * kStep / kLanes;
+                                               float* sums, Prefetcher& next) {
+    const int chains = kHasGpuOrder ? steps : kLanes;
+    const int terms = kHasGpuOrder ? kFloatChain : steps * kStep / kLanes;
     for (int chain = 0; chain < chains;
          ++chain, panel += kFloatChain * kOutputs, tokens += kTokens * kFloatChain) {
       next.advance();
@@ -124,7 +126,7 @@ class FmaUnit {
   }
 
   static LF_FN Lanes<float> extended(Lanes<float> a, Lanes<float> b, Lanes<float> chain) {
-    return kMatchesGpu ? lanefuse::fma(a, b, chain) : multiply_add(a, b, chain);
+    return kAlwaysFuses ? lanefuse::fma(a, b, chain) : multiply_add(a, b, chain);
   }
 
   ArenaArray<float, size_t{kMostRows} * kPanelDepth> tokens_;
@@ -133,5 +135,8 @@ class FmaUnit {
   int rows_ = 0;
   int pitch_ = 0;
 };
+
+/// For short products, whose native chains would have only a few terms each.
+using NeighbourUnit = FmaUnit<true, !kIsSse4>;
 
 }  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

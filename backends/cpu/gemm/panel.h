@@ -166,7 +166,7 @@ class StepReader {
 /// first.
 template <int kOutputs, int kChains = 1, class Word, class T>
 __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void fill_panel(Word* to, const Slab<T> weights,
-                                                                  SlabPrefetcher& next) {
+                                                                  auto& next) {
   using Reader = StepReader<Word, kOutputs>;
   for (int first = 0; first < weights.depth;
        first += kStep, to += kStep / Reader::kPerWord / kChains * kOutputs) {

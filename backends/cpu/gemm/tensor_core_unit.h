@@ -35,7 +35,7 @@ class TensorCoreUnit {
 
   template <HalfFloat T>
   __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void add(const Slab<T>& weights, int k, bool is_first,
-                                                             float* sums, SlabPrefetcher& next) {
+                                                             float* sums, auto& next) {
     fill_panel<kOutputs>(panel_.data(), weights, next);
     const int depth = ceil_div(weights.depth, kStep) * kStep;
     for (int i = 0; i < depth * kOutputs; i += kOutputs) {

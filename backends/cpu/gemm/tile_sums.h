@@ -15,6 +15,15 @@
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
+/// The products of a slab with the tokens that the Unit has taken.
+template <class Unit, class T>
+void add_panels(Unit& unit, const Slab<T>& slab, bool is_first, float* sums, auto& next) {
+  for (int line = 0; line < slab.lines; line += Unit::kOutputs) {
+    for (int k = 0; k < std::max(slab.depth, 1); k += Unit::kPanelDepth)
+      unit.add(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth), k, is_first && k == 0, sums + line, next);
+  }
+}
+
 template <class Unit>
 class TileSums {
  public:
@@ -69,11 +78,7 @@ class TileSums {
     }
     SlabPrefetcher prefetcher(
         next, ceil_div(slab.lines, Unit::kOutputs) * ceil_div(slab.depth, kStep) * (1 + passes));
-    for (int line = 0; line < slab.lines; line += Unit::kOutputs) {
-      for (int k = 0; k < std::max(slab.depth, 1); k += Unit::kPanelDepth)
-        unit_.add(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth), k, is_first && k == 0, sums + line,
-                  prefetcher);
-    }
+    add_panels(unit_, slab, is_first, sums, prefetcher);
   }
 
   /// Calls `visit(place, sums, which are sure)` for each vector of a token's sums.

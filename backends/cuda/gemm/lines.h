@@ -56,6 +56,13 @@ LF_FN Grain grain_of_weights(const Factors<T>& factors) {
   return is_across ? Grain::kAcross : grain_of(weights, factors.depth);
 }
 
+/// A chunk of `count` elements that lie apart, and then zeros.
+template <class T>
+  __device__ __noinline__ uint4 gathered(const T* first, int64_t step, int count) {
+    return std::bit_cast<uint4>(
+        Registers<T, kChunkElements<T>>::generate([&](int i) { return i < count ? first[i * step] : T{}; }));
+  }
+
 /// One thread's share in moving an operand's lines to shared memory, kParts times 128 bytes of each at a
 /// time.
 template <class T, Grain kGrain, int kLines, int kParts, int kThreads>
@@ -98,11 +105,6 @@ class Loader {
   }
 
  private:
-  static __device__ __noinline__ uint4 gathered(const T* first, int64_t step, int count) {
-    return std::bit_cast<uint4>(
-        Registers<T, kChunkElements<T>>::generate([&](int i) { return i < count ? first[i * step] : T{}; }));
-  }
-
   int64_t step_;
   int lines_left_;
   uint32_t place_;

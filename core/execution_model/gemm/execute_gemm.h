@@ -2,6 +2,7 @@
 
 #include <lanefuse/core/execution_model/gemm/epilogue.h>
 #include <lanefuse/core/execution_model/gemm/factors.h>
+#include <lanefuse/core/execution_model/gemm/tensor_core.h>
 
 namespace lanefuse {
 
@@ -138,21 +139,18 @@ void run_gemm(Stream stream, const GroupedGemm<T>& gemm, Sums /*sums*/, const St
     const Factors<T> factors = checked_factors(op, gemm, kHasGroups, epilogue.kSums, written.width);
     check_steps(op, summaries, written, factors.groups);
     TouchedViews views(op);
-    views.add_input("rows", gemm.rows);
-    views.add_input("weights", gemm.weights);
+    views.add_named("rows", gemm.rows);
+    views.add_named("weights", gemm.weights);
     if (kHasGroups) {
-      views.add_input("sizes", gemm.sizes);
-      views.add_input("offsets", gemm.offsets);
-      views.add_input("gather", gemm.gather);
+      views.add_named("sizes", gemm.sizes);
+      views.add_named("offsets", gemm.offsets);
+      views.add_named("gather", gemm.gather);
     }
     views.add_operands(0, steps...);
     views.check(stream);
     views.check_nothing_is_read_back();
+    check_matching(op, stream);
     if constexpr (std::same_as<Stream, CpuStream>) {
-      if (stream.matching > Matching::kAmpere) {
-        refuse(op, "the stream's matching must be one of its enum's values, but is ",
-               static_cast<int>(stream.matching));
-      }
       if (gemm.checks_groups) check_groups(op, "", factors.groups);
     }
     if (factors.groups.height == 0 || factors.width == 0) return;

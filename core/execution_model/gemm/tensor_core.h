@@ -5,6 +5,7 @@
 #include <span>
 
 #include <lanefuse/core/data/stream.h>
+#include <lanefuse/core/error.h>
 
 // What a tensor core adds up. docs/numerics.md describes it, and credits the model.
 
@@ -21,6 +22,12 @@ inline constexpr TensorCore kAmpereCore{8, 24, -132};
 
 /// How a CPU gets this GPU's sums.
 Matching matching_of(CudaStream stream);
+
+inline void check_matching(const char* op, CpuStream stream) {
+  if (stream.matching <= Matching::kAmpere) return;
+  refuse(op, "the stream's matching must be one of its enum's values, but is ", static_cast<int>(stream.matching));
+}
+inline void check_matching(const char* /*op*/, CudaStream /*stream*/) {}
 
 /// The fused multiply-adds of f32 factors run in chains of this many, whose sums are then added in order. One
 /// chain of thousands of like terms would drift past the accuracy bound.

@@ -121,10 +121,7 @@ class TouchedViews {
     (add_part(ops, {"operand", ++number}, MemoryTraits<Ops>::kWrites, InPlace::kRefused), ...);
   }
 
-  template <class T>
-  void add_input(const char* name, const View<const T>& view) {
-    arguments_.emplace_back(ArgumentName{name}, view);
-  }
+  void add_named(const char* name, const auto& view) { arguments_.emplace_back(ArgumentName{name}, view); }
 
   [[nodiscard]] const char* pattern() const { return pattern_; }
   void check(AnyStream auto stream) const { check_memory(pattern_, stream, std::span(arguments_)); }

@@ -32,6 +32,7 @@ __all__ = [
     "RMSNormFwdOp",
     "ada_layer_norm",
     "ada_layer_norm_zero",
+    "attention",
     "crop_resize_normalize",
     "cross_entropy",
     "cumprod",
@@ -132,6 +133,46 @@ class AdaLayerNormZeroFwdOp(OpObject):
         return ops.ada_layer_norm_zero._through(self, x, scale, shift, gate, self.eps)
 
     __call__ = forward
+
+
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, *, causal: bool = True, scale: float | None = None, window: int | None = None,
+    softcap: float | None = None, sinks: Tensor | None = None, lengths: Tensor | None = None,
+    page_table: Tensor | None = None, query_starts: Tensor | None = None, key_starts: Tensor | None = None,
+    out: Tensor | None = None
+) -> Tensor:
+    """softmax(q · kᵀ · scale) · v for each head, where the queries are their sequence's last positions.
+
+    A position has the same bits in prefill, in chunks and in decoding, at any batch and page size. A query with no keys
+    gives 0. A key that a query doesn't see has no effect on it, even if it is NaN. A length, start or page out of range
+    throws on the CPU, and makes the affected results NaN on the GPU.
+
+    Args:
+        q: [..., heads, D], in float32, float16 or bfloat16; [batch, queries, heads, D], or [tokens, heads, D] with
+            query_starts; D is at most 256.
+        k: [batch or pages, keys or page size, kv heads, D], in q's dtype; in pages with page_table; the heads are a
+            multiple of the kv heads.
+        v: [batch or pages, keys or page size, kv heads, D], in q's dtype.
+        scale: by default 1 / √D.
+        window: how many keys a query sees, with its own; it needs causal.
+        softcap: c turns a score s into c · tanh(s / c).
+        sinks: optional [heads], in q's dtype or float32; one more score, which has no value.
+        lengths: optional [batch], in int32 or int64; each sequence's keys; by default all that it has slots for.
+        page_table: optional [batch, pages of a sequence], in int32 or int64; only the pages of keys that are seen are
+            read.
+        query_starts: optional [batch + 1], in int32 or int64; rising from 0; tokens past the last give 0.
+        key_starts: optional [batch], in int32 or int64; the slot of each sequence's first key, as after left padding.
+        out: where to write the result.
+
+    Returns:
+        out: [..., heads, D], in q's dtype.
+    """
+    if out is None:
+        return ops.attention(q, k, v, causal, scale, window, softcap, sinks, lengths, page_table, query_starts, key_starts)
+    ops.attention_out(
+        q, k, v, causal, scale, window, softcap, sinks, lengths, page_table, query_starts, key_starts, out
+    )
+    return out
 
 
 def crop_resize_normalize(

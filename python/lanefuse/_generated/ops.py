@@ -23,6 +23,26 @@ def ada_layer_norm_zero(kernel: Kernel, x: Tensor, scale: Tensor, shift: Tensor,
     return out
 
 
+@torch_op("lanefuse::attention", _core.attention)
+def attention(
+    kernel: Kernel, q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None, window: int | None,
+    softcap: float | None, sinks: Tensor | None, lengths: Tensor | None, page_table: Tensor | None,
+    query_starts: Tensor | None, key_starts: Tensor | None
+) -> Tensor:
+    out = empty_like(q)
+    kernel(q, k, v, sinks, lengths, page_table, query_starts, key_starts, out, causal, scale, window, softcap)
+    return out
+
+
+@torch_op("lanefuse::attention_out", _core.attention, mutates=["out"])
+def attention_out(
+    kernel: Kernel, q: Tensor, k: Tensor, v: Tensor, causal: bool, scale: float | None, window: int | None,
+    softcap: float | None, sinks: Tensor | None, lengths: Tensor | None, page_table: Tensor | None,
+    query_starts: Tensor | None, key_starts: Tensor | None, out: Tensor
+) -> None:
+    kernel(q, k, v, sinks, lengths, page_table, query_starts, key_starts, out, causal, scale, window, softcap)
+
+
 @torch_op("lanefuse::crop_resize_normalize", _core.crop_resize_normalize)
 def crop_resize_normalize(
     kernel: Kernel, image: Tensor, boxes: Tensor, size: Sequence[int], mean: Sequence[float], stddev: Sequence[float],

@@ -1,6 +1,7 @@
 // Written by ./dev generate from ops/manifest. Do not edit.
 #pragma once
 
+#include <lanefuse/ops/attention/attention.h>
 #include <lanefuse/ops/image/crop_resize_normalize.h>
 #include <lanefuse/ops/linear/linear.h>
 #include <lanefuse/ops/logits/cross_entropy.h>
@@ -35,9 +36,9 @@
 namespace lanefuse::detail {
 
 using ShippedOps = std::tuple<
-    AdaLayerNormArgs, AdaLayerNormZeroArgs, CropResizeNormalizeArgs, CrossEntropyArgs, CumprodArgs,
-    CumsumArgs, FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs, FusedTopKArgs,
-    GatedRmsNormArgs, GeluAndMulArgs, GroupNormArgs, LayerNormArgs, LinearArgs, LogSoftmaxArgs,
+    AdaLayerNormArgs, AdaLayerNormZeroArgs, AttentionArgs, CropResizeNormalizeArgs, CrossEntropyArgs,
+    CumprodArgs, CumsumArgs, FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs,
+    FusedTopKArgs, GatedRmsNormArgs, GeluAndMulArgs, GroupNormArgs, LayerNormArgs, LinearArgs, LogSoftmaxArgs,
     MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, QuantizeFp8Args, ReduceArgs, RmsNormArgs,
     RmsNormFp8Args, RopeArgs, RopeAndCacheArgs, RopeTableArgs, SampleArgs, SiluAndMulArgs, SoftmaxArgs
 >;

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+
+#include <lanefuse/backends/cpu/attention/tile.h>
+#include <lanefuse/backends/cpu/gemm/units.h>
+#include <lanefuse/backends/cpu/runtime/threads.h>
+
+namespace lanefuse::detail {
+namespace cpu::inline HWY_NAMESPACE {
+
+/// The Team that makes a plan.
+struct OneThread {
+  static constexpr int kSize = 1;
+
+  static int lane() { return 0; }
+  static bool all(bool flag) { return flag; }
+  static int64_t take(int64_t& counter, int64_t count) { return std::exchange(counter, counter + count); }
+};
+
+template <class T>
+LANEFUSE_DETAIL_FLATTEN void join_partials(const AttentionPlan& plan, const AttentionOperands<T>& operands,
+                                           int64_t item) {
+  plan.for_each_split_row(item, [&](const AttentionTask& row, int segments, const auto& partial_of) {
+    std::array<float, kMaxHeadSize> sums{};
+    std::array<float, kMaxHeadSize> later{};
+    RunningSoftmax softmax;
+    for (int segment = 0; segment < segments; ++segment) {
+      const Partial partial = partial_of(segment);
+      const auto blend = softmax.join(partial.softmax());
+      std::copy_n(partial.sums, partial.size, later.data());
+      change_sums(sums.data(), partial.size,
+                  [&](int x, Lanes<float> own) { return blend(own, Lanes<float>::load(&later[x])); });
+    }
+    store_results(row, operands, 0, softmax, sums.data());
+  });
+}
+
+/// In proportion to its time, as the bytes that a copy would move in it.
+inline int64_t work_of(const AttentionBatch& batch) {
+  double products = 0;
+  for (int32_t index = 0; index < batch.count(); ++index) {
+    const Sequence sequence = batch.sequence(index, true);
+    const KeyRange seen = batch.seen_by_any(sequence);
+    products += static_cast<double>(sequence.queries * batch.heads * batch.size) * (seen.end - seen.begin + 1);
+  }
+  return static_cast<int64_t>(std::min(2 * products, 1e18));
+}
+
+template <class Unit, class T>
+void attend_with(CpuStream stream, const Scratch& scratch, const AttentionBatch& batch,
+                 const AttentionOperands<T>& operands, const ErasedSteps& steps) {
+  const int threads = team_size(stream, work_of(batch));
+  const AttentionPlan plan(batch, scratch, attention_tile_rows<Unit>(batch.size), threads > 1);
+  plan.make(OneThread{});
+  std::atomic<int64_t> next = 0;
+  parallel_for(threads, std::min<int64_t>(threads, plan.tasks()), [&](int64_t /*begin*/, int64_t /*end*/) {
+    AttentionTile<Unit, T> tile(operands, steps, static_cast<int>(batch.size));
+    for (int64_t number = next++; number < plan.tasks(); number = next++) tile.run(plan[number]);
+  });
+  if (!plan.may_have_partials()) return;
+  const int64_t bytes = plan.tasks() * batch.heads / batch.kv_heads * batch.size * int64_t{sizeof(float)};
+  parallel_for(team_size(stream, bytes), batch.sequences * batch.heads, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin; item < end; ++item) join_partials(plan, operands, item);
+  });
+}
+
+}  // namespace cpu::inline HWY_NAMESPACE
+
+template <>
+struct AttentionBackend<CpuStream> {
+  template <class T, class Steps>
+  static void attend(CpuStream stream, const Scratch& scratch, const AttentionBatch& batch,
+                     const AttentionOperands<T>& operands, const Steps& steps) {
+    cpu::with_unit<T, cpu::NeighbourUnit>(stream, [&]<class Unit>(std::type_identity<Unit>) {
+      cpu::attend_with<Unit>(stream, scratch, batch, operands, cpu::erased(steps));
+    });
+  }
+};
+
+}  // namespace lanefuse::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <lanefuse/backends/cpu/reduce/lane_tree.h>
+#include <lanefuse/core/execution_model/attention/plan.h>
+
+// From one row's products with a block of keys to their weights. Keys lie along the lanes.
+
+namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
+
+struct ScoreRow {
+  float* scores;
+  KeyRange held;  ///< The keys that it has a product for. There is a multiple of kWeightChains.
+  KeyRange seen;  ///< Those of them that are in the query's range.
+  Query query;
+
+  LF_FN void change(const auto& changed) const {
+    for (int x = 0; x < held.end - held.begin; x += kLanes)
+      changed(Lanes<float>::load(scores + x), held.begin + x).store(scores + x);
+  }
+};
+
+/// A user's steps without their types, so that all share the code that multiplies. A function is null if it
+/// would do nothing.
+struct ErasedSteps {
+  const void* steps;
+  void (*apply)(const void* steps, const ScoreRow& row);
+  bool (*sees_any)(const void* steps, Query query, KeyRange keys);
+};
+
+/// The positions from `first` on. Those out of range repeat an end, so that a step can look up any of them.
+LF_FN Lanes<int32_t> keys_from(int32_t first, KeyRange range) {
+  return lanefuse::clamp(lane_numbers() + first, range.begin, range.end - 1);
+}
+
+template <TF kFusion>
+LF_FN auto on_lanes(const auto& function, const auto&... lanes) {
+  if constexpr (kFusion == TF::ENABLED) {
+    return function(lanes...);
+  } else {
+    return lane_by_lane(function, lanes...);
+  }
+}
+
+template <class Steps>
+LANEFUSE_DETAIL_FLATTEN void apply_steps(const void* steps, const ScoreRow& row) {
+  const Steps own = *static_cast<const Steps*>(steps);
+  row.change([&](Lanes<float> scores, int32_t first) {
+    return on_lanes<Steps::kThreadFusion>([&](auto score, auto key) { return own.applied(score, row.query, key); },
+                                          scores, keys_from(first, row.seen));
+  });
+}
+
+template <class Steps>
+LANEFUSE_DETAIL_FLATTEN bool sees_any(const void* steps, Query query, KeyRange keys) {
+  const auto sees = [&](auto key) { return static_cast<const Steps*>(steps)->sees(query, key); };
+  for (int32_t first = keys.begin; first < keys.end; first += kLanes) {
+    if (any_lane(on_lanes<Steps::kThreadFusion>(sees, keys_from(first, keys)))) return true;
+  }
+  return false;
+}
+
+template <class Steps>
+ErasedSteps erased(const Steps& steps) {
+  return {&steps, Steps::kAreNone ? nullptr : apply_steps<Steps>, Steps::kMask ? sees_any<Steps> : nullptr};
+}
+
+/// Turns the products into scores, and gives the greatest.
+LF_FN float finish_scores(const ScoreRow row, const ScoreScale scale, const ErasedSteps& steps) {
+  const int count = row.held.end - row.held.begin;
+  row.change([&](Lanes<float> products, int32_t /*first*/) { return products * scale.scale; });
+  if (scale.cap > 0) row.change([&](Lanes<float> scores, int32_t /*first*/) { return scale.capped(scores); });
+  if (steps.apply != nullptr && !row.seen.is_empty()) steps.apply(steps.steps, row);
+  std::fill(row.scores, row.scores + (row.seen.begin - row.held.begin), -kInfinity);
+  std::fill(row.scores + (row.seen.end - row.held.begin), row.scores + count, -kInfinity);
+  Lanes<float> top = -kInfinity;
+  for (int x = 0; x < count; x += 2 * kLanes) {
+    top = greater_score(
+        top, greater_score(Lanes<float>::load(row.scores + x), Lanes<float>::load(row.scores + x + kLanes)));
+  }
+  return LaneTree::node(EitherZero<Max<float>>{}, top);
+}
+
+/// Stores the weights of `count` scores, for values of type T, and gives their sum before they are rounded.
+template <class T, class Weight>
+LF_FN float weigh(const RunningSoftmax softmax, const float* scores, int count, Weight* weights) {
+  constexpr int kVectors = kWeightChains / kLanes;
+  return with_indices<kVectors>([&](auto... i) {
+    std::array<Lanes<float>, kVectors> chains{(void(i), 0.0F)...};
+    const auto add = [&](int x, int vector) {
+      const auto weight = softmax.weight<T>(Lanes<float>::load(scores + x + vector * kLanes));
+      lanefuse::cast<Weight>(weight).store(weights + x + vector * kLanes);
+      chains[vector] += weight;
+    };
+    for (int x = 0; x < count; x += 2 * kWeightChains) {
+      (add(x, i), ...);
+      (add(x + kWeightChains, i), ...);
+    }
+    const std::array nodes{LaneTree::node(Sum<float>{}, chains[i])...};
+    return node_of<kVectors>(Sum<float>{}, [&](int vector) { return nodes[vector]; });
+  });
+}
+
+}  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -1,0 +1,192 @@
+#pragma once
+
+#include <lanefuse/core/data/scratch.h>
+#include <lanefuse/core/execution_model/attention/batch.h>
+#include <lanefuse/core/execution_model/partition/execute_partition.h>
+
+// Cuts a call into tasks, where its lengths are: on the device. No result depends on how it is cut.
+//
+// A row is one head of one query. The rows that share a head of keys are numbered by query and then by head,
+// and a tile is a run of them. A sequence with few queries is split, so that each segment of its keys is a
+// task of its own. Those leave partials, which a second pass joins.
+
+namespace lanefuse::detail {
+
+struct PlannedSequence : Sequence {
+  int32_t first_partial;  ///< −1 unless it is split.
+  int64_t first_task;
+};
+static_assert(sizeof(PlannedSequence) <= kPlannedSequenceBytes);
+
+/// A row's sums over one segment, and then its RunningSoftmax.
+struct Partial {
+  float* sums;
+  int size;
+
+  [[nodiscard]] LF_FN RunningSoftmax softmax() const { return {sums[size], sums[size + 1]}; }
+  LF_FN void set(const RunningSoftmax& softmax) const {
+    sums[size] = softmax.top;
+    sums[size + 1] = softmax.total;
+  }
+};
+
+/// A tile, and the keys that it is to meet.
+struct AttentionTask {
+  const AttentionBatch* batch;
+  PlannedSequence sequence;
+  int32_t index;  ///< Of the sequence.
+  int32_t kv_head;
+  int32_t group;
+  Group rows;
+  KeyRange keys;
+  float* partials;  ///< Those of this head's row 0, if the sequence is split.
+
+  /// These take a row's place in the tile.
+  [[nodiscard]] LF_FN Query query(int y) const {
+    const int32_t row = rows.start + y;
+    return {index, kv_head * group + row % group, sequence.length - sequence.queries + row / group};
+  }
+  [[nodiscard]] LF_FN KeyRange seen_from(Query query) const {
+    return batch->seen_from(sequence, query.position).within(keys);
+  }
+  template <class T>
+  [[nodiscard]] LF_FN T* row_in(const Heads<T>& heads, Query query) const {
+    return heads.row(index, sequence.first_query + (query.position - sequence.length + sequence.queries),
+                     query.head);
+  }
+  [[nodiscard]] LF_FN Partial partial(int y) const {
+    return {partials + (rows.start + y) * (batch->size + 2), static_cast<int>(batch->size)};
+  }
+
+  /// Each of these is in some row's range, and no other key is read.
+  [[nodiscard]] LF_FN KeyRange span() const {
+    return {seen_from(query(0)).begin, seen_from(query(rows.size - 1)).end};
+  }
+
+  template <class T>
+  [[nodiscard]] LF_FN float last_factor(const AttentionOperands<T>& operands, Query query,
+                                        const RunningSoftmax& softmax) const {
+    return sequence.is_wrong ? +kNan : softmax.last_factor<T>(operands.sink(query.head));
+  }
+
+  /// A value that is not finite reaches all rows of a tile, as 0 · ∞ where its key is hidden. So a row whose
+  /// sums are NaN without a spoilt softmax is done again alone, as in decoding.
+  [[nodiscard]] LF_FN AttentionTask alone(int y) const {
+    AttentionTask task = *this;
+    task.rows = {rows.start + y, 1};
+    return task;
+  }
+};
+
+/// It lies in the call's scratch.
+class AttentionPlan {
+ public:
+  AttentionPlan(const AttentionBatch& batch, const Scratch& scratch, int tile_rows, bool may_split)
+      : batch_(batch),
+        tickets_(reinterpret_cast<uint64_t*>(scratch.data())),
+        sequences_(reinterpret_cast<PlannedSequence*>(scratch.data() + kPlannedSequenceBytes)),
+        partials_(reinterpret_cast<float*>(scratch.data() + batch.plan_bytes())),
+        room_(may_split ? batch.most_partials() : 0),
+        tile_rows_(tile_rows),
+        group_(static_cast<int32_t>(batch.heads / batch.kv_heads)) {}
+
+  /// A Team has kSize threads, all of which call this. It has lane(), all(flag), and take(counter, count),
+  /// which adds each lane's count to the counter in turn and gives its value before this lane's.
+  template <class Team>
+  LF_FN void make(const Team& team) const {
+    const int32_t count = batch_.count();
+    bool in_order = true;
+    for (int32_t index = team.lane(); index < count; index += Team::kSize)
+      in_order = in_order && batch_.starts_in_order(index);
+    in_order = team.all(in_order);
+    int64_t partials = 0;
+    int64_t tasks = 0;
+    for (int32_t first = 0; first <= count; first += Team::kSize) {
+      const int32_t index = first + team.lane();
+      const Sequence own = index < count ? batch_.sequence(index, in_order) : Sequence{};
+      const int32_t segments = segments_of(own).size;
+      const int64_t wanted = segments > 1 && own.queries <= batch_.most_split_queries()
+                                 ? own.queries * batch_.heads * segments
+                                 : 0;
+      const int64_t first_partial = team.take(partials, wanted);
+      const bool is_split = wanted > 0 && first_partial + wanted <= room_;
+      const int64_t first_task = team.take(tasks, tiles_of(own) * batch_.kv_heads * (is_split ? segments : 1));
+      if (index <= count)
+        sequences_[index] = {own, is_split ? static_cast<int32_t>(first_partial) : -1, first_task};
+    }
+    if (team.lane() == 0) *tickets_ = 0;
+  }
+
+  [[nodiscard]] LF_FN const AttentionBatch& batch() const { return batch_; }
+  [[nodiscard]] LF_FN const PlannedSequence& sequence(int32_t index) const { return sequences_[index]; }
+  [[nodiscard]] LF_FN int64_t tasks() const { return sequences_[batch_.count()].first_task; }
+  /// A counter that starts at 0, for those who take the tasks.
+  [[nodiscard]] LF_FN uint64_t* tickets() const { return tickets_; }
+
+  /// What the host can tell without the lengths.
+  [[nodiscard]] bool may_have_partials() const { return room_ > 0; }
+  [[nodiscard]] int64_t most_tasks() const {
+    return (batch_.all_tokens() * group_ / tile_rows_ + batch_.count()) * batch_.kv_heads + room_ / group_;
+  }
+
+  /// A head's last tile comes first, as it has the most keys. A segment's heads lie together in memory.
+  LF_FN AttentionTask operator[](int64_t number) const {
+    int32_t index = 0;
+    for (int32_t end = batch_.count(); end - index > 1;) {
+      const int32_t middle = index + (end - index) / 2;
+      (sequences_[middle].first_task <= number ? index : end) = middle;
+    }
+    const PlannedSequence& own = sequences_[index];
+    const int32_t tiles = tiles_of(own);
+    const auto place = static_cast<int32_t>(number - own.first_task);
+    const int32_t first_row = (tiles - 1 - place % tiles) * tile_rows_;
+    const auto kv_heads = static_cast<int32_t>(batch_.kv_heads);
+    return task(index, place / tiles % kv_heads, {first_row, std::min(tile_rows_, own.queries * group_ - first_row)},
+                place / tiles / kv_heads);
+  }
+
+  /// Calls `finish(task of one row, its partials' count, a function that gives each)` for each query of a
+  /// sequence's head, if that is split. Items count through the heads of all sequences.
+  LF_FN void for_each_split_row(int64_t item, const auto& finish) const {
+    const auto index = static_cast<int32_t>(item / batch_.heads);
+    const auto head = static_cast<int32_t>(item % batch_.heads);
+    const PlannedSequence& own = sequences_[index];
+    if (own.first_partial < 0) return;
+    const int64_t pitch = own.queries * batch_.heads * (batch_.size + 2);
+    for (int32_t query = 0; query < own.queries; ++query) {
+      const AttentionTask row = task(index, head / group_, {query * group_ + head % group_, 1}, 0);
+      const Partial first = row.partial(0);
+      finish(row, segments_of(own).size,
+             [&](int32_t segment) { return Partial{first.sums + segment * pitch, first.size}; });
+    }
+  }
+
+ private:
+  [[nodiscard]] LF_FN int32_t tiles_of(const Sequence& own) const {
+    return ceil_div(own.queries * group_, tile_rows_);
+  }
+
+  [[nodiscard]] LF_FN Group segments_of(const Sequence& own) const {
+    const KeyRange seen = batch_.seen_by_any(own);
+    return {seen.begin / kKeySegment, ceil_div(seen.end, +kKeySegment) - seen.begin / kKeySegment};
+  }
+
+  [[nodiscard]] LF_FN AttentionTask task(int32_t index, int32_t kv_head, Group rows, int32_t segment) const {
+    const PlannedSequence& own = sequences_[index];
+    if (own.first_partial < 0) return {&batch_, own, index, kv_head, group_, rows, {0, own.length}, nullptr};
+    const int32_t first_key = (segments_of(own).start + segment) * kKeySegment;
+    const int64_t first = own.first_partial + (segment * batch_.kv_heads + kv_head) * own.queries * group_;
+    return {&batch_, own, index, kv_head, group_, rows, {first_key, first_key + kKeySegment},
+            partials_ + first * (batch_.size + 2)};
+  }
+
+  AttentionBatch batch_;
+  uint64_t* tickets_;
+  PlannedSequence* sequences_;
+  float* partials_;
+  int64_t room_;
+  int32_t tile_rows_;
+  int32_t group_;
+};
+
+}  // namespace lanefuse::detail

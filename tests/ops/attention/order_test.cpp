@@ -1,0 +1,138 @@
+#include "../../../fixtures/reference/tensor_core.h"
+#include "shipped_attention.h"
+
+namespace {
+
+LANEFUSE_TEST(AttentionOrder, APositionHasTheSameBitsHoweverItIsCut) {
+  for_each_float_type([&]<class T>(T) {
+    for (const reference::Attention& options :
+         {reference::Attention{4, 1, 64},
+          {.heads = 3, .kv_heads = 3, .size = 20, .window = 600, .softcap = 3.0F, .sinks = {1, 2, 9}}}) {
+      const Text<T> text{options, 1100};
+      compare_products(backend, [&](Trial& trial) { expect_any_cut_alike(trial, text, kShipped); });
+    }
+  });
+}
+
+LANEFUSE_TEST(AttentionOrder, WideHeads) {
+  for (const int64_t size : {128, 256}) {
+    const Text<bf16> text{{2, 1, size}, 530};
+    compare_products(backend, [&](Trial& trial) { expect_any_cut_alike(trial, text, kShipped); });
+  }
+}
+
+LANEFUSE_TEST(AttentionOrder, AHiddenValueThatIsNotFiniteReachesNoQuery) {
+  for_each_float_type([&]<class T>(T) {
+    Text<T> text{{.heads = 2, .kv_heads = 1, .size = 16, .window = 100}, 600};
+    for (const int64_t position : {10, 300, 596}) {
+      text.v[position * 16] = NAN;
+      text.v[position * 16 + 1] = HUGE_VAL;
+    }
+    compare_products(backend, [&](Trial& trial) {
+      expect_any_cut_alike(trial, text, kShipped);
+      const std::vector<Chunk> beside{{0, 10}, {110, 300}, {400, 596}};
+      const Values whole = results_of(trial, text.call(trial, {{0, 600}}), kShipped);
+      EXPECT_LE(lf::detail::worst_gemm_error<T>(text.part_of(whole, beside), text.exact(beside), 16).over_bound, 1);
+      EXPECT_TRUE(std::isnan(whole[10 * 32]) && whole[10 * 32 + 1] == HUGE_VAL);
+    });
+  });
+}
+
+LANEFUSE_TEST(AttentionOrder, ZerosHaveOneSign) {
+  for_each_float_type([&]<class T>(T) {
+    Text<T> text{{.heads = 1, .kv_heads = 1, .size = 1, .scale = 1.0F}, 600};
+    for (int64_t i = 0; i < text.length; ++i) {
+      text.q[i] = 1;
+      text.k[i] = i < 128 ? -200 : 0;
+      text.v[i] = i < 128 ? -1 : -0.0;
+    }
+    compare_products(backend, [&](Trial& trial) {
+      EXPECT_TRUE(have_same_bits(results_of(trial, text.call(trial, {{128, 600}}), kShipped), Values(472)));
+    });
+  });
+}
+
+/// Scratch has room for the partials of the first two sequences only.
+LANEFUSE_TEST(AttentionOrder, SequencesThatAreLeftWholeForLackOfRoom) {
+  constexpr int64_t kLength = 48 * 512;
+  constexpr int64_t kHeads = 1100;
+  compare_products(backend, [](Trial& trial) {
+    const auto keys = trial.input({1, kLength, 1, 1}, random_values<float>(kLength)).broadcast_to({3, kLength, 1, 1});
+    const lf::Attention<float> call{
+        trial.input({1, 1, kHeads, 1}, random_values<float>(kHeads)).broadcast_to({3, 1, kHeads, 1}), keys, keys,
+        trial.output<float>({3, 1, kHeads, 1})};
+    const Values got = results_of(trial, call, kShipped, 2);
+    EXPECT_TRUE(have_same_bits({got.begin(), got.begin() + kHeads}, {got.end() - kHeads, got.end()}));
+  });
+}
+
+/// The last position's result for one head, as docs/attention.md words it.
+template <class T>
+Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
+  const int64_t size = text.options.size;
+  const auto product = [&](std::span<const double> a, std::span<const double> b, float before) {
+    return std::same_as<T, float> ? reference::chained_float_sum(a, b, before)
+                                  : reference::tensor_core_sum(a, b, std::same_as<T, fp16> ? -14 : -126, unit, before);
+  };
+  const auto decay = [](float x) { return x < -86 ? 0 : lf::detail::QuickExp{}.exec(x); };
+  struct State {
+    float top = -INFINITY;
+    std::vector<float> sums;  // The last is that of the weights.
+  };
+  State all{.sums = std::vector<float>(size + 1)};
+  for (int64_t first = 0; first < text.length; first += 512) {
+    State own{.sums = std::vector<float>(size + 1)};
+    for (int64_t block = first; block < std::min(first + 512, text.length); block += 128) {
+      std::vector<float> scores;
+      for (int64_t key = block; key < std::min(block + 128, text.length); ++key) {
+        scores.push_back(product({text.query(text.length - 1), size_t(size)}, {&text.k[key * size], size_t(size)}, 0) *
+                         *text.options.scale);
+      }
+      const float before = std::exchange(own.top, std::max(own.top, std::ranges::max(scores)));
+      for (float& sum : own.sums) sum *= decay(before - own.top);
+      std::array<float, 16> chains{};
+      Values weights;
+      for (const float score : scores) {
+        const float weight = decay(score - own.top) * (std::same_as<T, fp16> ? 32768.0F : 1.0F);
+        chains[weights.size() % 16] += weight;
+        weights.push_back(static_cast<float>(static_cast<T>(weight)));
+      }
+      for (size_t half = 1; half < 16; half *= 2) {
+        for (size_t i = 0; i < 16; i += 2 * half) chains[i] += chains[i + half];
+      }
+      own.sums[size] += chains[0];
+      for (int64_t x = 0; x < size; ++x) {
+        Values column(weights.size());
+        for (size_t i = 0; i < column.size(); ++i) column[i] = text.v[(block + i) * size + x];
+        own.sums[x] = product(weights, column, own.sums[x]);
+      }
+    }
+    const float before = std::exchange(all.top, std::max(all.top, own.top));
+    for (int64_t x = 0; x <= size; ++x)
+      all.sums[x] = std::fma(all.sums[x], decay(before - all.top), own.sums[x] * decay(own.top - all.top));
+  }
+  Values out(size);
+  for (int64_t x = 0; x < size; ++x) out[x] = static_cast<float>(static_cast<T>(all.sums[x] * (1 / all.sums[size])));
+  return out;
+}
+
+TEST(AttentionOrder, AMatchingCpuFollowsTheDocumentedOrder) {
+  if (const auto reason = lf::testing::reason_to_skip(Backend::kCpu)) GTEST_SKIP() << *reason;
+  for_each_float_type([]<class T>(T) {
+    const Text<T> text{{.heads = 1, .kv_heads = 1, .size = 200, .scale = 0.1F}, 1300};
+    run_alone(Backend::kCpu, [&](Trial& trial) {
+      for (const auto& [matching, unit] : {std::pair{lf::Matching::kHopper, reference::Unit{16, 25, -133}},
+                                           {lf::Matching::kAmpere, {8, 24, -132}}}) {
+        const auto launch = [own = matching]<class Stream>(Stream stream, const auto&... rest) {
+          if constexpr (std::same_as<Stream, lf::CpuStream>) stream.matching = own;
+          kShipped(stream, rest...);
+        };
+        EXPECT_TRUE(have_same_bits(results_of(trial, text.call(trial, {{1299, 1300}}), launch),
+                                   by_the_documented_order(text, unit)))
+            << lf::kDTypeOf<T>;
+      }
+    });
+  });
+}
+
+}  // namespace
