@@ -78,6 +78,7 @@ endif()
 
 add_library(lanefuse_pattern_kernels STATIC)
 lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
+  patterns/attention_kernels.cpp
   patterns/chain_kernels.cpp
   patterns/columns_kernels.cpp
   patterns/gemm_kernels.cpp
@@ -85,6 +86,7 @@ lanefuse_add_kernels(lanefuse_pattern_kernels SOURCES
   patterns/math_kernels.cpp
   patterns/row_kernels.cpp)
 add_test_program(pattern
+  patterns/attention_test.cpp
   patterns/chain_test.cpp
   patterns/columns_test.cpp
   patterns/gemm_test.cpp
@@ -126,14 +128,15 @@ endif()
 
 # The examples, in the build tree.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_subdirectory(../examples/alibi alibi)
 add_subdirectory(../examples/custom_activation custom_activation)
 add_subdirectory(../examples/custom_op custom_op)
 add_subdirectory(../examples/image_preprocessing image_preprocessing)
 add_subdirectory(../examples/mamba mamba)
 add_subdirectory(../examples/model_kernels model_kernels)
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
-add_test_program(example examples/mamba_test.cpp examples/model_kernels_test.cpp)
-target_link_libraries(lanefuse_example_tests PRIVATE mamba model_kernels)
+add_test_program(example examples/alibi_test.cpp examples/mamba_test.cpp examples/model_kernels_test.cpp)
+target_link_libraries(lanefuse_example_tests PRIVATE alibi mamba model_kernels)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 if(LANEFUSE_PYTHON)
@@ -149,7 +152,7 @@ if(LANEFUSE_PYTHON)
     list(TRANSFORM ARGN REPLACE ".+" "tests/python/test_\\0.py" OUTPUT_VARIABLE files)
     add_pytest(${name}_cpu "not cuda" ${files})
   endfunction()
-  add_cpu_pytest(models patch patch_choices patch_interop linear checkpoints architectures)
+  add_cpu_pytest(models patch patch_choices patch_interop linear attention checkpoints architectures)
   add_cpu_pytest(ops ops rows values memory properties docs manifest matching)
   add_cpu_pytest(user_ops row_op load kernel_cache)
   add_cpu_pytest(parallel parallel)

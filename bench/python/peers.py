@@ -20,7 +20,7 @@ from tools.manifest.workloads import Workload
 
 
 def compiled(workload: Workload) -> Call | None:
-    call = None if workload.op == "linear" else torch_call(workload)  # It would call what torch does.
+    call = None if workload.op in ("linear", "attention") else torch_call(workload)  # It would call torch's kernel.
     torch.compiler.reset()
     return call and torch.compile(lambda *arguments: call(*arguments), dynamic=False)
 

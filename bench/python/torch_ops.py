@@ -88,6 +88,11 @@ def quantize_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
     return (blocks / scales).to(torch.float8_e4m3fn).flatten(-2), scales[..., 0]
 
 
+def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    q, k, v = (each.transpose(1, 2) for each in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, is_causal=q.shape[2] > 1, enable_gqa=True).transpose(1, 2)
+
+
 def torch_call(workload: Workload) -> Call | None:
     """None where PyTorch has no short way to say it."""
     options, size, bind = workload.options, workload.sizes, functools.partial
@@ -120,6 +125,7 @@ def torch_call(workload: Workload) -> Call | None:
         "cumsum": lambda x: x.cumsum(dim),
         "cumprod": lambda x: x.cumprod(dim),
         "linear": F.linear,
+        "attention": attention,
         "fused_topk": bind(route, size.get("K", 0)),
         "moe_permute_nopad": bind(permute, size.get("E", 0)),
         "moe_unpermute": unpermute,

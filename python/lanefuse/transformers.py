@@ -1,4 +1,4 @@
-"""Importing this registers fused_experts with transformers, as experts_implementation="lanefuse"."""
+"""Importing this gives transformers an attn_implementation and an experts_implementation named "lanefuse"."""
 
 import transformers
 from torch import Tensor, nn
@@ -10,11 +10,16 @@ from ._models.calls import align_weights
 from ._models.experts import Experts, Situation
 from ._models.formula import Unfit
 from ._models.plans import options_and_weights
+from ._models.sdpa import OLDEST_TRANSFORMERS
 
-if TorchVersion(transformers.__version__) < "5.7":  # Older ones take only their own implementations' names.
-    raise ImportError(f"lanefuse.transformers needs transformers 5.7 or later, but this is {transformers.__version__}")
+if TorchVersion(transformers.__version__) < OLDEST_TRANSFORMERS:  # Older ones take only their own experts' names.
+    raise ImportError(
+        f"lanefuse.transformers needs transformers {OLDEST_TRANSFORMERS} or later, but this is {transformers.__version__}"
+    )
 
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS, grouped_mm_experts_forward
+
+from ._models.implementation import attend, make_mask
 
 __all__: list[str] = []
 
@@ -37,3 +42,5 @@ def _forward(experts: nn.Module, hidden_states: Tensor, top_k_index: Tensor, top
 
 
 ALL_EXPERTS_FUNCTIONS.register("lanefuse", _forward)
+transformers.AttentionInterface.register("lanefuse", attend)
+transformers.AttentionMaskInterface.register("lanefuse", make_mask)

@@ -1,3 +1,4 @@
+#include <lanefuse/core/execution_model/attention/execute_attention.h>
 #include <lanefuse/core/execution_model/gemm/execute_gemm.h>
 #include <lanefuse/kernel.h>
 
@@ -95,6 +96,8 @@ void run(lf::Stream stream, const lf::View<float>& floats, const lf::View<lf::bf
   lf::execute_grouped_gemm(stream, lf::GroupedGemm<lf::bf16>{}, PerThreadWrite{halves});
 #elif defined(TableAfterAGemm)               // a GEMM is followed by Reads, Operations and Writes alone
   lf::execute_gemm(stream, lf::Gemm<float>{}, lf::Table{read}, lf::Add{}, write);
+#elif defined(StepWithoutPositions)          // a step of attention needs a const exec(score, query, key)
+  lf::execute_attention(stream, {}, lf::Attention<float>{}, lf::Relu{});
 #elif defined(StdFunctionInAChain)           // a std:: function can't take an exec()'s values
   lf::execute_operations(stream, read, StdLog{}, write);
 #elif defined(TooFewOperands)   // needs a const exec() with a parameter for the row and one for each operand

@@ -2,7 +2,7 @@
 #include <lanefuse/gemm_kernel.h>
 
 #include "../../fixtures/reference/linear.h"
-#include "../support.h"
+#include "../ops/attention/attention_support.h"
 
 // Few machines have AMX, so the kernel for it also runs on a model of its instructions.
 
@@ -93,6 +93,33 @@ TEST(Amx, KeepsSubnormalFactorsAndSums) {
                     scaled(small_integers(kWidth * kDepth, 2), of_w < 0 ? 50 : 0, of_w), kRows, kWidth,
                     kDepth);
   }
+}
+
+void expect_attention(const Text<bf16>& text) {
+  run_alone(Backend::kCpu, [&](Trial& trial) {
+    expect_any_cut_alike(trial, text, []<class Stream>(Stream stream, const lf::Scratch& scratch, const auto& call) {
+      if constexpr (std::same_as<Stream, lf::CpuStream>) {
+        cpu::attend_with<cpu::AmxUnit<ModelTiles>>(stream, scratch, lf::detail::batch_of(call),
+                                                   lf::detail::operands_of(call), {});
+      }
+    });
+  });
+}
+
+TEST(Amx, AttentionHasTheSameBitsHoweverItIsCut) { expect_attention({{2, 1, 40}, 530}); }
+
+TEST(Amx, AttentionKeepsSubnormalKeysAndValues) {
+  const auto scale = [](Values& values, int exponent) {
+    for (double& value : values) value = std::ldexp(std::round(std::abs(value) * 16), exponent - 4);
+  };
+  Text<bf16> text{{1, 1, 8}, 530};
+  scale(text.v, -125);
+  for (size_t i = 0; i < text.v.size(); i += 3) text.v[i] = 0x7fp-133;
+  expect_attention(text);
+  text = {{.heads = 1, .kv_heads = 1, .size = 8, .scale = 16.0F}, 530};
+  scale(text.q, 125);
+  scale(text.k, -128);
+  expect_attention(text);
 }
 
 }  // namespace

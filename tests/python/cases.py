@@ -122,6 +122,14 @@ def make_inputs(device, dtype, tokens, width):
         slots=integers(torch.randperm(2 * tokens + 2)[:tokens] - 1),
         k_cache=floats(tokens + 1, 2, 1, width),
         v_cache=floats(tokens + 1, 2, 1, width),
+        queries=floats(tokens, 2, 16),
+        key_pages=floats(tokens + 2, 2, 1, 16),
+        value_pages=floats(tokens + 2, 2, 1, 16),
+        sinks=floats(2),
+        lengths=integers([tokens // 2 + 1, tokens + 2]),
+        page_table=integers(torch.randint(tokens + 2, (2, tokens + 2))),
+        query_starts=integers([0, tokens // 2, tokens]),
+        key_starts=integers([1, 0]),
     )
 
 
@@ -246,6 +254,18 @@ def gpt_oss_experts(hidden, weights, ids, gate_up, down, expert_map, shared_outp
 
 def moe(hidden, logits, gate_up, down, correction_bias, **rest):
     return experts(hidden, *topk(logits, correction_bias), gate_up, down, **rest)
+
+
+def attended(q, k, v, sinks, lengths, page_table, query_starts, key_starts):
+    out = torch.empty_like(q)
+    for index, pages in enumerate(page_table.long()):
+        keys, values = (each[pages].flatten(0, 2)[key_starts[index] :] for each in (k, v))
+        for token in range(query_starts[index], query_starts[index + 1]):
+            end = lengths[index] + token + 1 - query_starts[index + 1]
+            seen = slice(max(end - 4, 0), end)
+            scores = 3 * torch.tanh(q[token] @ keys[seen].T * 0.5 / 3)
+            out[token] = torch.cat([scores, sinks[:, None]], 1).softmax(1)[:, :-1] @ values[seen]
+    return out
 
 
 def crops(image, boxes):
@@ -396,6 +416,14 @@ CASES = {
         "x matrix matrix_bias residual=narrow_residual",
         lambda x, weight, bias, residual: gated(F.gelu, F.linear(x, weight, bias)) + residual,
         dict(activation="gelu", gated=True),
+        expect=expect_close_after_gemm,
+    ),
+    "attention": Case(
+        lf.attention,
+        "queries key_pages value_pages sinks=sinks lengths=lengths page_table=page_table query_starts=query_starts"
+        " key_starts=key_starts",
+        attended,
+        dict(scale=0.5, window=4, softcap=3.0),
         expect=expect_close_after_gemm,
     ),
     "fused_moe": Case(

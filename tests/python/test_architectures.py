@@ -11,6 +11,7 @@ from models import distance, shaken
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 import lanefuse as lf
+import lanefuse.transformers
 
 # Each setting that a config has is replaced. The names are the many spellings of a few sizes.
 TINY = {
@@ -93,14 +94,14 @@ def tiny_settings(config):
     return settings | SPECIAL.get(config.model_type, {})
 
 
-def tiny_model(kind, device):
+def tiny_model(kind, device, **options):
     default = transformers.AutoConfig.for_model(kind)
     config = type(default)(**tiny_settings(default))
     with torch.device("meta"):
         size = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(config)).num_parameters()
     if size > MOST_PARAMETERS:
         raise ValueError(f"it still has {size} parameters")
-    return shaken(transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32)).to(device)
+    return shaken(transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, **options)).to(device)
 
 
 @pytest.mark.full
@@ -127,3 +128,25 @@ def test_the_logits_stay(device, no_grad, kind):
     assert report.swapped or report.skipped
     if kind in WITH_GATED_NORMS:
         assert any(each.endswith("RMSNormGated") for each in report.swapped.values())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
+def test_our_attention_gives_the_logits_of_eager(device, no_grad, kind):
+    prompt = torch.randint(3, 99, (2, 8), device=device)
+    masks = torch.ones(2, *prompt.shape, dtype=torch.int64, device=device)
+    masks[1, 0, :3] = 0
+
+    def logits(implementation):
+        torch.manual_seed(0)
+        model = tiny_model(kind, device, attn_implementation=implementation)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            return torch.cat([model(prompt, attention_mask=mask, use_cache=False).logits[mask > 0] for mask in masks])
+
+    try:
+        expected = logits("eager")
+    except Exception as error:  # lanefuse has had no part so far.
+        if kind in ("gpt2", "llama", "gpt_oss"):
+            raise
+        pytest.skip(f"no tiny {kind} runs with eager attention: {type(error).__name__}: {str(error)[:100]}")
+    assert distance(logits("lanefuse"), expected) < 1e-4

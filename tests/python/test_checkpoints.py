@@ -14,9 +14,11 @@ import lanefuse as lf
 ROOT = Path(__file__).parents[2]
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 REPORTS = {
-    "openai-community/gpt2": "swapped 25 LayerNorm\nswapped 48 Conv1D\nswapped 1 Linear",
-    "HuggingFaceTB/SmolLM2-135M-Instruct": "swapped 211 Linear\nswapped 61 LlamaRMSNorm",
-    GRANITE: "swapped 97 Linear\nswapped 49 GraniteMoeRMSNorm\nswapped 24 GraniteMoeExperts",
+    "openai-community/gpt2": "swapped 25 LayerNorm\nswapped 12 GPT2Attention\nswapped 48 Conv1D\nswapped 1 Linear",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "swapped 30 LlamaAttention\nswapped 211 Linear\nswapped 61 LlamaRMSNorm",
+    GRANITE: (
+        "swapped 24 GraniteMoeAttention\nswapped 97 Linear\nswapped 49 GraniteMoeRMSNorm\nswapped 24 GraniteMoeExperts"
+    ),
 }
 
 

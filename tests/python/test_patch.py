@@ -25,11 +25,11 @@ import lanefuse as lf
 MODELS = {
     "gpt2": (
         dict(vocab_size=99, n_embd=64, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1),
-        {"LayerNorm": 5, "Conv1D": 8, "Linear": 1},
+        {"LayerNorm": 5, "GPT2Attention": 2, "Conv1D": 8, "Linear": 1},
     ),
-    "llama": (SIZES, {"LlamaRMSNorm": 5, "Linear": 15}),
-    "gemma": (SIZES, {"GemmaRMSNorm": 5, "Linear": 15}),
-    "qwen3_moe": (MOE, {"Qwen3MoeRMSNorm": 9, "Qwen3MoeExperts": 2, "Linear": 9}),
+    "llama": (SIZES, {"LlamaRMSNorm": 5, "LlamaAttention": 2, "Linear": 15}),
+    "gemma": (SIZES, {"GemmaRMSNorm": 5, "GemmaAttention": 2, "Linear": 15}),
+    "qwen3_moe": (MOE, {"Qwen3MoeRMSNorm": 9, "Qwen3MoeAttention": 2, "Qwen3MoeExperts": 2, "Linear": 9}),
     "gpt_oss": (dict(SIZES, num_local_experts=4), {"GptOssRMSNorm": 5, "GptOssExperts": 2, "Linear": 9}),
 }
 NORMS = [nn.LayerNorm, nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm, T5LayerNorm]
@@ -44,8 +44,9 @@ def test_a_patched_model_agrees(device, kind):
     original = copy.deepcopy(model)
     modules, parameters = list(model.modules()), list(model.parameters())
     report = lf.patch(model, strict=True)
-    assert (collections.Counter(report.swapped.values()), report.skipped) == (MODELS[kind][1], {})
-    assert str(lf.patch(model, strict=True)) == "swapped nothing"
+    assert collections.Counter(report.swapped.values()) == MODELS[kind][1]
+    assert list(report.skipped) == [f"model.layers.{i}.self_attn" for i in range(2) if kind == "gpt_oss"]  # No SDPA.
+    assert lf.patch(model, strict=True).swapped == {}
     assert list(map(id, [*model.modules(), *model.parameters()])) == list(map(id, modules + parameters))
     assert list(map(type, model.modules())) == list(map(type, original.modules()))
     assert (repr(model), model.state_dict().keys()) == (repr(original), original.state_dict().keys())

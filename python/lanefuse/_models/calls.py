@@ -60,12 +60,17 @@ def _check_tensors(tensors: Sequence[Any]) -> None:
             raise Unfit(f"has a tensor on {tensor.device}, for which lanefuse has no backend")
 
 
+def check_plain(tensors: tuple[Any, ...]) -> None:
+    """Raises Unfit if our ops can't take these tensors, here and now."""
+    if is_dynamo_compiling() or not _core.is_plain(tensors):
+        _check_context()
+        _check_tensors(tensors)
+
+
 def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Tensor:
     """Raises Unfit, before it computes anything, if the call needs the module's own code."""
     is_compiling = is_dynamo_compiling()
-    if is_compiling or not _core.is_plain(inputs):
-        _check_context()
-        _check_tensors(inputs)
+    check_plain(inputs)
     for place, each in enumerate(inputs):
         if not isinstance(each, Tensor) and (each is not None or place < family.inputs[0]):
             raise Unfit(f"is given a {type(each).__name__}")

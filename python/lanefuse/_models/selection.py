@@ -2,6 +2,7 @@
 
 from torch import nn
 
+from . import sdpa
 from .calls import PLAIN_TENSORS, align_weights
 from .experts import Experts, SortedExperts
 from .formula import Unfit
@@ -44,20 +45,26 @@ def _choose(name: str, module: nn.Module, chosen: dict[nn.Module, Family]) -> Fa
     return reason
 
 
-def select(model: nn.Module) -> tuple[dict[nn.Module, Family], dict[nn.Module, str]]:
-    """The modules to redirect, and why each of those that look like them must be left. It changes nothing."""
+def select(model: nn.Module) -> tuple[dict[nn.Module, Family], set[nn.Module], dict[nn.Module, str]]:
+    """The modules to redirect, those whose attention to take, and why others like them are left. It changes nothing."""
     chosen: dict[nn.Module, Family] = {}
+    attending: set[nn.Module] = set()
     obstacles: dict[nn.Module, str] = {}
     for name, module in reversed(list(model.named_modules())):  # Children come before their parents.
-        choice = None if is_redirected(module) else _choose(name, module, chosen)
+        if is_redirected(module) or sdpa.is_marked(module):
+            continue
+        if not sdpa.looks_up_attention(module):
+            choice = _choose(name, module, chosen)
+        elif (choice := sdpa.obstacle_to_marking(module)) is None:
+            attending.add(module)
         if isinstance(choice, str):
             obstacles[module] = choice
         elif choice is not None:
             chosen[module] = choice
-    return chosen, obstacles
+    return chosen, attending, obstacles
 
 
-def apply(model: nn.Module, chosen: dict[nn.Module, Family], strict: bool) -> None:
+def apply(model: nn.Module, chosen: dict[nn.Module, Family], attending: set[nn.Module], strict: bool) -> None:
     """All or nothing: only the first step can fail."""
     align_weights(chosen)
     for module in model.modules():
@@ -65,3 +72,5 @@ def apply(model: nn.Module, chosen: dict[nn.Module, Family], strict: bool) -> No
             redirect(module, chosen[module], strict)
         elif is_redirected(module):
             set_strictness(module, strict)
+        elif module in attending or sdpa.is_marked(module):
+            sdpa.mark(module, strict)

@@ -1,0 +1,199 @@
+"""attention from Python, and in transformers. The C++ tests hold the op to float64 and to its order."""
+
+import copy
+import pickle
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+from cases import matching_of, our_ops_in
+from models import SIZES, distance, patched_beside_original, prompt_on, random_model, shaken
+
+import lanefuse as lf
+import lanefuse.transformers
+
+pytestmark = pytest.mark.usefixtures("no_grad")
+
+WINDOW = dict(SIZES, sliding_window=5)
+MODELS = {
+    "gpt2": dict(vocab_size=99, n_embd=64, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1),
+    "llama": SIZES,
+    "mistral": WINDOW,
+    "gemma2": dict(WINDOW, attn_logit_softcapping=0.5),
+    "gpt_oss": dict(WINDOW, num_local_experts=4),
+}
+WITH_SDPA = ["gpt2", "llama", "mistral"]
+
+
+def attentions_in(call):
+    return our_ops_in(call).count("attention")
+
+
+def left_padded(device):
+    prompt = prompt_on(device, 12)
+    mask = torch.ones_like(prompt)
+    mask[0, :7] = 0
+    return dict(input_ids=prompt, attention_mask=mask)
+
+
+def with_ours_beside_eager(kind, sizes, device):
+    model = random_model(kind, sizes, device, attn_implementation="lanefuse")
+    eager = random_model(kind, sizes, device, attn_implementation="eager")
+    eager.load_state_dict(model.state_dict())
+    return model, eager
+
+
+def generated_logits(model, inputs, **options):
+    greedy = dict(max_new_tokens=6, min_new_tokens=6, do_sample=False, pad_token_id=0)
+    return torch.stack(model.generate(**inputs, **greedy, **options, output_logits=True, return_dict_in_generate=True).logits)
+
+
+def test_decoding_from_pages_has_the_bits_of_prefill_on_a_matching_cpu(device):
+    q, k, v = (torch.randn(1, 640, heads, 64, dtype=torch.bfloat16) for heads in (4, 2, 2))
+    with matching_of(device):
+        whole = lf.attention(q, k, v)
+    order = torch.randperm(40)
+    pages = [each.view(40, 16, 2, 64)[order].to(device) for each in (k, v)]
+    lengths = torch.tensor([1, 16, 17, 513, 640])
+    out = torch.empty(5, 1, 4, 64, dtype=torch.bfloat16, device=device)
+    table = order.argsort().expand(5, -1).to(device)
+    assert lf.attention(q[0, lengths - 1, None].to(device), *pages, lengths=lengths.to(device), page_table=table, out=out) is out
+    assert torch.equal(out[:, 0].cpu(), whole[0, lengths - 1])
+
+
+def test_a_cuda_graph_follows_new_lengths(gpu):
+    q, k, v = (torch.randn(2, tokens, 2, 64, device=gpu).half() for tokens in (1, 2000, 2000))
+    lengths, graph = torch.tensor([5, 5], device=gpu), torch.cuda.CUDAGraph()
+    lf.attention(q, k, v, lengths=lengths)
+    with torch.cuda.graph(graph):
+        out = lf.attention(q, k, v, lengths=lengths)
+    for new in ([2000, 0], [513, 1999]):
+        lengths.copy_(torch.tensor(new))
+        graph.replay()
+        assert torch.equal(out, lf.attention(q, k, v, lengths=lengths))
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_the_implementation_agrees_with_eager(device, kind):
+    model, eager = with_ours_beside_eager(kind, MODELS[kind], device)
+    for inputs in (left_padded(device), dict(input_ids=prompt_on(device, 12))):
+        real = inputs.setdefault("attention_mask", torch.ones_like(inputs["input_ids"])).bool()
+        assert distance(model(**inputs).logits[real], eager(**inputs).logits[real]) < 2e-5
+        expected = generated_logits(eager, inputs)
+        for cache in ({}, dict(cache_implementation="static", disable_compile=True)):
+            assert distance(generated_logits(model, inputs, **cache), expected) < 2e-5
+            assert attentions_in(lambda: generated_logits(model, inputs, **cache)) == 2 * 6  # noqa: B023
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_the_implementation_falls_back(device, kind):
+    model, eager = with_ours_beside_eager(kind, MODELS[kind], device)
+    prompt = prompt_on(device)
+    with_a_hole = dict(input_ids=prompt, attention_mask=torch.tensor([[1, 1, 0, *[1] * 6]] * 2, device=device))
+    assert attentions_in(lambda: model(**with_a_hole)) == 0
+    assert distance(model(**with_a_hole).logits, eager(**with_a_hole).logits) < 2e-5
+    with torch.enable_grad():
+        for each in (model, eager):
+            each(prompt, labels=prompt).loss.backward()
+    assert distance(*(each.get_input_embeddings().weight.grad for each in (model, eager))) < 2e-5
+
+
+def test_the_implementation_gives_attention_weights_when_asked(device):
+    prompt = prompt_on(device)
+    models = with_ours_beside_eager("llama", SIZES, device)
+    assert distance(*(each(prompt, output_attentions=True).attentions[1] for each in models)) < 2e-5
+
+
+def test_a_model_with_attention_of_its_own_gets_the_mask_that_it_expects(device):
+    model, eager = with_ours_beside_eager("bloom", dict(vocab_size=99, hidden_size=64, n_layer=2, n_head=4), device)
+    prompt = prompt_on(device)
+    assert torch.equal(model(prompt).logits, eager(prompt).logits)
+
+
+@pytest.mark.parametrize("kind", WITH_SDPA)
+def test_patch_serves_padding_windows_and_caches(device, kind):
+    model, original = patched_beside_original(random_model(kind, MODELS[kind], device))
+    inputs = left_padded(device)
+    assert distance(model(**inputs).logits, original(**inputs).logits) < 2e-5
+    assert attentions_in(lambda: original(**inputs)) == 0
+    for cache in ({}, dict(cache_implementation="static", disable_compile=True)):
+        assert distance(generated_logits(model, inputs, **cache), generated_logits(original, inputs)) < 2e-5
+
+
+def test_patch_serves_an_encoder_with_right_padding(device):
+    config = transformers.AutoConfig.for_model("bert", **SIZES)
+    model, original = patched_beside_original(shaken(transformers.AutoModel.from_config(config)).to(device))
+    inputs = {name: each.flip(1) for name, each in left_padded(device).items()}
+    assert attentions_in(lambda: model(**inputs)) == 2
+    assert distance(model(**inputs).last_hidden_state, original(**inputs).last_hidden_state) < 2e-5
+
+
+def test_a_patched_models_logits_depend_on_neither_padding_nor_the_cache(device):
+    model = random_model("llama", SIZES, device, torch.bfloat16)
+    lf.patch(model, strict=True)
+    inputs = left_padded(device)
+    padded = model(**inputs, position_ids=(inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)).logits[0, 7:]
+    alone = inputs["input_ids"][:1, 7:]
+    assert torch.equal(model(alone).logits[0], padded)
+    cache = model(alone[:, :-1]).past_key_values
+    assert torch.equal(model(alone[:, -1:], past_key_values=cache).logits[0, 0], padded[-1])
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_mask_that_is_changed_in_place_is_read_again(device, mode):
+    model, original = patched_beside_original(random_model("llama", SIZES, device), strict=False)
+    prompt = prompt_on(device)
+    with mode():
+        mask = torch.ones(1, 1, 9, 9, dtype=torch.bool, device=device).tril()
+        for change, served in ((lambda: None, 2), (lambda: mask.triu_(-2), 2), (lambda: mask[..., 0].fill_(True), 0)):
+            change()
+            assert attentions_in(lambda: model(prompt, attention_mask=mask)) == served
+            assert distance(*(each(prompt, attention_mask=mask).logits for each in (model, original))) < 2e-5
+
+
+def test_a_strict_patch_names_what_it_cannot_serve(device):
+    model = random_model("llama", dict(SIZES, attention_dropout=0.5), device)
+    lf.patch(model, strict=True)
+    right_padded = {name: each.flip(1) for name, each in left_padded(device).items()}
+    with pytest.raises(RuntimeError, match=r"patch\(strict=True\): LlamaAttention is given a mask that is more than"):
+        model(**right_padded)
+    with pytest.raises(RuntimeError, match="LlamaAttention has dropout"):
+        model.train()(prompt_on(device))
+
+
+def test_patch_leaves_eager_attention(device):
+    report = lf.patch(random_model("llama", SIZES, device, attn_implementation="eager"))
+    reason = report.skipped["model.layers.0.self_attn"]
+    assert reason == "LlamaAttention has attn_implementation='eager', where patch takes only \"sdpa\""
+
+
+def test_a_compiled_model_reads_its_mask_when_it_runs(device):
+    model, original = patched_beside_original(random_model("llama", dict(SIZES, num_hidden_layers=1), device), False)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    left = left_padded(device)
+    for inputs, served in ((left, 1), ({name: each.flip(1) for name, each in left.items()}, 0)):
+        assert distance(compiled(**inputs).logits, original(**inputs).logits) < 2e-5
+        assert attentions_in(lambda: compiled(**inputs)) == served  # noqa: B023
+
+
+def test_the_implementation_compiles(device):
+    model, eager = with_ours_beside_eager("llama", dict(SIZES, num_hidden_layers=1), device)
+    compiled, prompt = torch.compile(model, fullgraph=True, backend="aot_eager"), prompt_on(device)
+    assert distance(compiled(prompt).logits, eager(prompt).logits) < 2e-5
+    assert attentions_in(lambda: compiled(prompt)) == 1
+
+
+def test_copies_stay_patched_in_other_processes_too(cpu):
+    model = random_model("llama", SIZES, cpu)
+    lf.patch(model)
+    assert attentions_in(lambda: copy.deepcopy(model)(prompt_on(cpu))) == 2
+    program = """
+import pickle, sys, torch
+model = pickle.load(sys.stdin.buffer)
+with torch.no_grad(), torch.profiler.profile() as profile:
+    model(torch.ones(1, 3, dtype=torch.int64))
+assert "lanefuse::attention" in [event.name for event in profile.events()]
+"""
+    subprocess.run([sys.executable, "-c", program], input=pickle.dumps(model), check=True, timeout=600)
