@@ -31,4 +31,10 @@ inline constexpr int kCostOfATile = 24;
 /// The rows that share a pass over the keys in attention. It is a multiple of each Unit's pass.
 inline constexpr int kMostAttentionRows = 96;
 
+/// In a short call to attention, a product takes as long as moving this many bytes.
+inline constexpr int kBytesForAProduct = 2;
+
+/// With this many heads of keys for each thread, their loads even out, and no sequence is split.
+inline constexpr int kHeadsForAThread = 8;
+
 }  // namespace lanefuse::detail::cpu

@@ -14,9 +14,10 @@ struct Definition<AttentionArgs> {
 
   template <TF kFusion, class T>
   static void launch(auto stream, const AttentionArgs& args) {
-    const Attention<T> call{args.q.as<T>(),  args.k.as<T>(),    args.v.as<T>(),  args.out.as<T>(), args.causal,
-                            args.scale,      args.window,       args.softcap,    args.sinks,       args.lengths,
-                            args.page_table, args.query_starts, args.key_starts};
+    const Attention<T> call{args.q.as<T>(), args.k.as<T>(), args.v.as<T>(),  args.out.as<T>(),
+                            args.causal,    args.scale,     args.window,     args.softcap,
+                            args.sinks,     args.lengths,   args.page_table, args.query_starts,
+                            args.key_starts};
     run_attention<kFusion>(name_of(args), stream, args.scratch, call);
   }
 };

@@ -97,12 +97,13 @@ TEST(Amx, KeepsSubnormalFactorsAndSums) {
 
 void expect_attention(const Text<bf16>& text) {
   run_alone(Backend::kCpu, [&](Trial& trial) {
-    expect_any_cut_alike(trial, text, []<class Stream>(Stream stream, const lf::Scratch& scratch, const auto& call) {
-      if constexpr (std::same_as<Stream, lf::CpuStream>) {
-        cpu::attend_with<cpu::AmxUnit<ModelTiles>>(stream, scratch, lf::detail::batch_of(call),
-                                                   lf::detail::operands_of(call), {});
-      }
-    });
+    expect_any_cut_alike(
+        trial, text, []<class Stream>(Stream stream, const lf::Scratch& scratch, const auto& call) {
+          if constexpr (std::same_as<Stream, lf::CpuStream>) {
+            cpu::attend_with<cpu::AmxUnit<ModelTiles>>(stream, scratch, lf::detail::batch_of(call),
+                                                       lf::detail::operands_of(call), {});
+          }
+        });
   });
 }
 

@@ -34,8 +34,8 @@ template <class Stream>
 void AttentionKernels<Stream>::in_documents(Stream stream, lf::TF fusion, const lf::Scratch& scratch,
                                             const lf::Attention<float>& call, const In<int32_t>& documents) {
   with_fusion(fusion, [&](auto constant) {
-    lf::execute_attention<constant.value>(stream, scratch, call, Halve{}, SameDocument{documents}, LiftEveryFourth{},
-                                          EvenInOddHeads{});
+    lf::execute_attention<constant.value>(stream, scratch, call, Halve{}, SameDocument{documents},
+                                          LiftEveryFourth{}, EvenInOddHeads{});
   });
 }
 

@@ -18,7 +18,8 @@ struct Documents {
   }
 
   auto launch(Trial& trial, TF fusion) const {
-    return [fusion, view = trial.input({text.length}, of_position)]<class Stream>(Stream stream, const auto&... rest) {
+    return [fusion, view = trial.input({text.length}, of_position)]<class Stream>(Stream stream,
+                                                                                  const auto&... rest) {
       AttentionKernels<Stream>::in_documents(stream, fusion, rest..., view);
     };
   }
@@ -40,7 +41,8 @@ LANEFUSE_TEST(AttentionSteps, ABlockThatAMaskHidesIsSkipped) {
   Documents documents({640});
   const std::vector<Chunk> chunks{{640, 700}, {1099, 1100}};
   const Values exact = documents.text.exact(chunks);
-  std::fill_n(documents.text.v.begin(), 640 * documents.text.key_size(), NAN);  // A weight of 0 would keep these.
+  std::fill_n(documents.text.v.begin(), 640 * documents.text.key_size(),
+              NAN);  // A weight of 0 would keep these.
   compare_products(backend, [&](Trial& trial) {
     const auto call = documents.text.call(trial, chunks);
     results_of(trial, call, documents.launch(trial, TF::ENABLED));

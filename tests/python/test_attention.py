@@ -47,7 +47,9 @@ def with_ours_beside_eager(kind, sizes, device):
 
 def generated_logits(model, inputs, **options):
     greedy = dict(max_new_tokens=6, min_new_tokens=6, do_sample=False, pad_token_id=0)
-    return torch.stack(model.generate(**inputs, **greedy, **options, output_logits=True, return_dict_in_generate=True).logits)
+    return torch.stack(
+        model.generate(**inputs, **greedy, **options, output_logits=True, return_dict_in_generate=True).logits
+    )
 
 
 def test_decoding_from_pages_has_the_bits_of_prefill_on_a_matching_cpu(device):
@@ -59,7 +61,10 @@ def test_decoding_from_pages_has_the_bits_of_prefill_on_a_matching_cpu(device):
     lengths = torch.tensor([1, 16, 17, 513, 640])
     out = torch.empty(5, 1, 4, 64, dtype=torch.bfloat16, device=device)
     table = order.argsort().expand(5, -1).to(device)
-    assert lf.attention(q[0, lengths - 1, None].to(device), *pages, lengths=lengths.to(device), page_table=table, out=out) is out
+    assert (
+        lf.attention(q[0, lengths - 1, None].to(device), *pages, lengths=lengths.to(device), page_table=table, out=out)
+        is out
+    )
     assert torch.equal(out[:, 0].cpu(), whole[0, lengths - 1])
 
 

@@ -36,22 +36,30 @@ LANEFUSE_DETAIL_FLATTEN void join_partials(const AttentionPlan& plan, const Atte
   });
 }
 
-/// In proportion to its time, as the bytes that a copy would move in it.
-inline int64_t work_of(const AttentionBatch& batch) {
-  double products = 0;
-  for (int32_t index = 0; index < batch.count(); ++index) {
-    const Sequence sequence = batch.sequence(index, true);
-    const KeyRange seen = batch.seen_by_any(sequence);
-    products += static_cast<double>(sequence.queries * batch.heads * batch.size) * (seen.end - seen.begin + 1);
+/// In products of two elements.
+struct AttentionWork {
+  double all = 0;
+  double of_longest_head = 0;  ///< For one head of one sequence's keys.
+
+  explicit AttentionWork(const AttentionBatch& batch) {
+    for (int32_t index = 0; index < batch.count(); ++index) {
+      const Sequence sequence = batch.sequence(index, true);
+      const KeyRange seen = batch.seen_by_any(sequence);
+      const double own = 2.0 * static_cast<double>(sequence.queries * batch.heads * batch.size) *
+                         (seen.end - seen.begin + 1);
+      all += own;
+      of_longest_head = std::max(of_longest_head, own / static_cast<double>(batch.kv_heads));
+    }
   }
-  return static_cast<int64_t>(std::min(2 * products, 1e18));
-}
+};
 
 template <class Unit, class T>
 void attend_with(CpuStream stream, const Scratch& scratch, const AttentionBatch& batch,
                  const AttentionOperands<T>& operands, const ErasedSteps& steps) {
-  const int threads = team_size(stream, work_of(batch));
-  const AttentionPlan plan(batch, scratch, attention_tile_rows<Unit>(batch.size), threads > 1);
+  const AttentionWork work(batch);
+  const int threads = team_size(stream, static_cast<int64_t>(std::min(work.all * kBytesForAProduct, 1e18)));
+  const bool splits = threads > 1 && work.of_longest_head * threads * kHeadsForAThread > work.all;
+  const AttentionPlan plan(batch, scratch, attention_tile_rows<Unit>(batch.size), splits);
   plan.make(OneThread{});
   std::atomic<int64_t> next = 0;
   parallel_for(threads, std::min<int64_t>(threads, plan.tasks()), [&](int64_t /*begin*/, int64_t /*end*/) {

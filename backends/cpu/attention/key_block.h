@@ -21,48 +21,43 @@ class KeyBlock {
   void find(const AttentionTask& task, KeyRange keys, int advances) {
     const AttentionBatch& batch = *task.batch;
     keys_ = keys;
-    is_one_run_ = true;
     for (int32_t key = keys.begin; key < keys.end;) {
       const KeyPlace place = batch.place_of(task.index, task.sequence, key);
-      const T* row = heads_.row(place.page, place.slot, task.kv_head);
-      if (key > keys.begin && row != row_of(key - 1) + heads_.token_pitch) is_one_run_ = false;
-      for (const int32_t end = key + std::min(keys.end - key, batch.page_size - place.slot); key < end;
-           ++key, row += heads_.token_pitch)
-        rows_[key % kKeyBlock] = row;
+      const int count = std::min(keys.end - key, batch.page_size - place.slot);
+      const T* const first = heads_.row(place.page, place.slot, task.kv_head);
+      const int64_t pitch = heads_.token_pitch;
+      std::generate_n(&rows_[key % kKeyBlock], count, [&, i = 0]() mutable { return first + i++ * pitch; });
+      key += count;
     }
+    task_ = &task;
     prefetched_ = keys.begin;
     quota_ = ceil_div(keys.end - keys.begin, advances);
   }
 
   LF_FN void advance() {
-    constexpr int kLine = 64 / sizeof(T);
+    constexpr uintptr_t kLine = 64;
     for (const int32_t end = std::min(keys_.end, prefetched_ + quota_); prefetched_ < end; ++prefetched_) {
-      const T* const row = row_of(prefetched_);
-      for (int x = 0; x < size_; x += kLine) __builtin_prefetch(row + x, 0, 2);
-      __builtin_prefetch(row + size_ - 1, 0, 2);
+      const auto row = reinterpret_cast<uintptr_t>(row_of(prefetched_));
+      for (uintptr_t at = row / kLine * kLine; at < row + size_ * sizeof(T); at += kLine)
+        __builtin_prefetch(reinterpret_cast<const void*>(at));  // NOLINT(performance-no-int-to-ptr)
     }
   }
 
-  /// A line for each key. Where they aren't whole steps in one run, they are copied between zeros.
-  Slab<T> lines() {
+  /// Calls `visit(offset, slab)` for runs of whole steps, with a line for each key. Offsets count from the
+  /// first step. Steps that can't be read where they lie are copied between zeros.
+  void for_each_run(const auto& visit) {
     const KeyRange whole = in_whole_steps(keys_);
-    const int count = whole.end - whole.begin;
-    const int width = ceil_div(size_, kStep) * kStep;
-    if (is_one_run_ && heads_.column_pitch == 1 && width == size_ && count == keys_.end - keys_.begin)
-      return {row_of(keys_.begin), {1, heads_.token_pitch}, count, width};
-    T* to = copy_.data();
-    for (int32_t key = whole.begin; key < whole.end; ++key, to += width) {
-      const int taken = keys_.has(key) ? size_ : 0;
-      if (taken > 0) copy_row(row_of(key), heads_.column_pitch, taken, to);
-      std::fill(to + taken, to + width, T{});
+    for (int32_t key = whole.begin; key < whole.end;) {
+      int32_t end = key + direct_keys(key);
+      if (end > key) {
+        visit(key - whole.begin, Slab<T>{row_of(key), {1, heads_.token_pitch}, end - key, size_});
+      } else {
+        do end += kStep;
+        while (end < whole.end && direct_keys(end) == 0);
+        visit(key - whole.begin, copied({key, end}));
+      }
+      key = end;
     }
-    return {copy_.data(), {1, width}, count, width};
-  }
-
-  /// A line for each column.
-  Slab<T> columns() {
-    const Slab<T> rows = lines();
-    return {rows.first, {rows.pitches.y, 1}, rows.depth, rows.lines};
   }
 
   static LF_FN void copy_row(const T* from, int64_t pitch, int count, T* to) {
@@ -74,12 +69,33 @@ class KeyBlock {
   }
 
  private:
-  [[nodiscard]] LF_FN const T* row_of(int32_t key) const { return rows_[static_cast<uint32_t>(key) % kKeyBlock]; }
+  [[nodiscard]] LF_FN const T* row_of(int32_t key) const {
+    return rows_[static_cast<uint32_t>(key) % kKeyBlock];
+  }
+
+  /// How many from the start of a step on are whole steps in one page.
+  [[nodiscard]] int direct_keys(int32_t key) const {
+    if (!keys_.has(key) || heads_.column_pitch != 1 || size_ % kStep != 0) return 0;
+    const AttentionBatch& batch = *task_->batch;
+    const int32_t slot = batch.place_of(task_->index, task_->sequence, key).slot;
+    return std::min(keys_.end - key, batch.page_size - slot) / kStep * kStep;
+  }
+
+  Slab<T> copied(KeyRange steps) {
+    const int width = ceil_div(size_, kStep) * kStep;
+    T* to = copy_.data();
+    for (int32_t key = steps.begin; key < steps.end; ++key, to += width) {
+      const int taken = keys_.has(key) ? size_ : 0;
+      if (taken > 0) copy_row(row_of(key), heads_.column_pitch, taken, to);
+      std::fill(to + taken, to + width, T{});
+    }
+    return {copy_.data(), {1, width}, steps.end - steps.begin, width};
+  }
 
   Heads<const T> heads_;
   int size_;
   KeyRange keys_{};
-  bool is_one_run_ = true;
+  const AttentionTask* task_ = nullptr;
   int32_t prefetched_ = 0;
   int quota_ = 0;
   std::array<const T*, kKeyBlock> rows_{};

@@ -45,8 +45,9 @@ template <class Steps>
 LANEFUSE_DETAIL_FLATTEN void apply_steps(const void* steps, const ScoreRow& row) {
   const Steps own = *static_cast<const Steps*>(steps);
   row.change([&](Lanes<float> scores, int32_t first) {
-    return on_lanes<Steps::kThreadFusion>([&](auto score, auto key) { return own.applied(score, row.query, key); },
-                                          scores, keys_from(first, row.seen));
+    return on_lanes<Steps::kThreadFusion>(
+        [&](auto score, auto key) { return own.applied(score, row.query, key); }, scores,
+        keys_from(first, row.seen));
   });
 }
 

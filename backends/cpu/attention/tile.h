@@ -56,7 +56,8 @@ class AttentionTile {
     add_all_keys(task);
     std::bitset<kMostAttentionRows> polluted;
     for (int y = 0; y < task.rows.size; ++y) {
-      polluted[y] = task.rows.size > 1 && std::isnan(greatest_of(joined_sums(y))) && !rows_[y].joined.is_spoilt();
+      polluted[y] =
+          task.rows.size > 1 && std::isnan(greatest_of(joined_sums(y))) && !rows_[y].joined.is_spoilt();
       store(task, y);
     }
     for (int y = 0; y < task.rows.size; ++y) {
@@ -103,14 +104,20 @@ class AttentionTile {
       const KeyRange held = in_whole_steps(block);
       const KeyRange next = next_block(task, {block.end, span.end});
       values_.find(task, block, advances);
-      add_panels(queries_, keys_.lines(), true, scores(0), values_);
+      keys_.for_each_run([&](int offset, const Slab<T>& keys) {
+        add_panels(queries_, keys, 0, true, scores(0) + offset, values_);
+      });
       weigh_rows(task.rows.size, held);
       weights_.take_tokens(weight_rows_, {0, task.rows.size}, 0, held.end - held.begin);
       keys_.find(task, next, advances);
-      add_panels(weights_, values_.columns(), false, segment_sums(0), keys_);
+      values_.for_each_run([&](int offset, const Slab<T>& values) {
+        const Slab<T> columns{values.first, {values.pitches.y, 1}, values.depth, values.lines};
+        add_panels(weights_, columns, offset, false, segment_sums(0), keys_);
+      });
       const int32_t segment = block.begin / kKeySegment * kKeySegment;
       if (next.is_empty() || next.begin >= segment + kKeySegment) {
-        if constexpr (requires { typename Unit::Fallback; }) redo_doubtful(task, {segment, segment + kKeySegment});
+        if constexpr (requires { typename Unit::Fallback; })
+          redo_doubtful(task, {segment, segment + kKeySegment});
         join_segment(task.rows.size);
       }
       block = next;

@@ -40,8 +40,9 @@ void run_gemm(CpuStream stream, const Factors<T>& factors, RowFinisher finisher)
   // A product takes about as long as moving a byte. The cap only keeps the count from overflowing.
   const int64_t matrix = std::min<int64_t>(int64_t{factors.lines} * (factors.depth + 1), 1 << 20);
   const int threads = team_size(stream, matrix * rows);
-  with_unit<T, FmaUnit<false>>(
-      stream, [&]<class Unit>(std::type_identity<Unit>) { multiply_tiles<Unit>(threads, factors, finisher); });
+  with_unit<T, FmaUnit<false>>(stream, [&]<class Unit>(std::type_identity<Unit>) {
+    multiply_tiles<Unit>(threads, factors, finisher);
+  });
 }
 
 template <TF kFusion, class Write>

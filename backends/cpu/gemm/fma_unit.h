@@ -103,8 +103,8 @@ class FmaUnit {
         std::array<Lanes<float>, kTokens> low{(void(i), 0.0F)...};
         auto high = low;
         const auto extend = [&](ptrdiff_t term) {
-          const auto first = Lanes<float>::load(panel + term * kOutputs);
-          const auto second = Lanes<float>::load(panel + term * kOutputs + kLanes);
+          const auto first = in_a_register(panel + term * kOutputs);
+          const auto second = in_a_register(panel + term * kOutputs + kLanes);
           const auto with_token = [&](int at) {
             const Lanes<float> token = tokens[at * kFloatChain + term];
             low[at] = extended(first, token, low[at]);
@@ -123,6 +123,14 @@ class FmaUnit {
         ((add_to(sums + i * kSumsPitch, low[i]), add_to(sums + i * kSumsPitch + kLanes, high[i])), ...);
       });
     }
+  }
+
+  static LF_FN Lanes<float> in_a_register(const float* from) {
+    Lanes<float> loaded = Lanes<float>::load(from);
+#if HWY_ARCH_X86
+    asm("" : "+v"(loaded.raw.raw));  // Or GCC, when it tunes for Zen, loads it again for each token.
+#endif
+    return loaded;
   }
 
   static LF_FN Lanes<float> extended(Lanes<float> a, Lanes<float> b, Lanes<float> chain) {

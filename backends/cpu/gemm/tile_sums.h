@@ -15,12 +15,13 @@
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
-/// The products of a slab with the tokens that the Unit has taken.
+/// The products of a slab with the tokens that the Unit has taken, from their column `first_k` on.
 template <class Unit, class T>
-void add_panels(Unit& unit, const Slab<T>& slab, bool is_first, float* sums, auto& next) {
+void add_panels(Unit& unit, const Slab<T>& slab, int first_k, bool is_first, float* sums, auto& next) {
   for (int line = 0; line < slab.lines; line += Unit::kOutputs) {
     for (int k = 0; k < std::max(slab.depth, 1); k += Unit::kPanelDepth)
-      unit.add(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth), k, is_first && k == 0, sums + line, next);
+      unit.add(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth), first_k + k, is_first && k == 0,
+               sums + line, next);
   }
 }
 
@@ -78,7 +79,7 @@ class TileSums {
     }
     SlabPrefetcher prefetcher(
         next, ceil_div(slab.lines, Unit::kOutputs) * ceil_div(slab.depth, kStep) * (1 + passes));
-    add_panels(unit_, slab, is_first, sums, prefetcher);
+    add_panels(unit_, slab, 0, is_first, sums, prefetcher);
   }
 
   /// Calls `visit(place, sums, which are sure)` for each vector of a token's sums.

@@ -7,16 +7,17 @@ namespace lanefuse::detail {
 namespace cuda::attention {
 
 template <class Shape, class T, class Steps>
-void run(CudaStream stream, const Scratch& scratch, const AttentionBatch& batch, const AttentionOperands<T>& operands,
-         const Steps& steps) {
+void run(CudaStream stream, const Scratch& scratch, const AttentionBatch& batch,
+         const AttentionOperands<T>& operands, const Steps& steps) {
   constexpr auto kKernel = tasks_kernel<Shape, Steps>;
   const AttentionPlan plan(batch, scratch, Shape::kRows, true);
   const Block block{Shape::kThreads, Shape::kSharedBytes};
   launch<plan_kernel<PlanningWarp>>(stream, 1, {PlanningWarp::kSize}, plan);
-  launch<kKernel>(stream, std::clamp<int64_t>(resident_blocks<kKernel>(stream, block), 1, plan.most_tasks()), block,
-                  plan, operands, steps);
+  launch<kKernel>(stream, std::clamp<int64_t>(resident_blocks<kKernel>(stream, block), 1, plan.most_tasks()),
+                  block, plan, operands, steps);
   if (plan.may_have_partials())
-    launch<join_kernel<T>>(stream, batch.sequences * batch.heads, {static_cast<unsigned>(batch.size)}, plan, operands);
+    launch<join_kernel<T>>(stream, batch.sequences * batch.heads, {static_cast<unsigned>(batch.size)}, plan,
+                           operands);
 }
 
 }  // namespace cuda::attention

@@ -40,11 +40,13 @@ __global__ void __launch_bounds__(Shape::kThreads)
     const AttentionTask whole = plan[number];
     AttentionTask task = whole;
     for (int y = 0;; ++y) {
-      const bool is_polluted = Tile<Shape, Steps>(task, operands, steps).run(shared_address(attention_memory));
+      const bool is_polluted =
+          Tile<Shape, Steps>(task, operands, steps).run(shared_address(attention_memory));
       if (y == 0 ? __syncthreads_or(is_polluted) == 0 || whole.rows.size == 1 : y == whole.rows.size) break;
       task = whole.alone(y);
     }
-    if (threadIdx.x == 0) ticket = gridDim.x + atomicAdd(reinterpret_cast<unsigned long long*>(plan.tickets()), 1ULL);
+    if (threadIdx.x == 0)
+      ticket = gridDim.x + atomicAdd(reinterpret_cast<unsigned long long*>(plan.tickets()), 1ULL);
     __syncthreads();
   }
 }
@@ -52,7 +54,8 @@ __global__ void __launch_bounds__(Shape::kThreads)
 /// A block for each head of each sequence, and a thread for each column.
 template <class T>
 __global__ void __launch_bounds__(kMaxHeadSize)
-    join_kernel(const __grid_constant__ AttentionPlan plan, const __grid_constant__ AttentionOperands<T> operands) {
+    join_kernel(const __grid_constant__ AttentionPlan plan,
+                const __grid_constant__ AttentionOperands<T> operands) {
   const auto x = static_cast<int>(threadIdx.x);
   wait_for_earlier_kernels();
   plan.for_each_split_row(blockIdx.x, [&](const AttentionTask& row, int segments, const auto& partial_of) {

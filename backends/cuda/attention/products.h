@@ -19,10 +19,12 @@ struct Products {
     const uint32_t lane = own_lane();
 #pragma unroll
     for (int chunk = 0; chunk < Shape::kColumns / 8; chunk += 2) {
-      const uint4 own = load_matrices(Shape::place(queries, warps_first_row() + lane % 16, chunk + lane / 16));
+      const uint4 own =
+          load_matrices(Shape::place(queries, warps_first_row() + lane % 16, chunk + lane / 16));
 #pragma unroll
       for (int key = 0; key < Shape::kStageKeys; key += 16) {
-        const uint4 both = load_matrices(Shape::place(keys, key + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2));
+        const uint4 both =
+            load_matrices(Shape::place(keys, key + lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2));
         multiply_in_warp<T>(scores + key / 2, own, {both.x, both.y});
         multiply_in_warp<T>(scores + key / 2 + 4, own, {both.z, both.w});
       }
@@ -78,7 +80,8 @@ struct Products<Shape, false> {
 #pragma unroll
     for (int i = 0; i < 2 * kFloatChain; ++i) {
       const int key = i / 2;
-      all[i % 2][key] = Warp{}.from_lane(weights[key / 8 * 4 + i % 2 * 2 + key % 2], lane / 4 * 4 + key % 8 / 2);
+      all[i % 2][key] =
+          Warp{}.from_lane(weights[key / 8 * 4 + i % 2 * 2 + key % 2], lane / 4 * 4 + key % 8 / 2);
     }
 #pragma unroll 1
     for (int run = 0; run < Shape::kColumns / 8; ++run) {
@@ -88,7 +91,8 @@ struct Products<Shape, false> {
         const uint4& chunk = chunk_at(Shape::place(values, key, 2 * run + lane % 4 / 2));
         const float2 pair = reinterpret_cast<const float2*>(&chunk)[lane % 2];
 #pragma unroll
-        for (int i = 0; i < 4; ++i) chains[i] = ::fmaf(all[i / 2][key], i % 2 == 0 ? pair.x : pair.y, chains[i]);
+        for (int i = 0; i < 4; ++i)
+          chains[i] = ::fmaf(all[i / 2][key], i % 2 == 0 ? pair.x : pair.y, chains[i]);
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[4 * run + i] += chains[i];

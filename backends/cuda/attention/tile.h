@@ -40,7 +40,8 @@ class Tile {
         softmax[half] = {};
       });
       has_earlier = true;
-      if (next != kNoBlock) for_each_sum([&](int i, int /*half*/) { earlier_sums[i] = std::exchange(sums[i], 0.0F); });
+      if (next != kNoBlock)
+        for_each_sum([&](int i, int /*half*/) { earlier_sums[i] = std::exchange(sums[i], 0.0F); });
     }
     stages.finish();
     return store(earlier_softmax, sums);
@@ -52,7 +53,9 @@ class Tile {
   static constexpr int kStageScores = Shape::kStageKeys / 2;
   static constexpr int32_t kNoBlock = kMaxAttentionLength + kKeySegment;
 
-  static LF_DEVICE int own_row(int half) { return static_cast<int>(warps_first_row() + own_lane() / 4) + 8 * half; }
+  static LF_DEVICE int own_row(int half) {
+    return static_cast<int>(warps_first_row() + own_lane() / 4) + 8 * half;
+  }
   /// The key or column of a thread's i-th score or sum.
   static LF_DEVICE int own_column(int i) { return i / 4 * 8 + static_cast<int>(own_lane() % 4) * 2 + i % 2; }
 
@@ -81,7 +84,8 @@ class Tile {
         for (int y = 0; y < task_.rows.size && !is_seen; ++y) {
           const Query query = task_.query(y);
           const KeyRange seen = task_.seen_from(query).within({block, block + kKeyBlock});
-          for (int32_t key = seen.begin + static_cast<int>(threadIdx.x); key < seen.end; key += Shape::kThreads)
+          for (int32_t key = seen.begin + static_cast<int>(threadIdx.x); key < seen.end;
+               key += Shape::kThreads)
             is_seen = is_seen || steps_.sees(query, key);
         }
         if (__syncthreads_or(is_seen) == 0) continue;
@@ -161,7 +165,8 @@ class Tile {
           if (of_half == half && own_column(i) < task_.batch->size) visit(own_column(i), sums[i]);
         });
       };
-      for_each_column([&](int /*x*/, float sum) { is_polluted |= lanefuse::is_nan(sum) && !softmax[half].is_spoilt(); });
+      for_each_column(
+          [&](int /*x*/, float sum) { is_polluted |= lanefuse::is_nan(sum) && !softmax[half].is_spoilt(); });
       if (task_.partials != nullptr) {
         const Partial partial = task_.partial(y);
         for_each_column([&](int x, float sum) { partial.sums[x] = sum; });
@@ -171,7 +176,8 @@ class Tile {
       const Query query = task_.query(y);
       const float factor = task_.last_factor(operands_, query, softmax[half]);
       T* const out = task_.row_in(operands_.out, query);
-      for_each_column([&](int x, float sum) { out[x * operands_.out.column_pitch] = attention_result<T>(sum, factor); });
+      for_each_column(
+          [&](int x, float sum) { out[x * operands_.out.column_pitch] = attention_result<T>(sum, factor); });
     });
     return is_polluted;
   }

@@ -58,10 +58,10 @@ LF_FN Grain grain_of_weights(const Factors<T>& factors) {
 
 /// A chunk of `count` elements that lie apart, and then zeros.
 template <class T>
-  __device__ __noinline__ uint4 gathered(const T* first, int64_t step, int count) {
-    return std::bit_cast<uint4>(
-        Registers<T, kChunkElements<T>>::generate([&](int i) { return i < count ? first[i * step] : T{}; }));
-  }
+__device__ __noinline__ uint4 gathered(const T* first, int64_t step, int count) {
+  return std::bit_cast<uint4>(
+      Registers<T, kChunkElements<T>>::generate([&](int i) { return i < count ? first[i * step] : T{}; }));
+}
 
 /// One thread's share in moving an operand's lines to shared memory, kParts times 128 bytes of each at a
 /// time.

@@ -75,8 +75,8 @@ void check_attention(const char* op, const auto& call) {
 inline void check_sequences(const char* op, const AttentionBatch& batch) {
   for (int32_t index = 0; index < batch.count(); ++index) {
     if (batch.starts_in_order(index)) continue;
-    refuse(op, "query_starts must rise from 0 to at most q's ", batch.tokens, " tokens, but query_starts[", index,
-           "] is ", batch.query_starts.op.exec({index}));
+    refuse(op, "query_starts must rise from 0 to at most q's ", batch.tokens, " tokens, but query_starts[",
+           index, "] is ", batch.query_starts.op.exec({index}));
   }
   for (int32_t index = 0; index < batch.sequences; ++index) {
     const Sequence sequence = batch.sequence(index, true);
@@ -85,8 +85,8 @@ inline void check_sequences(const char* op, const AttentionBatch& batch) {
     for (int32_t key = seen.begin; batch.page_table.present && key < seen.end;) {
       const KeyPlace place = batch.place_of(index, sequence, key);
       if (!batch.exists(place)) {
-        refuse(op, "page_table[", index, ", ", (sequence.key_start + key) / batch.page_size, "] is ", place.page,
-               ", but k has ", batch.pages, " pages");
+        refuse(op, "page_table[", index, ", ", (sequence.key_start + key) / batch.page_size, "] is ",
+               place.page, ", but k has ", batch.pages, " pages");
       }
       key += batch.page_size - place.slot;
     }

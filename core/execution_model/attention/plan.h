@@ -110,7 +110,8 @@ class AttentionPlan {
                                  : 0;
       const int64_t first_partial = team.take(partials, wanted);
       const bool is_split = wanted > 0 && first_partial + wanted <= room_;
-      const int64_t first_task = team.take(tasks, tiles_of(own) * batch_.kv_heads * (is_split ? segments : 1));
+      const int64_t first_task =
+          team.take(tasks, tiles_of(own) * batch_.kv_heads * (is_split ? segments : 1));
       if (index <= count)
         sequences_[index] = {own, is_split ? static_cast<int32_t>(first_partial) : -1, first_task};
     }
@@ -141,7 +142,8 @@ class AttentionPlan {
     const auto place = static_cast<int32_t>(number - own.first_task);
     const int32_t first_row = (tiles - 1 - place % tiles) * tile_rows_;
     const auto kv_heads = static_cast<int32_t>(batch_.kv_heads);
-    return task(index, place / tiles % kv_heads, {first_row, std::min(tile_rows_, own.queries * group_ - first_row)},
+    return task(index, place / tiles % kv_heads,
+                {first_row, std::min(tile_rows_, own.queries * group_ - first_row)},
                 place / tiles / kv_heads);
   }
 
@@ -176,7 +178,13 @@ class AttentionPlan {
     if (own.first_partial < 0) return {&batch_, own, index, kv_head, group_, rows, {0, own.length}, nullptr};
     const int32_t first_key = (segments_of(own).start + segment) * kKeySegment;
     const int64_t first = own.first_partial + (segment * batch_.kv_heads + kv_head) * own.queries * group_;
-    return {&batch_, own, index, kv_head, group_, rows, {first_key, first_key + kKeySegment},
+    return {&batch_,
+            own,
+            index,
+            kv_head,
+            group_,
+            rows,
+            {first_key, first_key + kKeySegment},
             partials_ + first * (batch_.size + 2)};
   }
 

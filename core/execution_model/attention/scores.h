@@ -40,9 +40,10 @@ consteval bool check_score_step() {
     return kGivesBool && check_compute<Op, Query, int32_t>();
   } else {
     constexpr bool kChanges = Takes<Op, float, Query, int32_t>;
-    static_assert(kChanges,
-                  "lanefuse: a step of attention needs a const exec(score, query, key) that gives a new score, or "
-                  "an exec(query, key) that says whether the key is seen");
+    static_assert(
+        kChanges,
+        "lanefuse: a step of attention needs a const exec(score, query, key) that gives a new score, or "
+        "an exec(query, key) that says whether the key is seen");
     if constexpr (kChanges) return check_compute<Op, float, Query, int32_t>();
     return false;
   }

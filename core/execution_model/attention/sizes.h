@@ -42,7 +42,9 @@ struct AttentionSizes {
   }
 
   /// A counter, the sequences, one for stray queries, and an end.
-  [[nodiscard]] size_t plan_bytes() const { return static_cast<size_t>(sequences + 3) * kPlannedSequenceBytes; }
+  [[nodiscard]] size_t plan_bytes() const {
+    return static_cast<size_t>(sequences + 3) * kPlannedSequenceBytes;
+  }
 
   [[nodiscard]] size_t scratch_bytes() const {
     return plan_bytes() + static_cast<size_t>(most_partials() * (size + 2)) * sizeof(float);

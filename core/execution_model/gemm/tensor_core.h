@@ -25,7 +25,8 @@ Matching matching_of(CudaStream stream);
 
 inline void check_matching(const char* op, CpuStream stream) {
   if (stream.matching <= Matching::kAmpere) return;
-  refuse(op, "the stream's matching must be one of its enum's values, but is ", static_cast<int>(stream.matching));
+  refuse(op, "the stream's matching must be one of its enum's values, but is ",
+         static_cast<int>(stream.matching));
 }
 inline void check_matching(const char* /*op*/, CudaStream /*stream*/) {}
 

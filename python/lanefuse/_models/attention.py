@@ -44,7 +44,9 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **op
 
 
 @torch.library.custom_op("lanefuse::_masked_attention", mutates_args=())
-def _attend_when_run(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None, blame: str) -> Tensor:
+def _attend_when_run(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None, blame: str
+) -> Tensor:
     """For a compiled graph, which knows its mask only when it runs. With someone to blame, it doesn't fall back."""
     try:
         return _attend(query, key, value, mask, scale=scale)

@@ -33,7 +33,9 @@ struct Text {
   [[nodiscard]] int64_t key_size() const { return options.kv_heads * options.size; }
 
   /// Queries before position 0 are the text's last ones.
-  [[nodiscard]] const double* query(int64_t position) const { return &q[(position + length) % length * query_size()]; }
+  [[nodiscard]] const double* query(int64_t position) const {
+    return &q[(position + length) % length * query_size()];
+  }
 
   [[nodiscard]] Values exact(const std::vector<Chunk>& chunks) const {
     Values out;
@@ -66,7 +68,8 @@ struct Text {
       query_starts.push_back(static_cast<int32_t>(query_starts.back() + end - begin));
       lengths.push_back(end);
       key_starts.push_back(static_cast<int32_t>((index + 1) * storage.padding));
-      for (int64_t key = std::max<int64_t>(0, begin + 1 - options.window.value_or(INT32_MAX)); key < end; ++key) {
+      for (int64_t key = std::max<int64_t>(0, begin + 1 - options.window.value_or(INT32_MAX)); key < end;
+           ++key) {
         const int64_t slot = key_starts.back() + key;
         const int64_t entry = index * pages + slot / page_size;
         const int64_t page = storage.page_size > 0 ? (pages - 1 - slot / page_size) * count + index : index;
@@ -112,7 +115,8 @@ struct Text {
 inline testing::AssertionResult have_same_bits(const Values& a, const Values& b) {
   if (a.size() != b.size()) return testing::AssertionFailure() << a.size() << " values, not " << b.size();
   for (size_t i = 0; i < a.size(); ++i) {
-    if (std::bit_cast<uint64_t>(a[i]) != std::bit_cast<uint64_t>(b[i]) && !(std::isnan(a[i]) && std::isnan(b[i])))
+    if (std::bit_cast<uint64_t>(a[i]) != std::bit_cast<uint64_t>(b[i]) &&
+        !(std::isnan(a[i]) && std::isnan(b[i])))
       return testing::AssertionFailure() << "element " << i << " is " << a[i] << ", not " << b[i];
   }
   return testing::AssertionSuccess();
@@ -142,17 +146,20 @@ void expect_any_cut_alike(Trial& trial, const Text<T>& text, const auto& launch)
   singles.push_back({length - 1, length});
   const Values exact = text.exact(singles);
   if (std::ranges::all_of(exact, [](double value) { return std::isfinite(value); })) {
-    EXPECT_LE(lf::detail::worst_gemm_error<T>(text.part_of(whole, singles), exact, text.options.size).over_bound, 1);
+    EXPECT_LE(
+        lf::detail::worst_gemm_error<T>(text.part_of(whole, singles), exact, text.options.size).over_bound,
+        1);
   }
   const std::vector<Chunk> mixed{
       {length - 5, length}, {3, 3}, {length / 2 - 30, length / 2 + 47}, {length - 16, length - 7}, {0, 17}};
   int threads = 0;
   for (const Storage storage : {Storage{}, Storage{16}, Storage{1}, Storage{200, 7}, Storage{0, 45}}) {
     for (const auto& chunks : {singles, mixed}) {
-      EXPECT_TRUE(have_same_bits(results_of(trial, text.call(trial, chunks, storage), launch, 1 + threads++ % 3),
-                                 text.part_of(whole, chunks)))
-          << chunks.size() << " chunks in pages of " << storage.page_size << " after " << storage.padding << ", in "
-          << lf::kDTypeOf<T>;
+      EXPECT_TRUE(
+          have_same_bits(results_of(trial, text.call(trial, chunks, storage), launch, 1 + threads++ % 3),
+                         text.part_of(whole, chunks)))
+          << chunks.size() << " chunks in pages of " << storage.page_size << " after " << storage.padding
+          << ", in " << lf::kDTypeOf<T>;
     }
   }
 }

@@ -3,7 +3,8 @@
 namespace {
 
 template <class T>
-void expect_float64(Backend backend, const Text<T>& text, const std::vector<Chunk>& chunks, Storage storage = {}) {
+void expect_float64(Backend backend, const Text<T>& text, const std::vector<Chunk>& chunks,
+                    Storage storage = {}) {
   const Values exact = text.exact(chunks);
   compare_products(backend, [&](Trial& trial) {
     const lf::Attention<T> call = text.call(trial, chunks, storage);
@@ -18,14 +19,20 @@ LANEFUSE_TEST(Attention, EachSideOfEveryBoundary) {
     for (const int64_t end : {edge - 1, edge, edge + 1}) chunks.push_back({end - 2, end});
   }
   for_each_float_type([&]<class T>(T) {
-    for (const int64_t page_size : {0, 16, 48}) expect_float64(backend, Text<T>{{4, 2, 64}, 1025}, chunks, {page_size});
+    for (const int64_t page_size : {0, 16, 48})
+      expect_float64(backend, Text<T>{{4, 2, 64}, 1025}, chunks, {page_size});
   });
 }
 
 LANEFUSE_TEST(Attention, AnyHeadSizeAndGrouping) {
   for_each_float_type([&]<class T>(T) {
-    for (const auto& [heads, kv_heads, size] :
-         {std::array<int64_t, 3>{1, 1, 3}, {7, 1, 40}, {3, 3, 65}, {6, 2, 128}, {2, 1, 200}, {2, 2, 256}, {100, 1, 8}}) {
+    for (const auto& [heads, kv_heads, size] : {std::array<int64_t, 3>{1, 1, 3},
+                                                {7, 1, 40},
+                                                {3, 3, 65},
+                                                {6, 2, 128},
+                                                {2, 1, 200},
+                                                {2, 2, 256},
+                                                {100, 1, 8}}) {
       expect_float64(backend, Text<T>{{heads, kv_heads, size}, 600}, {{0, heads > 8 ? 3 : 70}, {599, 600}});
     }
   });
@@ -33,17 +40,23 @@ LANEFUSE_TEST(Attention, AnyHeadSizeAndGrouping) {
 
 LANEFUSE_TEST(Attention, EachOption) {
   const Values sinks{-HUGE_VAL, 0, 3, 20};
-  const std::vector<reference::Attention> all{
-      {.heads = 4, .kv_heads = 2, .size = 32, .causal = false},
-      {.heads = 4, .kv_heads = 2, .size = 32, .scale = -0.5F},
-      {.heads = 4, .kv_heads = 2, .size = 32, .scale = 0.0F},
-      {.heads = 4, .kv_heads = 2, .size = 32, .window = 1},
-      {.heads = 4, .kv_heads = 2, .size = 32, .window = 130},
-      {.heads = 4, .kv_heads = 2, .size = 32, .softcap = 1.5F},
-      {.heads = 4, .kv_heads = 2, .size = 32, .scale = 1.0F, .window = 600, .softcap = 12.0F, .sinks = sinks}};
+  const std::vector<reference::Attention> all{{.heads = 4, .kv_heads = 2, .size = 32, .causal = false},
+                                              {.heads = 4, .kv_heads = 2, .size = 32, .scale = -0.5F},
+                                              {.heads = 4, .kv_heads = 2, .size = 32, .scale = 0.0F},
+                                              {.heads = 4, .kv_heads = 2, .size = 32, .window = 1},
+                                              {.heads = 4, .kv_heads = 2, .size = 32, .window = 130},
+                                              {.heads = 4, .kv_heads = 2, .size = 32, .softcap = 1.5F},
+                                              {.heads = 4,
+                                               .kv_heads = 2,
+                                               .size = 32,
+                                               .scale = 1.0F,
+                                               .window = 600,
+                                               .softcap = 12.0F,
+                                               .sinks = sinks}};
   for_each_float_type([&]<class T>(T) {
     for (reference::Attention options : all) {
-      if (!options.sinks.empty() && std::same_as<T, fp16>) options.sinks.back() = 12;  // Or results are subnormal.
+      if (!options.sinks.empty() && std::same_as<T, fp16>)
+        options.sinks.back() = 12;  // Or results are subnormal.
       expect_float64(backend, Text<T>{options, 1100}, {{-2, 40}, {1098, 1100}, {-1, 0}, {490, 530}}, {16, 5});
     }
   });
@@ -62,12 +75,14 @@ LANEFUSE_TEST(Attention, UnpackedQueriesAndKeysThatLieByHead) {
     compare_products(backend, [&](Trial& trial) {
       const auto by_head = [&](const Values& values) {
         Values stored(values.size());
-        for (int64_t i = 0; i < std::ssize(values); ++i) stored[(i / 64 % 2 * 640 + i / 128) * 64 + i % 64] = values[i];
+        for (int64_t i = 0; i < std::ssize(values); ++i)
+          stored[(i / 64 % 2 * 640 + i / 128) * 64 + i % 64] = values[i];
         return trial.input({1, 2, 640, 64}, as<bf16>(stored)).transpose(1, 2).broadcast_to({2, 640, 2, 64});
       };
       const Values q(text.q.end() - queries * text.query_size(), text.q.end());
       const lf::Attention<bf16> call{trial.input({2, queries, 4, 64}, as<bf16>(repeated(q, 2 * q.size()))),
-                                     by_head(text.k), by_head(text.v), trial.output<bf16>({2, queries, 4, 64})};
+                                     by_head(text.k), by_head(text.v),
+                                     trial.output<bf16>({2, queries, 4, 64})};
       results_of(trial, call, kShipped);
       trial.expect_close_after_gemm(call.out, text.exact({{640 - queries, 640}, {640 - queries, 640}}));
     });
@@ -140,7 +155,8 @@ LANEFUSE_TEST(Attention, AScoreOfNanOrInfinityGivesNan) {
       text.k[600] = special;
       compare_products(backend, [&](Trial& trial) {
         const Values got = results_of(trial, text.call(trial, {{599, 601}, {1099, 1100}}), kShipped);
-        EXPECT_THAT(got, testing::ElementsAre(testing::Not(testing::IsNan()), testing::IsNan(), testing::IsNan()));
+        EXPECT_THAT(got,
+                    testing::ElementsAre(testing::Not(testing::IsNan()), testing::IsNan(), testing::IsNan()));
       });
     }
   });

@@ -32,7 +32,8 @@ LANEFUSE_TEST(AttentionOrder, AHiddenValueThatIsNotFiniteReachesNoQuery) {
       expect_any_cut_alike(trial, text, kShipped);
       const std::vector<Chunk> beside{{0, 10}, {110, 300}, {400, 596}};
       const Values whole = results_of(trial, text.call(trial, {{0, 600}}), kShipped);
-      EXPECT_LE(lf::detail::worst_gemm_error<T>(text.part_of(whole, beside), text.exact(beside), 16).over_bound, 1);
+      EXPECT_LE(
+          lf::detail::worst_gemm_error<T>(text.part_of(whole, beside), text.exact(beside), 16).over_bound, 1);
       EXPECT_TRUE(std::isnan(whole[10 * 32]) && whole[10 * 32 + 1] == HUGE_VAL);
     });
   });
@@ -57,10 +58,11 @@ LANEFUSE_TEST(AttentionOrder, SequencesThatAreLeftWholeForLackOfRoom) {
   constexpr int64_t kLength = 48 * 512;
   constexpr int64_t kHeads = 1100;
   compare_products(backend, [](Trial& trial) {
-    const auto keys = trial.input({1, kLength, 1, 1}, random_values<float>(kLength)).broadcast_to({3, kLength, 1, 1});
+    const auto keys =
+        trial.input({1, kLength, 1, 1}, random_values<float>(kLength)).broadcast_to({3, kLength, 1, 1});
     const lf::Attention<float> call{
-        trial.input({1, 1, kHeads, 1}, random_values<float>(kHeads)).broadcast_to({3, 1, kHeads, 1}), keys, keys,
-        trial.output<float>({3, 1, kHeads, 1})};
+        trial.input({1, 1, kHeads, 1}, random_values<float>(kHeads)).broadcast_to({3, 1, kHeads, 1}), keys,
+        keys, trial.output<float>({3, 1, kHeads, 1})};
     const Values got = results_of(trial, call, kShipped, 2);
     EXPECT_TRUE(have_same_bits({got.begin(), got.begin() + kHeads}, {got.end() - kHeads, got.end()}));
   });
@@ -71,8 +73,9 @@ template <class T>
 Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
   const int64_t size = text.options.size;
   const auto product = [&](std::span<const double> a, std::span<const double> b, float before) {
-    return std::same_as<T, float> ? reference::chained_float_sum(a, b, before)
-                                  : reference::tensor_core_sum(a, b, std::same_as<T, fp16> ? -14 : -126, unit, before);
+    return std::same_as<T, float>
+               ? reference::chained_float_sum(a, b, before)
+               : reference::tensor_core_sum(a, b, std::same_as<T, fp16> ? -14 : -126, unit, before);
   };
   const auto decay = [](float x) { return x < -86 ? 0 : lf::detail::QuickExp{}.exec(x); };
   struct State {
@@ -85,8 +88,9 @@ Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
     for (int64_t block = first; block < std::min(first + 512, text.length); block += 128) {
       std::vector<float> scores;
       for (int64_t key = block; key < std::min(block + 128, text.length); ++key) {
-        scores.push_back(product({text.query(text.length - 1), size_t(size)}, {&text.k[key * size], size_t(size)}, 0) *
-                         *text.options.scale);
+        scores.push_back(
+            product({text.query(text.length - 1), size_t(size)}, {&text.k[key * size], size_t(size)}, 0) *
+            *text.options.scale);
       }
       const float before = std::exchange(own.top, std::max(own.top, std::ranges::max(scores)));
       for (float& sum : own.sums) sum *= decay(before - own.top);
@@ -112,7 +116,8 @@ Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
       all.sums[x] = std::fma(all.sums[x], decay(before - all.top), own.sums[x] * decay(own.top - all.top));
   }
   Values out(size);
-  for (int64_t x = 0; x < size; ++x) out[x] = static_cast<float>(static_cast<T>(all.sums[x] * (1 / all.sums[size])));
+  for (int64_t x = 0; x < size; ++x)
+    out[x] = static_cast<float>(static_cast<T>(all.sums[x] * (1 / all.sums[size])));
   return out;
 }
 
