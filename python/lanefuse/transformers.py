@@ -14,7 +14,8 @@ from ._models.sdpa import OLDEST_TRANSFORMERS
 
 if TorchVersion(transformers.__version__) < OLDEST_TRANSFORMERS:  # Older ones take only their own experts' names.
     raise ImportError(
-        f"lanefuse.transformers needs transformers {OLDEST_TRANSFORMERS} or later, but this is {transformers.__version__}"
+        f"lanefuse.transformers needs transformers {OLDEST_TRANSFORMERS} or later, "
+        f"but this is {transformers.__version__}"
     )
 
 from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS, grouped_mm_experts_forward

@@ -46,6 +46,12 @@ TINY = {
 MAY_BE_UNSET = ("head_dim", "num_key_value_heads", "n_routed_experts", "num_experts_per_tok", "moe_intermediate_size")
 MOST_PARAMETERS = 40_000_000
 WITH_GATED_NORMS = ("qwen3_next", "mamba2", "bamba", "falcon_h1", "zamba2", "nemotron_h")
+# Their attention has a bias, or heads of 512.
+WITH_OTHER_ATTENTION = ("blt", "doge", "gemma4", "inkling")
+# They pick a class by the implementation's name, so transformers refuses any but its own.
+WITH_CLASSES_OF_ATTENTION = ("git", "gpt_neo")
+# What padding attends to reaches their real tokens, and in that eager differs from SDPA.
+LEAKING_PADDING = ("blt", "recurrent_gemma")
 
 # What an architecture needs besides, since its defaults don't run or its sizes depend on each other.
 ROPE = dict(rope_type="default", rope_theta=1e4)
@@ -122,7 +128,7 @@ def test_the_logits_stay(device, no_grad, kind):
         if kind in ("gpt2", "llama", "mixtral", "qwen3_moe", *WITH_GATED_NORMS):
             raise
         pytest.skip(f"no tiny {kind} runs unpatched: {type(error).__name__}: {str(error)[:100]}")
-    report = lf.patch(model, strict=True)
+    report = lf.patch(model, strict=not kind.startswith(WITH_OTHER_ATTENTION))
     assert distance(logits(), expected) < 1e-4
     assert bool(our_ops_in(logits)) == bool(report.swapped)
     assert report.swapped or report.skipped
@@ -132,7 +138,7 @@ def test_the_logits_stay(device, no_grad, kind):
 
 @pytest.mark.full
 @pytest.mark.parametrize("kind", MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
-def test_our_attention_gives_the_logits_of_eager(device, no_grad, kind):
+def test_our_attention_gives_the_same_logits(device, no_grad, kind):
     prompt = torch.randint(3, 99, (2, 8), device=device)
     masks = torch.ones(2, *prompt.shape, dtype=torch.int64, device=device)
     masks[1, 0, :3] = 0
@@ -144,9 +150,13 @@ def test_our_attention_gives_the_logits_of_eager(device, no_grad, kind):
             return torch.cat([model(prompt, attention_mask=mask, use_cache=False).logits[mask > 0] for mask in masks])
 
     try:
-        expected = logits("eager")
+        expected = logits("sdpa" if kind in LEAKING_PADDING else "eager")
     except Exception as error:  # lanefuse has had no part so far.
         if kind in ("gpt2", "llama", "gpt_oss"):
             raise
         pytest.skip(f"no tiny {kind} runs with eager attention: {type(error).__name__}: {str(error)[:100]}")
-    assert distance(logits("lanefuse"), expected) < 1e-4
+    if kind in WITH_CLASSES_OF_ATTENTION:
+        with pytest.raises(KeyError, match="lanefuse"):
+            logits("lanefuse")
+    else:
+        assert distance(logits("lanefuse"), expected) < 1e-4

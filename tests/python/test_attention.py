@@ -142,8 +142,9 @@ def test_a_patched_models_logits_depend_on_neither_padding_nor_the_cache(device)
     padded = model(**inputs, position_ids=(inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)).logits[0, 7:]
     alone = inputs["input_ids"][:1, 7:]
     assert torch.equal(model(alone).logits[0], padded)
-    cache = model(alone[:, :-1]).past_key_values
-    assert torch.equal(model(alone[:, -1:], past_key_values=cache).logits[0, 0], padded[-1])
+    decoded = generated_logits(model, dict(input_ids=alone))[:, 0]
+    tokens = decoded.index_fill(1, torch.tensor([model.config.eos_token_id], device=device), -torch.inf).argmax(1)
+    assert torch.equal(model(torch.cat([alone[0], tokens[:-1]])[None]).logits[0, 4:].float(), decoded)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

@@ -132,7 +132,7 @@ def _docstring(api: PythonApi) -> list[str]:
 def _body(api: PythonApi, indent: str, op_name: str, invoke: Callable[[TorchOp], tuple[str, list[str]]]) -> list[str]:
     def statement(depth: int, start: str, op: TorchOp, end: str = "") -> list[str]:
         function, arguments = invoke(op)
-        return call(f"{indent * depth}{start}{function}(", arguments, f"){end}", _WIDTH)
+        return call(f"{indent}{'    ' * (depth - 1)}{start}{function}(", arguments, f"){end}", _WIDTH)
 
     lines = [indent + line for line in api.prepare.replace("{op}", op_name).splitlines()]
     start, end = (f"return {api.result_class}(*", ")") if api.result_class else ("return ", "")
@@ -141,7 +141,7 @@ def _body(api: PythonApi, indent: str, op_name: str, invoke: Callable[[TorchOp],
     if not api.variant:
         return lines + statement(1, start, api.plain, end)
     condition = "not inplace" if "inplace" in api.names else f"{api.trigger or 'out'} is None"
-    lines += [f"{indent}if {condition}:", *(f"    {line}" for line in statement(1, start, api.plain, end))]
+    lines += [f"{indent}if {condition}:", *statement(2, start, api.plain, end)]
     if api.trigger:
         return lines + statement(1, "return ", api.variant)
     return [*lines, *statement(1, "", api.variant), f"{indent}return {', '.join(api.variant.targets.values())}"]

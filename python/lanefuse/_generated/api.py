@@ -168,7 +168,9 @@ def attention(
         out: [..., heads, D], in q's dtype.
     """
     if out is None:
-        return ops.attention(q, k, v, causal, scale, window, softcap, sinks, lengths, page_table, query_starts, key_starts)
+        return ops.attention(
+            q, k, v, causal, scale, window, softcap, sinks, lengths, page_table, query_starts, key_starts
+        )
     ops.attention_out(
         q, k, v, causal, scale, window, softcap, sinks, lengths, page_table, query_starts, key_starts, out
     )

@@ -36,7 +36,7 @@ def is_causal(module: nn.Module, query: Tensor, options: dict[str, Any]) -> bool
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any) -> Tensor:
     if mask is not None:
-        options |= key_ranges(mask, (*query.shape[:3], key.shape[2]))._asdict()  # type: ignore[arg-type]
+        options |= key_ranges(mask, (*query.shape[:3], key.shape[2]))._asdict()
     try:
         return attention(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), **options)
     except ValueError as error:  # An op refuses before it writes.
