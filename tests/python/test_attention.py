@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from cases import matching_of, our_ops_in
-from models import SIZES, distance, patched_beside_original, prompt_on, random_model, shaken
+from models import SIZES, distance, from_transformers, patched_beside_original, prompt_on, random_model, shaken
 
 import lanefuse as lf
 import lanefuse.transformers
@@ -111,6 +111,36 @@ def test_the_implementation_gives_attention_weights_when_asked(device):
     assert distance(*(each(prompt, output_attentions=True).attentions[1] for each in models)) < 2e-5
 
 
+def test_a_subclass_from_another_file_is_served(device):
+    model, eager = with_ours_beside_eager("gemma2", MODELS["gemma2"], device)
+
+    class OwnAttention(from_transformers("gemma2", "Gemma2Attention")):
+        pass
+
+    model.model.layers[0].self_attn.__class__ = OwnAttention
+    prompt = prompt_on(device)
+    assert attentions_in(lambda: model(prompt)) == 2
+    assert distance(model(prompt).logits, eager(prompt).logits) < 2e-5
+
+
+def test_without_a_mask_the_queries_are_the_last_positions(device):
+    module = random_model("llama", SIZES, device, attn_implementation="lanefuse").model.layers[0].self_attn
+    attend = transformers.AttentionInterface()["lanefuse"]
+    query, key, value = (torch.randn(1, heads, 12, 16, device=device) for heads in (4, 2, 2))
+    whole, _ = attend(module, query, key, value, None)
+    assert torch.equal(attend(module, query[:, :, 8:], key, value, None)[0], whole[:, 8:])
+    with pytest.raises(ValueError, match="can't run the sparse attention of LlamaAttention"):
+        attend(module, query, key, value, None, block_indices=torch.zeros(1, device=device))
+
+
+def test_a_float_mask_that_hides_a_whole_sequence_falls_back(device):
+    model, eager = with_ours_beside_eager("gpt_oss", MODELS["gpt_oss"], device)
+    inputs = left_padded(device)
+    inputs["attention_mask"][0] = 0
+    assert attentions_in(lambda: model(**inputs)) == 0
+    assert distance(model(**inputs).logits, eager(**inputs).logits) < 2e-5
+
+
 def test_a_model_with_attention_of_its_own_gets_the_mask_that_it_expects(device):
     model, eager = with_ours_beside_eager("bloom", dict(vocab_size=99, hidden_size=64, n_layer=2, n_head=4), device)
     prompt = prompt_on(device)
@@ -153,7 +183,11 @@ def test_a_mask_that_is_changed_in_place_is_read_again(device, mode):
     prompt = prompt_on(device)
     with mode():
         mask = torch.ones(1, 1, 9, 9, dtype=torch.bool, device=device).tril()
-        for change, served in ((lambda: None, 2), (lambda: mask.triu_(-2), 2), (lambda: mask[..., 0].fill_(True), 0)):
+        for change, served in (
+            (lambda: None, 2),
+            (lambda: mask.data.triu_(-2), 2),
+            (lambda: mask[..., 0].fill_(True), 0),
+        ):
             change()
             assert attentions_in(lambda: model(prompt, attention_mask=mask)) == served
             assert distance(*(each(prompt, attention_mask=mask).logits for each in (model, original))) < 2e-5

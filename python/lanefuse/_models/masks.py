@@ -18,8 +18,11 @@ class KeyRanges(NamedTuple):
 
 def _read(mask: Tensor) -> KeyRanges | None:
     seen = mask if mask.dtype is torch.bool else mask == 0
-    if seen is not mask and not (seen | (mask <= torch.finfo(mask.dtype).min)).all():
-        return None
+    if seen is not mask:
+        is_hidden = mask <= torch.finfo(mask.dtype).min
+        # Where such a mask hides every key, all of them weigh the same.
+        if not (seen | is_hidden).all() or is_hidden.flatten(1).all(1).any():
+            return None
     queries, keys = seen.shape[2:]
     slots = torch.arange(keys, device=mask.device)
     is_used = seen.any(2, keepdim=True).any(1, keepdim=True)
@@ -35,7 +38,8 @@ def _read(mask: Tensor) -> KeyRanges | None:
     return None
 
 
-# A model gives one mask to many layers. Each entry has its version, or a copy of one that keeps no version.
+# A model gives one mask to many layers. Each entry has a copy, since a compiled graph or NumPy can write to a tensor
+# without changing its version.
 _known = WeakIdKeyDictionary()
 
 
@@ -43,12 +47,14 @@ def key_ranges(mask: Tensor, shape: tuple[int, int, int, int]) -> KeyRanges:
     """For scores of `shape`. A mask of floats must hold only 0 and the least value. Raises Unfit for any other."""
     if mask.dim() != 4 or any(size not in (1, full) for size, full in zip(mask.shape, shape, strict=True)):
         raise Unfit(f"is given a mask of shape {list(mask.shape)}, for scores of shape {list(shape)}")
+    if mask.dtype is not torch.bool and not mask.is_floating_point():
+        raise Unfit(f"is given a mask of {mask.dtype}")
     if mask.is_cuda and torch.cuda.is_current_stream_capturing():
         raise Unfit("can't read its mask while a CUDA graph is captured")
-    stamp, sizes, ranges = _known.get(mask, (None, None, None))
-    if sizes != shape or not (torch.equal(stamp, mask) if mask.is_inference() else stamp == mask._version):
+    before, sizes, ranges = _known.get(mask, (None, None, None))
+    if sizes != shape or not torch.equal(before, mask):
         ranges = _read(mask.expand(shape[0], -1, *shape[2:]))
-        _known[mask] = mask.clone() if mask.is_inference() else mask._version, shape, ranges
+        _known[mask] = mask.clone(), shape, ranges
     if not isinstance(ranges, KeyRanges):
         raise Unfit("is given a mask that is more than causality, a window and left padding")
     return ranges
