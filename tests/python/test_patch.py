@@ -304,7 +304,13 @@ def test_a_patched_model_compiles_whole_with_our_ops(device):
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     prompt = prompt_on(device)
     assert distance(compiled(prompt, use_cache=False).logits, original(prompt).logits) < 2e-5
-    assert set(our_ops_in(lambda: compiled(prompt, use_cache=False))) == {"rms_norm", "fused_experts", "linear"}
+    assert set(our_ops_in(lambda: compiled(prompt, use_cache=False))) == {
+        "rms_norm",
+        "fused_experts",
+        "linear",
+        "attention",
+        "_masked_attention",
+    }
 
 
 def test_layers_share_compiled_code_that_follows_their_state(device):

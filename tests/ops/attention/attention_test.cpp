@@ -1,3 +1,4 @@
+#include "../../small_stack.h"
 #include "shipped_attention.h"
 
 namespace {
@@ -159,6 +160,20 @@ LANEFUSE_TEST(Attention, AScoreOfNanOrInfinityGivesNan) {
                     testing::ElementsAre(testing::Not(testing::IsNan()), testing::IsNan(), testing::IsNan()));
       });
     }
+  });
+}
+
+TEST(Attention, RunsOnASmallStack) {
+  if (const auto reason = lf::testing::reason_to_skip(Backend::kCpu)) GTEST_SKIP() << *reason;
+  on_small_stack([] {
+    for_each_float_type([]<class T>(T) {
+      const Text<T> text{{2, 1, 256}, 600};
+      run_alone(Backend::kCpu, [&](Trial& trial) {
+        const lf::Attention<T> call = text.call(trial, {{0, 5}, {599, 600}}, {16});
+        results_of(trial, call, kShipped, 2);
+        trial.expect_close_after_gemm(call.out, text.exact({{0, 5}, {599, 600}}));
+      });
+    });
   });
 }
 
