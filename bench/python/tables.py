@@ -156,6 +156,8 @@ def tables() -> dict[str, str]:
         "batches": batches(read("h100_products")),
         "cpu products": cases(on_each("products", "Xeon", "Zen 3"), COPY | {"torch": peer_column("torch")}),
         "matching": matching(on_each("matching", "Xeon", "Zen 3"), on_each("products", "Xeon", "Zen 3")),
+        "attention": cases(on_each("attention", "Zen 3"), COPY | {"torch": peer_column("torch")}),
+        "attention matching": matching(on_each("attention_matching", "Zen 3"), on_each("attention", "Zen 3")),
         "pipelines": cases(on_each("bench", "H100", "Xeon", "Zen 3"), COPY, "^(pipeline|image)/"),
         "python": cases(on_each("python", "H100", "Xeon", "Zen 3"), TIME | {"torch": peer_column("torch")}),
         "strings": cases(on_each("strings", "Ice Lake"), TIME | strings),

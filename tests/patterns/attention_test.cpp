@@ -58,7 +58,8 @@ LANEFUSE_TEST(AttentionSteps, AStepsViewsAreChecked) {
       const In<int32_t> output(reinterpret_cast<const int32_t*>(call.out.data()), {4}, call.out.device());
       AttentionKernels<Stream>::in_documents(stream, TF::ENABLED, rest..., output);
     };
-    expect_refusal([&] { results_of(trial, call, launch); }, "execute_attention: operand 2 (shape [4], strides [1], at");
+    expect_refusal([&] { results_of(trial, call, launch); },
+                   "execute_attention: operand 2 (shape [4], strides [1], at");
   });
 }
 
