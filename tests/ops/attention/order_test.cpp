@@ -90,7 +90,7 @@ Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
       for (int64_t key = block; key < std::min(block + 128, text.length); ++key) {
         scores.push_back(
             product({text.query(text.length - 1), size_t(size)}, {&text.k[key * size], size_t(size)}, 0) *
-            *text.options.scale);
+            text.options.scale.value_or(1));
       }
       const float before = std::exchange(own.top, std::max(own.top, std::ranges::max(scores)));
       for (float& sum : own.sums) sum *= decay(before - own.top);
