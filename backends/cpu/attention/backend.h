@@ -29,8 +29,8 @@ LANEFUSE_DETAIL_FLATTEN void join_partials(const AttentionPlan& plan, const Atte
       const Partial partial = partial_of(segment);
       const auto blend = softmax.join(partial.softmax());
       std::copy_n(partial.sums, partial.size, later.data());
-      change_sums(sums.data(), partial.size,
-                  [&](int x, Lanes<float> own) { return blend(own, Lanes<float>::load(&later[x])); });
+      change_row(sums.data(), partial.size,
+                 [&](int x, Lanes<float> own) { return blend(own, Lanes<float>::load(&later[x])); });
     }
     store_results(row, operands, 0, softmax, sums.data());
   });

@@ -12,6 +12,17 @@ inline KeyRange in_whole_steps(KeyRange keys) {
   return {keys.begin / kStep * kStep, ceil_div(keys.end, kStep) * kStep};
 }
 
+/// `count` elements, and then zeros up to `width`.
+template <class T>
+LF_FN void copy_padded(const T* from, int64_t pitch, int count, T* to, int width) {
+  if (pitch == 1) {
+    std::copy_n(from, count, to);
+  } else {
+    for (int x = 0; x < count; ++x) to[x] = from[x * pitch];
+  }
+  std::fill(to + count, to + width, T{});
+}
+
 template <class T>
 class KeyBlock {
  public:
@@ -60,14 +71,6 @@ class KeyBlock {
     }
   }
 
-  static LF_FN void copy_row(const T* from, int64_t pitch, int count, T* to) {
-    if (pitch == 1) {
-      std::copy_n(from, count, to);
-    } else {
-      for (int x = 0; x < count; ++x) to[x] = from[x * pitch];
-    }
-  }
-
  private:
   [[nodiscard]] LF_FN const T* row_of(int32_t key) const {
     return rows_[static_cast<uint32_t>(key) % kKeyBlock];
@@ -84,11 +87,8 @@ class KeyBlock {
   Slab<T> copied(KeyRange steps) {
     const int width = ceil_div(size_, kStep) * kStep;
     T* to = copy_.data();
-    for (int32_t key = steps.begin; key < steps.end; ++key, to += width) {
-      const int taken = keys_.has(key) ? size_ : 0;
-      if (taken > 0) copy_row(row_of(key), heads_.column_pitch, taken, to);
-      std::fill(to + taken, to + width, T{});
-    }
+    for (int32_t key = steps.begin; key < steps.end; ++key, to += width)
+      copy_padded(row_of(key), heads_.column_pitch, keys_.has(key) ? size_ : 0, to, width);
     return {copy_.data(), {1, width}, steps.end - steps.begin, width};
   }
 

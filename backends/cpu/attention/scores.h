@@ -7,16 +7,18 @@
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
+/// Each vector of a row goes through `changed(x, vector)`. There is room for whole ones.
+LF_FN void change_row(float* row, int size, const auto& changed) {
+  for (int x = 0; x < size; x += kLanes) changed(x, Lanes<float>::load(row + x)).store(row + x);
+}
+
 struct ScoreRow {
   float* scores;
   KeyRange held;  ///< The keys that it has a product for. There is a multiple of kWeightChains.
   KeyRange seen;  ///< Those of them that are in the query's range.
   Query query;
 
-  LF_FN void change(const auto& changed) const {
-    for (int x = 0; x < held.end - held.begin; x += kLanes)
-      changed(Lanes<float>::load(scores + x), held.begin + x).store(scores + x);
-  }
+  [[nodiscard]] LF_FN int count() const { return held.end - held.begin; }
 };
 
 /// A user's steps without their types, so that all share the code that multiplies. A function is null if it
@@ -44,10 +46,10 @@ LF_FN auto on_lanes(const auto& function, const auto&... lanes) {
 template <class Steps>
 LANEFUSE_DETAIL_FLATTEN void apply_steps(const void* steps, const ScoreRow& row) {
   const Steps own = *static_cast<const Steps*>(steps);
-  row.change([&](Lanes<float> scores, int32_t first) {
+  change_row(row.scores, row.count(), [&](int x, Lanes<float> scores) {
     return on_lanes<Steps::kThreadFusion>(
         [&](auto score, auto key) { return own.applied(score, row.query, key); }, scores,
-        keys_from(first, row.seen));
+        keys_from(row.held.begin + x, row.seen));
   });
 }
 
@@ -67,9 +69,10 @@ ErasedSteps erased(const Steps& steps) {
 
 /// Turns the products into scores, and gives the greatest.
 LF_FN float finish_scores(const ScoreRow row, const ScoreScale scale, const ErasedSteps& steps) {
-  const int count = row.held.end - row.held.begin;
-  row.change([&](Lanes<float> products, int32_t /*first*/) { return products * scale.scale; });
-  if (scale.cap > 0) row.change([&](Lanes<float> scores, int32_t /*first*/) { return scale.capped(scores); });
+  const int count = row.count();
+  change_row(row.scores, count, [&](int /*x*/, Lanes<float> products) { return products * scale.scale; });
+  if (scale.cap > 0)
+    change_row(row.scores, count, [&](int /*x*/, Lanes<float> scores) { return scale.capped(scores); });
   if (steps.apply != nullptr && !row.seen.is_empty()) steps.apply(steps.steps, row);
   std::fill(row.scores, row.scores + (row.seen.begin - row.held.begin), -kInfinity);
   std::fill(row.scores + (row.seen.end - row.held.begin), row.scores + count, -kInfinity);

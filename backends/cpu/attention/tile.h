@@ -22,11 +22,6 @@ int attention_tile_rows(int64_t size) {
   return std::min<int>(kMostAttentionRows, Unit::kMostRows / ceil_div(size, Unit::kPanelDepth));
 }
 
-/// Vectors of a row's sums go through `changed(x, sums)`. There is room for whole ones.
-LF_FN void change_sums(float* sums, int size, const auto& changed) {
-  for (int x = 0; x < size; x += kLanes) changed(x, Lanes<float>::load(sums + x)).store(sums + x);
-}
-
 template <class T>
 LF_FN void store_results(const AttentionTask& task, const AttentionOperands<T>& operands, int y,
                          const RunningSoftmax& softmax, const float* sums) {
@@ -128,9 +123,8 @@ class AttentionTile {
     for (int y = 0; y < task.rows.size; ++y) {
       const Query query = task.query(y);
       rows_[y] = {query, task.seen_from(query), {}, {}};
-      T* const row = &query_memory_[y * kMaxHeadSize];
-      KeyBlock<T>::copy_row(task.row_in(operands_.q, query), operands_.q.column_pitch, size_, row);
-      std::fill(row + size_, row + width_, T{});
+      copy_padded(task.row_in(operands_.q, query), operands_.q.column_pitch, size_,
+                  &query_memory_[y * kMaxHeadSize], width_);
       std::fill_n(segment_sums(y), width_, 0.0F);
       std::fill_n(joined_sums(y), width_, 0.0F);
     }
@@ -162,7 +156,7 @@ class AttentionTile {
       RunningSoftmax& softmax = rows_[y].segment;
       softmax.total += weigh<T>(softmax, scores(y), held.end - held.begin, &weight_memory_[y * kKeyBlock]);
       if (const float factor = factors[y]; factor != 1)
-        change_sums(segment_sums(y), width_, [&](int /*x*/, Lanes<float> sums) { return sums * factor; });
+        change_row(segment_sums(y), width_, [&](int /*x*/, Lanes<float> sums) { return sums * factor; });
     }
   }
 
@@ -170,8 +164,8 @@ class AttentionTile {
     for (int y = 0; y < rows; ++y) {
       const auto blend = rows_[y].joined.join(std::exchange(rows_[y].segment, {}));
       float* const later = segment_sums(y);
-      change_sums(joined_sums(y), width_,
-                  [&](int x, Lanes<float> sums) { return blend(sums, Lanes<float>::load(later + x)); });
+      change_row(joined_sums(y), width_,
+                 [&](int x, Lanes<float> sums) { return blend(sums, Lanes<float>::load(later + x)); });
       std::fill_n(later, width_, 0.0F);
     }
   }

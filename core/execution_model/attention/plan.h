@@ -118,8 +118,6 @@ class AttentionPlan {
     if (team.lane() == 0) *tickets_ = 0;
   }
 
-  [[nodiscard]] LF_FN const AttentionBatch& batch() const { return batch_; }
-  [[nodiscard]] LF_FN const PlannedSequence& sequence(int32_t index) const { return sequences_[index]; }
   [[nodiscard]] LF_FN int64_t tasks() const { return sequences_[batch_.count()].first_task; }
   /// A counter that starts at 0, for those who take the tasks.
   [[nodiscard]] LF_FN uint64_t* tickets() const { return tickets_; }

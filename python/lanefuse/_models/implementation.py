@@ -19,7 +19,7 @@ _Support = tuple[str, bool, bool, tuple[str, ...]]
 
 
 def _models_in(file: str) -> list[type[PreTrainedModel]]:
-    """None, unless they look up their attention by name."""
+    """There are none unless they look up their attention by name."""
     names = vars(sys.modules[file]) if file in sys.modules else {}
     classes = [each for each in names.values() if isinstance(each, type) and each.__module__ == file]
     return [each for each in classes if issubclass(each, PreTrainedModel) and "ALL_ATTENTION_FUNCTIONS" in names]

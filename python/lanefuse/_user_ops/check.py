@@ -110,8 +110,11 @@ class _Trial:
         self.plan: Plan = op._registration.plan(values)
         self.report = CheckReport(self.definition.name)
 
+    def empty_outputs(self, device: torch.device) -> list[Tensor]:
+        return [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in self.plan.outputs]
+
     def run(self, target: Target, device: torch.device, filler: int = 0x55) -> list[Tensor]:
-        outputs = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in self.plan.outputs]
+        outputs = self.empty_outputs(device)
         for output in outputs:
             bytes_of(output).fill_(filler)
         kernel = kernel_for(self.definition, self.plan.types, target)
@@ -155,7 +158,7 @@ class _Trial:
 
     def measure(self, device: torch.device) -> None:
         values = [_on(device, each) for each in self.values]
-        outputs = [torch.empty(shape, dtype=dtype, device=device) for shape, dtype in self.plan.outputs]
+        outputs = self.empty_outputs(device)
         moved = sum(each.nbytes for each in (*values, *outputs) if isinstance(each, Tensor))
         source, copy = torch.zeros(2, moved // 2, dtype=torch.uint8, device=device)
         own = _seconds(lambda: self.op(*values, out=outputs), device)
