@@ -23,6 +23,11 @@ def arguments(workload: Workload, device: str) -> list[Tensor]:
         x = VIEWS[workload.name](torch.cat([x, x], -1))
     if workload.name in VALUES:
         x = VALUES[workload.name][1](x)
+    if "page_table" in workload.own_given:
+        *_, lengths, table = rest
+        slots = table.shape[1] * workload.sizes["S"]
+        lengths.random_(1, slots + 1) if workload.name == "ragged" else lengths.fill_(slots)
+        table.copy_(torch.randperm(table.numel()).view_as(table))
     return [x, *rest]
 
 
@@ -36,7 +41,10 @@ def our_call(workload: Workload) -> Call:
 
 
 def moved_bytes(workload: Workload, given: list[Tensor]) -> int:
-    """The manifest's, less the weights of the experts that no token reaches."""
+    """The manifest's, less the experts that no token reaches and the slots that no key fills."""
+    if "page_table" in workload.own_given:
+        q, k, _, lengths, _ = given
+        return 2 * (q.nbytes + int(lengths.sum()) * k[0, 0].nbytes)
     if workload.op != "fused_moe":
         return workload.bytes
     hidden, scores, gate_up, down, *bias = given

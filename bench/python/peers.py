@@ -14,6 +14,7 @@ import torch
 from calls import Call
 from sweeps import VIEWS
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_ops import route, torch_call
 
 from tools.manifest.workloads import Workload
@@ -23,6 +24,12 @@ def compiled(workload: Workload) -> Call | None:
     call = None if workload.op in ("linear", "attention") else torch_call(workload)  # It would call torch's kernel.
     torch.compiler.reset()
     return call and torch.compile(lambda *arguments: call(*arguments), dynamic=False)
+
+
+def attention_by(backend: SDPBackend, workload: Workload) -> Call | None:
+    """cuDNN and FlashAttention-2, as torch ships them."""
+    call = torch_call(workload) if workload.op == "attention" and workload.dtype != "f32" else None
+    return call and sdpa_kernel(backend)(call)
 
 
 def liger(workload: Workload) -> Call | None:
@@ -98,6 +105,10 @@ MISSING = (importlib.metadata.PackageNotFoundError, FileNotFoundError)
 PEERS = {
     "torch": Peer(torch_call, package("torch"), ("cpu", "cuda")),
     "compile": Peer(compiled, package("torch"), ("cpu", "cuda")),
+    "cuDNN": Peer(
+        functools.partial(attention_by, SDPBackend.CUDNN_ATTENTION), lambda: str(torch.backends.cudnn.version())
+    ),
+    "FlashAttention": Peer(functools.partial(attention_by, SDPBackend.FLASH_ATTENTION), package("torch")),
     "Liger": Peer(liger, package("liger-kernel"), uncapturable=("fused_moe",)),
     "FlashInfer": Peer(flashinfer, package("flashinfer-python")),
     "CUB": Peer(cub, toolkit_version),

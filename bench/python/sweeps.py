@@ -97,4 +97,16 @@ def batches() -> Iterator[Workload]:
             yield Workload(ENTRIES["linear"], "batches", {"M": count, "N": lines, "K": depth})
 
 
-SETS = {make.__name__: make for make in (named, widths, rows, strides, values, axes, experts, tokens, batches)}
+def caches() -> Iterator[Workload]:
+    """Decoding with many short sequences, and from shuffled pages. Ragged lengths are anything up to the slots."""
+    entry, heads = ENTRIES["attention"], {"T": 1, "H": 32, "G": 8, "D": 128}
+    for batch, keys in ((256, 128), (512, 200)):
+        yield Workload(entry, "short", heads | {"B": batch, "S": keys})
+    for name, batch, keys, page_size in (("paged", 64, 4096, 16), ("paged", 64, 4096, 1), ("ragged", 64, 8192, 16)):
+        pages = {"B": batch, "S": page_size, "W": keys // page_size, "P": batch * keys // page_size}
+        yield Workload(entry, name, heads | pages, own_given=("lengths", "page_table"))
+    pages = {"B": 4, "T": 2048, "S": 16, "W": 128, "P": 512}
+    yield Workload(entry, "paged", heads | pages, own_given=("lengths", "page_table"))
+
+
+SETS = {make.__name__: make for make in (named, widths, rows, strides, values, axes, experts, tokens, batches, caches)}

@@ -172,20 +172,44 @@ struct ExpNegAbs {
   }
 };
 
+/// Adding this rounds a float to an integer, which the sum has in its low bits.
+inline constexpr float kIntegerShift = 0x1.8p23F;
+
+/// 2^(n + fraction) within 2 ulps, where `shifted` is n + kIntegerShift and the fraction is up to ½ in size.
+template <class V>
+LF_FN V quick_exp2(V shifted, V fraction) {
+  const V y =
+      polynomial(fraction, 0.00132696179F, 0.0096714953F, 0.055507116F, 0.240222439F, 0.693147004F, 1.0F);
+  return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(y) +
+                                   (lanefuse::bit_cast<uint32_t>(shifted) << 23));
+}
+
 /// e^x to six digits for x up to 0, but no less than 2^-125. That is enough beside a 1, and takes 10
 /// instructions in place of 14.
 struct QuickExp {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {
     x = at_least(x, -86.0F);
-    const V shifted =
-        lanefuse::fma(x, +std::numbers::log2e_v<float>, 0x1.8p23F);  // Its low bits hold the power of 2.
-    const V y = polynomial(lanefuse::fma(x, +std::numbers::log2e_v<float>, 0x1.8p23F - shifted),
-                           0.00132696179F, 0.0096714953F, 0.055507116F, 0.240222439F, 0.693147004F, 1.0F);
-    return lanefuse::bit_cast<float>(lanefuse::bit_cast<uint32_t>(y) +
-                                     (lanefuse::bit_cast<uint32_t>(shifted) << 23));
+    const V shifted = lanefuse::fma(x, +std::numbers::log2e_v<float>, +kIntegerShift);
+    return quick_exp2<V>(shifted, lanefuse::fma(x, +std::numbers::log2e_v<float>, +kIntegerShift - shifted));
   }
 };
+
+/// 2^x for x up to 15, and 0 below −126. A GPU has one instruction for it, whose last two bits are its own.
+/// But no inexact power of a multiple of kHalfPowerStep is within 2.7 ulps of a tie between two bf16 or fp16,
+/// so such a result is the same everywhere once it is rounded to one.
+struct Exp2ForHalves {
+  template <NoPixel V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    if constexpr (requires { lanewise_exp2(*this, x); }) {
+      return lanewise_exp2(*this, x);
+    } else {
+      const V shifted = x + +kIntegerShift;
+      return lanefuse::select(x < -126.0F, 0.0F, quick_exp2<V>(shifted, x - (shifted - +kIntegerShift)));
+    }
+  }
+};
+inline constexpr float kHalfPowerStep = 0x1p-10F;
 
 /// n / d for d from 1 to 2, without a division.
 template <class V>
@@ -212,7 +236,8 @@ struct Tanh {
     const V series =
         polynomial(square, -0.0057170447F, 0.0206505861F, -0.0537434965F, 0.133314908F, -0.333332837F);
     const V near_zero = lanefuse::fma(series * square, size, size);
-    const V elsewhere = 1.0F - 2.0F / (Exp{}.exec(size + size) + 1.0F);
+    const V growth = bounded_exp<true>(at_most(size + size, 60.0F));  // Past that the result is 1 anyway.
+    const V elsewhere = 1.0F - 2.0F * ModerateReciprocal{}.exec(growth + 1.0F);
     return with_sign_of(x, lanefuse::select(size < 0.625F, near_zero, elsewhere));
   }
 };

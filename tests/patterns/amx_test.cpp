@@ -101,7 +101,7 @@ void expect_attention(const Text<bf16>& text) {
         trial, text, []<class Stream>(Stream stream, const lf::Scratch& scratch, const auto& call) {
           if constexpr (std::same_as<Stream, lf::CpuStream>) {
             cpu::attend_with<cpu::AmxUnit<ModelTiles>>(stream, scratch, lf::detail::batch_of(call),
-                                                       lf::detail::operands_of(call), {});
+                                                       lf::detail::operands_of(call, false), {});
           }
         });
   });

@@ -17,6 +17,8 @@ enum class Function : uint8_t {
   kSqrt,
   kMinWithZero,
   kMaxWithZero,
+  kExp2AsBf16,
+  kExp2AsFp16,
   kLog,
   kLog2,
   kLog1p,

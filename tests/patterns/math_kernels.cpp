@@ -53,6 +53,12 @@ struct Evaluate {
         return row.store(out, lf::clamp(row.load(x), -1.0F, 1.0F));
       case Function::kMinWithZero:
         return row.store(out, lf::min(row.load(x), 0.0F));
+      case Function::kExp2AsBf16:
+        return row.store(
+            out, lf::cast<float>(lf::cast<lf::bf16>(lf::apply(lf::detail::Exp2ForHalves{}, row.load(x)))));
+      case Function::kExp2AsFp16:
+        return row.store(
+            out, lf::cast<float>(lf::cast<lf::fp16>(lf::apply(lf::detail::Exp2ForHalves{}, row.load(x)))));
       case Function::kMaxWithZero:
         return row.store(out, lf::max(row.load(x), 0.0F));
     }

@@ -56,6 +56,17 @@ LANEFUSE_TEST(Math, ExpNegAbsHasTheBitsOfExp) {
     trial.expect_equal(out, to_doubles(trial.values(of_exp)));
   });
 }
+LANEFUSE_TEST(Math, AttentionsPowersAreRoundedExactly) {
+  std::vector<float> powers(3, -INFINITY);
+  for (int steps = -130 * 1024; steps <= 15 * 1024; ++steps)
+    powers.push_back(static_cast<float>(steps) * lf::detail::kHalfPowerStep);
+  expect_within_ulps(
+      backend, Function::kExp2AsBf16,
+      [](double x) { return x < -126 ? 0 : reference::rounded(std::exp2(x), reference::kBf16); }, 0, powers);
+  expect_within_ulps(
+      backend, Function::kExp2AsFp16,
+      [](double x) { return reference::rounded(std::exp2(x), reference::kF16); }, 0, powers);
+}
 LANEFUSE_TEST(Math, Sigmoid) {
   expect_within_ulps(backend, Function::kSigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, 3);
 }

@@ -293,6 +293,7 @@ def test_a_wrong_definition_is_refused(arguments, message):
     [
         ("row.store(y, z);", "", "line 2 of the body", "z"),
         ("row.store(y, v * 0.5);", "", "line 2 of the body", "write constants as 0.5f"),
+        ("if (v > 0.0f) row.store(y, v);", "", "line 2 of the body", "this value is a whole row"),
         (
             "row.store(y, twice(v));",
             "\n\nLF_FN auto twice(const auto& v) { return v[0]; }",
@@ -300,7 +301,7 @@ def test_a_wrong_definition_is_refused(arguments, message):
             "",
         ),
     ],
-    ids=["a typo", "deep in the library", "in a helper"],
+    ids=["a typo", "deep in the library", "a condition", "in a helper"],
 )
 def test_a_compiler_error_is_short_and_points_at_the_line(device, line, helpers, place, cause):
     op = lanefuse.row_op(f"const auto v = row.keep(row.load(x));\n  {line}\n// the end", helpers=helpers)

@@ -27,7 +27,7 @@ LANEFUSE_DETAIL_FLATTEN void join_partials(const AttentionPlan& plan, const Atte
     RunningSoftmax softmax;
     for (int segment = 0; segment < segments; ++segment) {
       const Partial partial = partial_of(segment);
-      const auto blend = softmax.join(partial.softmax());
+      const auto blend = softmax.join(partial.softmax(), operands.scale.rate);
       std::copy_n(partial.sums, partial.size, later.data());
       change_row(sums.data(), partial.size,
                  [&](int x, Lanes<float> own) { return blend(own, Lanes<float>::load(&later[x])); });
@@ -59,7 +59,7 @@ void attend_with(CpuStream stream, const Scratch& scratch, const AttentionBatch&
   const AttentionWork work(batch);
   const int threads = team_size(stream, static_cast<int64_t>(std::min(work.all * kBytesForAProduct, 1e18)));
   const bool splits = threads > 1 && work.of_longest_head * threads * kHeadsForAThread > work.all;
-  const AttentionPlan plan(batch, scratch, attention_tile_rows<Unit>(batch.size), splits);
+  const AttentionPlan plan(batch, scratch, {attention_tile_rows<Unit>(batch.size), 1, splits});
   plan.make(OneThread{});
   std::atomic<int64_t> next = 0;
   parallel_for(threads, std::min<int64_t>(threads, plan.tasks()), [&](int64_t /*begin*/, int64_t /*end*/) {

@@ -70,7 +70,8 @@ ErasedSteps erased(const Steps& steps) {
 /// Turns the products into scores, and gives the greatest.
 LF_FN float finish_scores(const ScoreRow row, const ScoreScale scale, const ErasedSteps& steps) {
   const int count = row.count();
-  change_row(row.scores, count, [&](int /*x*/, Lanes<float> products) { return products * scale.scale; });
+  if (scale.scale != 1)
+    change_row(row.scores, count, [&](int /*x*/, Lanes<float> products) { return products * scale.scale; });
   if (scale.cap > 0)
     change_row(row.scores, count, [&](int /*x*/, Lanes<float> scores) { return scale.capped(scores); });
   if (steps.apply != nullptr && !row.seen.is_empty()) steps.apply(steps.steps, row);
@@ -84,24 +85,42 @@ LF_FN float finish_scores(const ScoreRow row, const ScoreScale scale, const Eras
   return LaneTree::node(EitherZero<Max<float>>{}, top);
 }
 
-/// Stores the weights of `count` scores, for values of type T, and gives their sum before they are rounded.
-template <class T, class Weight>
-LF_FN float weigh(const RunningSoftmax softmax, const float* scores, int count, Weight* weights) {
-  constexpr int kVectors = kWeightChains / kLanes;
-  return with_indices<kVectors>([&](auto... i) {
-    std::array<Lanes<float>, kVectors> chains{(void(i), 0.0F)...};
-    const auto add = [&](int x, int vector) {
-      const auto weight = softmax.weight<T>(Lanes<float>::load(scores + x + vector * kLanes));
-      lanefuse::cast<Weight>(weight).store(weights + x + vector * kLanes);
-      chains[vector] += weight;
-    };
-    for (int x = 0; x < count; x += 2 * kWeightChains) {
-      (add(x, i), ...);
-      (add(x + kWeightChains, i), ...);
-    }
-    const std::array nodes{LaneTree::node(Sum<float>{}, chains[i])...};
-    return node_of<kVectors>(Sum<float>{}, [&](int vector) { return nodes[vector]; });
-  });
-}
+/// The sum of a segment's weights so far.
+class WeightChains {
+ public:
+  /// Scales it by `factor`, and adds and stores the weights of `count` scores, for values of type T.
+  template <class T, class Weight>
+  LF_FN void add(const RunningSoftmax softmax, float rate, float factor, const float* scores, int count,
+                 Weight* weights) {
+    with_indices<kVectors>([&](auto... i) {
+      std::array<Lanes<float>, kVectors> chains{chain(i) * factor...};
+      const auto add = [&](int x, int vector) {
+        const auto weight = lanefuse::cast<Weight>(
+            key_weight<T>(softmax.below_top(Lanes<float>::load(scores + x + vector * kLanes)), rate));
+        weight.store(weights + x + vector * kLanes);
+        chains[vector] += lanefuse::cast<float>(weight);
+      };
+      for (int x = 0; x < count; x += 2 * kWeightChains) {
+        (add(x, i), ...);
+        (add(x + kWeightChains, i), ...);
+      }
+      (chains[i].store(&sums_[i * kLanes]), ...);
+    });
+  }
+
+  [[nodiscard]] LF_FN float total() const {
+    return node_of<kVectors>(Sum<float>{},
+                             [&](int vector) { return LaneTree::node(Sum<float>{}, chain(vector)); });
+  }
+
+ private:
+  static constexpr int kVectors = kWeightChains / kLanes;
+
+  [[nodiscard]] LF_FN Lanes<float> chain(size_t vector) const {
+    return Lanes<float>::load(&sums_[vector * kLanes]);
+  }
+
+  std::array<float, kWeightChains> sums_{};
+};
 
 }  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -72,6 +72,7 @@ class AttentionTile {
     KeyRange seen;
     RunningSoftmax segment;
     RunningSoftmax joined;
+    WeightChains weights;
   };
 
   template <class Element>
@@ -80,6 +81,8 @@ class AttentionTile {
     const Strided none(View<const int32_t>{});
     return {rows, rows, none, {none, none, 1, kMostAttentionRows}, kMostAttentionRows, 0, pitch, 0, false};
   }
+
+  [[nodiscard]] float rate() const { return operands_.scale.rate; }
 
   // A row of `sums_` holds a block's scores, and then the weighted sums of the segment so far.
   [[nodiscard]] float* scores(int y) { return &sums_[y * kSumsPitch]; }
@@ -111,6 +114,7 @@ class AttentionTile {
       });
       const int32_t segment = block.begin / kKeySegment * kKeySegment;
       if (next.is_empty() || next.begin >= segment + kKeySegment) {
+        total_weights(task.rows.size);
         if constexpr (requires { typename Unit::Fallback; })
           redo_doubtful(task, {segment, segment + kKeySegment});
         join_segment(task.rows.size);
@@ -122,7 +126,7 @@ class AttentionTile {
   void start(const AttentionTask& task) {
     for (int y = 0; y < task.rows.size; ++y) {
       const Query query = task.query(y);
-      rows_[y] = {query, task.seen_from(query), {}, {}};
+      rows_[y] = {query, task.seen_from(query), {}, {}, {}};
       copy_padded(task.row_in(operands_.q, query), operands_.q.column_pitch, size_,
                   &query_memory_[y * kMaxHeadSize], width_);
       std::fill_n(segment_sums(y), width_, 0.0F);
@@ -150,19 +154,25 @@ class AttentionTile {
     for (int y = 0; y < rows; ++y) {
       RowState& row = rows_[y];
       factors[y] = row.segment.raise_to(
-          finish_scores({scores(y), held, row.seen.within(held), row.query}, operands_.scale, steps_));
+          finish_scores({scores(y), held, row.seen.within(held), row.query}, operands_.scale, steps_),
+          rate());
     }
     for (int y = 0; y < rows; ++y) {
-      RunningSoftmax& softmax = rows_[y].segment;
-      softmax.total += weigh<T>(softmax, scores(y), held.end - held.begin, &weight_memory_[y * kKeyBlock]);
-      if (const float factor = factors[y]; factor != 1)
+      const float factor = factors[y];
+      rows_[y].weights.template add<T>(rows_[y].segment, rate(), factor, scores(y), held.end - held.begin,
+                                       &weight_memory_[y * kKeyBlock]);
+      if (factor != 1)
         change_row(segment_sums(y), width_, [&](int /*x*/, Lanes<float> sums) { return sums * factor; });
     }
   }
 
+  __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void total_weights(int rows) {
+    for (int y = 0; y < rows; ++y) rows_[y].segment.total = std::exchange(rows_[y].weights, {}).total();
+  }
+
   __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void join_segment(int rows) {
     for (int y = 0; y < rows; ++y) {
-      const auto blend = rows_[y].joined.join(std::exchange(rows_[y].segment, {}));
+      const auto blend = rows_[y].joined.join(std::exchange(rows_[y].segment, {}), rate());
       float* const later = segment_sums(y);
       change_row(joined_sums(y), width_,
                  [&](int x, Lanes<float> sums) { return blend(sums, Lanes<float>::load(later + x)); });
@@ -183,7 +193,7 @@ class AttentionTile {
     const RunningSoftmax& softmax = rows_[y].segment;
     if (softmax.total == 0) return false;
     const float greatest = greatest_of(segment_sums(y));
-    const bool are_scores_sure = queries_.least_sure_sum(y) * std::abs(operands_.scale.scale) <= 1;
+    const bool are_scores_sure = queries_.least_sure_sum(y) * std::abs(operands_.scale.scale * rate()) <= 1;
     return softmax.is_spoilt() || !are_scores_sure || greatest < 0x1p-70F || !std::isfinite(greatest);
   }
 

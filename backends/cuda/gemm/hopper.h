@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cuda/gemm/hopper_parts.h>
 #include <lanefuse/backends/cuda/gemm/hopper_plan.h>
 #include <lanefuse/backends/cuda/gemm/tiles.h>
 
@@ -11,25 +12,9 @@ namespace lanefuse::detail::cuda::hopper {
 inline constexpr int kThreads = 3 * kWarpgroupThreads;
 inline constexpr int kWarps = kWarpgroupThreads / kWarpSize;
 
-#ifdef CUTE_ARCH_MMA_SM90A_ENABLED
-inline constexpr bool kCompiled = true;
-#else
-inline constexpr bool kCompiled = false;
-#endif
-
 struct Maps {
   CUtensorMap weights;  ///< A box is half of a warpgroup's lines: with pairs apart, its gates or its ups.
   CUtensorMap tokens;
-};
-
-/// A place in the ring of stages.
-struct Turn {
-  int stage = 0;
-  uint32_t phase = 0;
-
-  LF_DEVICE void advance(int stages) {
-    if (++stage == stages) *this = {0, phase ^ 1};
-  }
 };
 
 /// What a warpgroup does next.
@@ -38,8 +23,6 @@ struct Work {
   Turn first;
   int exists;
 };
-
-using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
 struct alignas(1024) Memory {
   std::byte stages[kBytesForStages];
@@ -183,14 +166,6 @@ class Producer {
   uint32_t posts_ = 0;
 };
 
-/// Lines of shared memory as wgmma names them, from this chunk of it on.
-LF_DEVICE uint64_t descriptor(uint32_t chunk) {
-  cute::GmmaDescriptor lines;
-  lines.bitfield.stride_byte_offset_ = 8 * kLineChunks;
-  lines.bitfield.layout_type_ = static_cast<uint8_t>(cute::SM90::GMMA::LayoutType::B128);
-  return lines.desc_ | chunk;
-}
-
 /// Starts one stage's products.
 template <class T, int kSlabs, int kTokens, bool kTransposed>
 LF_DEVICE void start_products(auto& sums, uint64_t weights, uint64_t tokens, bool is_first) {
@@ -271,7 +246,7 @@ class Consumer {
       for (int i = 0; i < kSlabs * kTokens / 2; ++i)
         cute::warpgroup_fence_operand(sums[i / (kTokens / 2)][i % (kTokens / 2)]);
     };
-    const uint32_t first = shared_address(memory_.stages) % (1 << 18) / kChunkBytes;
+    const uint32_t first = chunk_number(shared_address(memory_.stages));
     const uint32_t weights = first + (plan_.warpgroups == 1 ? 0 : warpgroup_ * plan_.lines * kLineChunks);
     const uint32_t tokens = first + plan_.weight_bytes / kChunkBytes;
     const uint32_t stage_chunks = plan_.stage_bytes / kChunkBytes;
@@ -303,7 +278,6 @@ class Consumer {
   int warpgroup_ = Warp{}.from_lane(static_cast<int>(threadIdx.x / kWarpgroupThreads) - 1, 0);
 };
 
-/// Not with Barrier::init: where its assert is on, that call makes ptxas serialise every wgmma.
 template <class T>
 LF_DEVICE void set_up(const Maps& maps, const Factors<T>& factors, const Plan& plan, Memory& memory) {
   const bool gathers = factors.gather.data != nullptr;
@@ -321,13 +295,12 @@ LF_DEVICE void set_up(const Maps& maps, const Factors<T>& factors, const Plan& p
   cutlass::arch::fence_barrier_init();
 }
 
-/// For any other architecture it is empty, and its bound of one thread tells the host so.
 template <class T, class Epilogue>
-__global__ void __launch_bounds__(kCompiled ? kThreads : 1, 1)
+__global__ void __launch_bounds__(kHasWgmma ? kThreads : 1, 1)
     gemm_kernel(const __grid_constant__ Maps maps, const __grid_constant__ Factors<T> factors,
                 const __grid_constant__ Epilogue epilogue, const __grid_constant__ Plan plan,
                 const __grid_constant__ Tiles tiles) {
-  if constexpr (kCompiled) {
+  if constexpr (kHasWgmma) {
     extern __shared__ __align__(alignof(Memory)) uint4 hopper_memory[];
     auto& memory = *reinterpret_cast<Memory*>(hopper_memory);
     const auto synchronise_cluster = [&] { plan.blocks > 1 ? cute::cluster_sync() : __syncthreads(); };

@@ -11,35 +11,20 @@ template <class T, class Epilogue>
 bool can_run(CudaStream stream, const Factors<T>& factors) {
   if constexpr (HalfFloat<T>) {
     const Pitches weights = factors.weights.pitches;
-    const auto threads = [] { return attributes_of<gemm_kernel<T, Epilogue>>().maxThreadsPerBlock; };
     return factors.depth > 0 && grain_of_weights(factors) != Grain::kElements &&
            grain_of(factors.rows, factors.depth) == Grain::kAlongK && weights.x > 0 && weights.y > 0 &&
            (weights.z > 0 || factors.groups.count == 1) &&
            (factors.rows.pitches.y > 0 || factors.source_rows == 1 || factors.gather.data != nullptr) &&
-           once_per_device(stream, threads) == kThreads;
+           has_wgmma_code<gemm_kernel<T, Epilogue>>(stream);
   } else {
     return false;
   }
 }
 
-/// Matrices of halves, in boxes of 64 columns by `box_rows`.
 inline CUtensorMap map_of(const void* data, const Extent& extent, int64_t row_pitch, int64_t plane_pitch,
                           int box_rows) {
-  const std::array<cuuint64_t, 3> shape{cuuint64_t(extent.width), cuuint64_t(extent.height),
-                                        cuuint64_t(extent.depth)};
-  const std::array<cuuint64_t, 2> strides{row_pitch * sizeof(bf16),
-                                          (plane_pitch > 0 ? plane_pitch : row_pitch) * sizeof(bf16)};
-  const std::array<cuuint32_t, 3> box{kLineElements<bf16>, cuuint32_t(box_rows), 1};
-  const std::array<cuuint32_t, 3> steps{1, 1, 1};
-  CUtensorMap map;
-  // Fetching 256 bytes of a row at a time gets 5% more out of DRAM than 128.
-  const CUresult status = CUTLASS_CUDA_DRIVER_WRAPPER_CALL(cuTensorMapEncodeTiled)(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void*>(data), shape.data(), strides.data(),
-      box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS)
-    throw CudaError(join("lanefuse: describing an operand to TMA failed with driver error ", status));
-  return map;
+  return tensor_map<3>(data, {extent.width, extent.height, extent.depth},
+                       {row_pitch, plane_pitch > 0 ? plane_pitch : row_pitch}, box_rows);
 }
 
 template <class T>

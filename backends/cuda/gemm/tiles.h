@@ -35,13 +35,17 @@ Tiles tiles_of(const Factors<T>& factors, TileShape shape) {
   return {shape, static_cast<uint32_t>(across), static_cast<uint32_t>(most)};
 }
 
-inline int multiprocessors(CudaStream stream) {
+template <cudaDeviceAttr kAttribute>
+int device_attribute(CudaStream stream) {
   return once_per_device(stream, [&] {
-    int count = 0;
-    check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, stream.device_index),
-          "counting multiprocessors");
-    return count;
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, kAttribute, stream.device_index), "asking about the device");
+    return value;
   });
+}
+
+inline int multiprocessors(CudaStream stream) {
+  return device_attribute<cudaDevAttrMultiProcessorCount>(stream);
 }
 
 /// How many blocks the device runs at once. Each place that calls this has one size of `block`.

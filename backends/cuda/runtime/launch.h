@@ -12,7 +12,8 @@
 namespace lanefuse::detail::cuda {
 
 /// Every kernel calls this before it touches memory. From sm_90 on, a kernel is launched while the one
-/// before it still runs, and waits here; that hides most of the launch.
+/// before it still runs, and waits here; that hides most of the launch. The next kernel may start only
+/// after this wait, which attention's join_kernel counts on.
 LF_DEVICE void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -27,6 +27,12 @@ LF_DEVICE T lanewise_reciprocal(ModerateReciprocal /*op*/, T x) {
   return ::fmaf(guess, ::fmaf(-x, guess, 1.0F), guess);
 }
 
+template <std::same_as<float> T>
+LF_DEVICE T lanewise_exp2(Exp2ForHalves /*op*/, T x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 }  // namespace lanefuse::detail
 
 #endif

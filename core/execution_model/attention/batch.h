@@ -3,6 +3,7 @@
 #include <lanefuse/core/execution_model/attention/scores.h>
 #include <lanefuse/core/execution_model/attention/sizes.h>
 #include <lanefuse/core/execution_model/operations/widening_read.h>
+#include <lanefuse/core/math/divisor.h>
 
 // Attention's operands as the backends see them. Lengths, starts and pages are made safe here and nowhere
 // else.
@@ -56,8 +57,13 @@ struct AttentionBatch : AttentionSizes {
   int32_t page_size;
   int32_t window;
   bool causal;
+  Divisor by_group{heads / std::max<int64_t>(kv_heads, 1)};
+  Divisor by_page_size{page_size};
 
   [[nodiscard]] LF_FN int32_t count() const { return static_cast<int32_t>(sequences + (is_packed ? 1 : 0)); }
+
+  /// Of one of the rows that share a head of keys.
+  [[nodiscard]] LF_FN int32_t token_of(int32_t row) const { return static_cast<int32_t>(row / by_group); }
 
   [[nodiscard]] LF_FN bool starts_in_order(int32_t index) const {
     if (!is_packed) return true;
@@ -100,7 +106,8 @@ struct AttentionBatch : AttentionSizes {
   [[nodiscard]] LF_FN KeyPlace place_of(int32_t index, const Sequence& sequence, int32_t key) const {
     const int32_t slot = sequence.key_start + key;
     if (!page_table.present) return {index, slot};
-    return {page_table.op.exec({slot / page_size, index}), slot % page_size};
+    const auto entry = static_cast<int32_t>(slot / by_page_size);
+    return {page_table.op.exec({entry, index}), slot - entry * page_size};
   }
 
   [[nodiscard]] LF_FN bool exists(KeyPlace place) const { return place.page >= 0 && place.page < pages; }

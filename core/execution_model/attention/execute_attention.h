@@ -23,14 +23,14 @@ AttentionBatch batch_of(const Attention<T>& call) {
 }
 
 template <class T>
-AttentionOperands<T> operands_of(const Attention<T>& call) {
+AttentionOperands<T> operands_of(const Attention<T>& call, bool has_changing_steps) {
   const auto usual_scale = static_cast<float>(1 / std::sqrt(static_cast<double>(call.q.extent().width)));
   return {Heads(call.q),
           Heads(call.k),
           Heads(call.v),
           Heads(call.out),
           widen_if_given<T, float>(call.sinks),
-          {call.scale.value_or(usual_scale), call.softcap.value_or(0), 1 / call.softcap.value_or(1)}};
+          ScoreScale::of(call.scale.value_or(usual_scale), call.softcap, has_changing_steps)};
 }
 
 /// Errors name `op`.
@@ -58,8 +58,8 @@ void run_attention(const char* op, Stream stream, const Scratch& scratch, const 
     views.check(stream);
     if constexpr (std::same_as<Stream, CpuStream>) check_sequences(op, batch);
     if (call.out.extent().elements() == 0) return;
-    AttentionBackend<Stream>::attend(stream, scratch, batch, operands_of(call),
-                                     ScoreSteps<kFusion, Steps...>{{steps...}});
+    const ScoreSteps<kFusion, Steps...> all{{steps...}};
+    AttentionBackend<Stream>::attend(stream, scratch, batch, operands_of(call, all.kChange), all);
   }
 }
 

@@ -13,16 +13,35 @@ inline constexpr int kKeyBlock = 128;
 /// Each segment has a softmax of its own, and they are joined in ascending order.
 inline constexpr int kKeySegment = 4 * kKeyBlock;
 
-/// So many chains take a block's weights in turns, and the one tree adds up the chains.
+/// So many chains take a segment's weights in turns, and at its end the one tree adds up the chains.
 inline constexpr int kWeightChains = 16;
 
-/// The weight of the greatest score. From 1, small weights would leave the range of fp16.
+/// The greatest score weighs 2 to this power. From 1, small weights would leave the range of fp16.
 template <class T>
-inline constexpr float kTopWeight = std::same_as<T, fp16> ? 0x1p15F : 1.0F;
+inline constexpr int kTopPower = std::same_as<T, fp16> ? 15 : 0;
 
 template <class V>
 LF_FN V greater_score(V a, V b) {
   return EitherZero<Max<float>>{}.exec(a, b);
+}
+
+/// e^(below_top · rate).
+template <class V>
+LF_FN V decay(V below_top, float rate) {
+  const V power = below_top * rate;
+  return lanefuse::select(power < -86.0F, 0.0F, QuickExp{}.exec(power));
+}
+
+/// That, as the weight of a value of type T, to which it is still to be rounded.
+template <class T, class V>
+LF_FN V key_weight(V below_top, float rate) {
+  if constexpr (HalfFloat<T>) {
+    constexpr float kShift = kIntegerShift * kHalfPowerStep;
+    const V shifted = lanefuse::fma(below_top, rate * std::numbers::log2e_v<float>, kShift + kTopPower<T>);
+    return Exp2ForHalves{}.exec(shifted - float{kShift});
+  } else {
+    return decay(below_top, rate);
+  }
 }
 
 /// A query's softmax, over the keys that it has met.
@@ -41,24 +60,22 @@ struct RunningSoftmax {
     }
   };
 
-  template <class T, class V>
-  [[nodiscard]] LF_FN V weight(V score) const {
-    return decay(score) * +kTopWeight<T>;
+  template <class V>
+  [[nodiscard]] LF_FN V below_top(V score) const {
+    return score - (top == -kInfinity ? 0.0F : top);
   }
 
   /// Before a block with this greatest score. It gives the factor for what has been summed so far.
-  LF_FN float raise_to(float score) {
+  LF_FN float raise_to(float score, float rate) {
     const float before = top;
     top = greater_score(top, score);
-    const float factor = decay(before);
-    total *= factor;
-    return factor;
+    return decay(below_top(before), rate);
   }
 
-  LF_FN Blend join(const RunningSoftmax& later) {
+  LF_FN Blend join(const RunningSoftmax& later, float rate) {
     const float before = top;
     top = greater_score(top, later.top);
-    const Blend blend{decay(before), decay(later.top)};
+    const Blend blend{decay(below_top(before), rate), decay(below_top(later.top), rate)};
     total = blend(total, later.total);
     return blend;
   }
@@ -68,24 +85,17 @@ struct RunningSoftmax {
 
   /// What turns the weighted sum into the result. A sink of −∞ is none.
   template <class T>
-  [[nodiscard]] LF_FN float last_factor(float sink) const {
-    RunningSoftmax all = *this;
-    const float kept = all.join({sink, +kTopWeight<T>}).own;
-    return all.is_spoilt() ? +kNan : all.total == 0 ? 0 : kept / all.total;
-  }
-
- private:
-  template <class V>
-  [[nodiscard]] LF_FN V decay(V score) const {
-    const V below = score - (top == -kInfinity ? 0.0F : top);
-    return lanefuse::select(below < -86.0F, 0.0F, QuickExp{}.exec(below));
+  [[nodiscard]] LF_FN float last_factor(float sink, float rate) const {
+    RunningSoftmax all{top * rate, total};
+    const float kept = all.join({sink, 1 << kTopPower<T>}, 1).own;
+    return all.is_spoilt() ? +kNan : all.total == 0 ? 0 : kept * ModerateReciprocal{}.exec(all.total);
   }
 };
 
 /// A zero comes out as +0, since its sign would tell which hidden keys were visited.
 template <class T, class V>
 LF_FN auto attention_result(V sum, float last_factor) {
-  return lanefuse::cast<T>(sum * last_factor + 0.0F);
+  return lanefuse::cast<T>(lanefuse::fma(sum, last_factor, 0.0F));
 }
 
 }  // namespace lanefuse::detail

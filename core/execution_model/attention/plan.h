@@ -27,6 +27,7 @@ struct Partial {
   LF_FN void set(const RunningSoftmax& softmax) const {
     sums[size] = softmax.top;
     sums[size + 1] = softmax.total;
+    for (int x = size + 2; x % 4 != 0; ++x) sums[x] = 0;  // It is copied in whole 16 bytes.
   }
 };
 
@@ -44,7 +45,8 @@ struct AttentionTask {
   /// These take a row's place in the tile.
   [[nodiscard]] LF_FN Query query(int y) const {
     const int32_t row = rows.start + y;
-    return {index, kv_head * group + row % group, sequence.length - sequence.queries + row / group};
+    const int32_t token = batch->token_of(row);
+    return {index, (kv_head - token) * group + row, sequence.length - sequence.queries + token};
   }
   [[nodiscard]] LF_FN KeyRange seen_from(Query query) const {
     return batch->seen_from(sequence, query.position).within(keys);
@@ -55,7 +57,7 @@ struct AttentionTask {
                      query.head);
   }
   [[nodiscard]] LF_FN Partial partial(int y) const {
-    return {partials + (rows.start + y) * (batch->size + 2), static_cast<int>(batch->size)};
+    return {partials + (rows.start + y) * batch->partial_floats(), static_cast<int>(batch->size)};
   }
 
   /// Each of these is in some row's range, and no other key is read.
@@ -66,7 +68,7 @@ struct AttentionTask {
   template <class T>
   [[nodiscard]] LF_FN float last_factor(const AttentionOperands<T>& operands, Query query,
                                         const RunningSoftmax& softmax) const {
-    return sequence.is_wrong ? +kNan : softmax.last_factor<T>(operands.sink(query.head));
+    return sequence.is_wrong ? +kNan : softmax.last_factor<T>(operands.sink(query.head), operands.scale.rate);
   }
 
   /// A value that is not finite reaches all rows of a tile, as 0 · ∞ where its key is hidden. So a row whose
@@ -78,16 +80,28 @@ struct AttentionTask {
   }
 };
 
+struct AttentionTiling {
+  int32_t rows;
+  int32_t tiles_in_band;  ///< Heads of keys take turns in bands, with no more tiles than this if they can.
+  bool may_split;
+  /// Then each segment that a sequence has slots for is a task, if maybe an empty one, and nobody has to make
+  /// the plan. It takes queries that aren't packed and make one tile, and room for all partials.
+  bool is_fixed = false;
+};
+
 /// It lies in the call's scratch.
 class AttentionPlan {
  public:
-  AttentionPlan(const AttentionBatch& batch, const Scratch& scratch, int tile_rows, bool may_split)
+  AttentionPlan(const AttentionBatch& batch, const Scratch& scratch, AttentionTiling tiling)
       : batch_(batch),
         tickets_(reinterpret_cast<uint64_t*>(scratch.data())),
         sequences_(reinterpret_cast<PlannedSequence*>(scratch.data() + kPlannedSequenceBytes)),
         partials_(reinterpret_cast<float*>(scratch.data() + batch.plan_bytes())),
-        room_(may_split ? batch.most_partials() : 0),
-        tile_rows_(tile_rows),
+        room_(tiling.may_split ? batch.most_partials() : 0),
+        tile_rows_(tiling.rows),
+        tiles_in_band_(tiling.tiles_in_band),
+        fixed_segments_(tiling.is_fixed ? static_cast<int32_t>(std::max<int64_t>(batch.most_segments(), 1))
+                                        : 0),
         group_(static_cast<int32_t>(batch.heads / batch.kv_heads)) {}
 
   /// A Team has kSize threads, all of which call this. It has lane(), all(flag), and take(counter, count),
@@ -118,6 +132,9 @@ class AttentionPlan {
     if (team.lane() == 0) *tickets_ = 0;
   }
 
+  [[nodiscard]] LF_FN const AttentionBatch& batch() const { return batch_; }
+  [[nodiscard]] LF_FN bool is_fixed() const { return fixed_segments_ > 0; }
+  /// Of a plan that is made.
   [[nodiscard]] LF_FN int64_t tasks() const { return sequences_[batch_.count()].first_task; }
   /// A counter that starts at 0, for those who take the tasks.
   [[nodiscard]] LF_FN uint64_t* tickets() const { return tickets_; }
@@ -125,10 +142,11 @@ class AttentionPlan {
   /// What the host can tell without the lengths.
   [[nodiscard]] bool may_have_partials() const { return room_ > 0; }
   [[nodiscard]] int64_t most_tasks() const {
+    if (is_fixed()) return batch_.sequences * fixed_segments_ * batch_.kv_heads;
     return (batch_.all_tokens() * group_ / tile_rows_ + batch_.count()) * batch_.kv_heads + room_ / group_;
   }
 
-  /// A head's last tile comes first, as it has the most keys. A segment's heads lie together in memory.
+  /// A band's last tiles come first, as they have the most keys. A segment's heads lie together in memory.
   LF_FN AttentionTask operator[](int64_t number) const {
     int32_t index = 0;
     for (int32_t end = batch_.count(); end - index > 1;) {
@@ -137,24 +155,38 @@ class AttentionPlan {
     }
     const PlannedSequence& own = sequences_[index];
     const int32_t tiles = tiles_of(own);
-    const auto place = static_cast<int32_t>(number - own.first_task);
-    const int32_t first_row = (tiles - 1 - place % tiles) * tile_rows_;
     const auto kv_heads = static_cast<int32_t>(batch_.kv_heads);
-    return task(index, place / tiles % kv_heads,
-                {first_row, std::min(tile_rows_, own.queries * group_ - first_row)},
-                place / tiles / kv_heads);
+    const auto in_sequence = static_cast<int32_t>(number - own.first_task);
+    const int32_t segment = in_sequence / (tiles * kv_heads);
+    const int32_t place = in_sequence - segment * tiles * kv_heads;
+    const int32_t band = std::max(tiles_in_band_ / tiles, 1);
+    const int32_t first_head = place / (band * tiles) * band;
+    const int32_t heads = std::min(band, kv_heads - first_head);
+    const int32_t in_band = place - first_head * tiles;
+    return task(own, index, first_head + in_band % heads, tile_of(own, tiles - 1 - in_band / heads), segment);
+  }
+
+  /// A task of a fixed plan, which may have no rows. Those that are likely to be empty come last.
+  [[nodiscard]] LF_FN AttentionTask fixed_task(uint32_t number) const {
+    const uint32_t rest = number / by_kv_heads_;
+    const auto kv_head = static_cast<int32_t>(number - rest * batch_.kv_heads);
+    const auto segment = static_cast<int32_t>(rest / by_sequences_);
+    const auto index = static_cast<int32_t>(rest - segment * batch_.sequences);
+    const PlannedSequence own = fixed_sequence(index);
+    const bool exists = segment < (own.first_partial < 0 ? 1 : segments_of(own).size);
+    return task(own, index, kv_head, exists ? tile_of(own, 0) : Group{}, segment);
   }
 
   /// Calls `finish(task of one row, its partials' count, a function that gives each)` for each query of a
   /// sequence's head, if that is split. Items count through the heads of all sequences.
   LF_FN void for_each_split_row(int64_t item, const auto& finish) const {
     const auto index = static_cast<int32_t>(item / batch_.heads);
-    const auto head = static_cast<int32_t>(item % batch_.heads);
-    const PlannedSequence& own = sequences_[index];
+    const auto head = static_cast<int32_t>(item - index * batch_.heads);
+    const PlannedSequence own = is_fixed() ? fixed_sequence(index) : sequences_[index];
     if (own.first_partial < 0) return;
-    const int64_t pitch = own.queries * batch_.heads * (batch_.size + 2);
+    const auto pitch = static_cast<int32_t>(own.queries * batch_.heads * batch_.partial_floats());
     for (int32_t query = 0; query < own.queries; ++query) {
-      const AttentionTask row = task(index, head / group_, {query * group_ + head % group_, 1}, 0);
+      const AttentionTask row = task(own, index, head / group_, {query * group_ + head % group_, 1}, 0);
       const Partial first = row.partial(0);
       finish(row, segments_of(own).size,
              [&](int32_t segment) { return Partial{first.sums + segment * pitch, first.size}; });
@@ -171,8 +203,20 @@ class AttentionPlan {
     return {seen.begin / kKeySegment, ceil_div(seen.end, +kKeySegment) - seen.begin / kKeySegment};
   }
 
-  [[nodiscard]] LF_FN AttentionTask task(int32_t index, int32_t kv_head, Group rows, int32_t segment) const {
-    const PlannedSequence& own = sequences_[index];
+  [[nodiscard]] LF_FN Group tile_of(const Sequence& own, int32_t tile) const {
+    return {tile * tile_rows_, std::min(tile_rows_, own.queries * group_ - tile * tile_rows_)};
+  }
+
+  [[nodiscard]] LF_FN PlannedSequence fixed_sequence(int32_t index) const {
+    const Sequence own = batch_.sequence(index, true);
+    const int32_t segments = segments_of(own).size;
+    const bool is_split = segments > 1 && segments <= fixed_segments_;
+    return {own, is_split ? static_cast<int32_t>(index * own.queries * batch_.heads * fixed_segments_) : -1,
+            0};
+  }
+
+  [[nodiscard]] LF_FN AttentionTask task(const PlannedSequence& own, int32_t index, int32_t kv_head,
+                                         Group rows, int32_t segment) const {
     if (own.first_partial < 0) return {&batch_, own, index, kv_head, group_, rows, {0, own.length}, nullptr};
     const int32_t first_key = (segments_of(own).start + segment) * kKeySegment;
     const int64_t first = own.first_partial + (segment * batch_.kv_heads + kv_head) * own.queries * group_;
@@ -183,7 +227,7 @@ class AttentionPlan {
             group_,
             rows,
             {first_key, first_key + kKeySegment},
-            partials_ + first * (batch_.size + 2)};
+            partials_ + first * batch_.partial_floats()};
   }
 
   AttentionBatch batch_;
@@ -192,7 +236,11 @@ class AttentionPlan {
   float* partials_;
   int64_t room_;
   int32_t tile_rows_;
+  int32_t tiles_in_band_;
+  int32_t fixed_segments_;
   int32_t group_;
+  Divisor by_kv_heads_{batch_.kv_heads};
+  Divisor by_sequences_{batch_.sequences};
 };
 
 }  // namespace lanefuse::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <tuple>
 
 #include <lanefuse/core/execution_model/operations/hooks.h>
@@ -18,10 +19,18 @@ struct Query {
 
 namespace detail {
 
+/// Where nothing but the softmax looks at the scores, a positive scale waits until then, as its rate. That
+/// spares each score a multiplication.
 struct ScoreScale {
   float scale;
+  float rate;
   float cap;  ///< 0 for none.
   float inverse_cap;
+
+  static ScoreScale of(float scale, std::optional<float> cap, bool has_changing_steps) {
+    const bool waits = !cap && !has_changing_steps && scale >= 0x1p-100F && scale <= 0x1p100F;
+    return {waits ? 1 : scale, waits ? scale : 1, cap.value_or(0), 1 / cap.value_or(1)};
+  }
 
   template <class V>
   [[nodiscard]] LF_FN V capped(V score) const {
@@ -55,6 +64,7 @@ struct ScoreSteps {
   static constexpr TF kThreadFusion = kFusion;
   static constexpr bool kAreNone = sizeof...(Steps) == 0;
   static constexpr bool kMask = (MasksScores<Steps> || ...);
+  static constexpr bool kChange = (!MasksScores<Steps> || ...);
 
   std::tuple<Steps...> steps;
 

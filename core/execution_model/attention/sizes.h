@@ -34,12 +34,17 @@ struct AttentionSizes {
     return std::max<int64_t>(1, kMostSplitRows * kv_heads / std::max<int64_t>(heads, 1));
   }
 
+  [[nodiscard]] int64_t most_segments() const { return ceil_div(most_keys, kKeySegment); }
+
   [[nodiscard]] int64_t most_partials() const {
-    const int64_t segments = ceil_div(most_keys, kKeySegment);
+    const int64_t segments = most_segments();
     if (segments < 2 || (!is_packed && tokens > most_split_queries())) return 0;
     const int64_t rows = std::min(all_tokens(), sequences * most_split_queries()) * heads;
     return std::min(std::min(rows, kMostPartials) * segments, kMostPartials);
   }
+
+  /// The sums and a RunningSoftmax, in whole 16 bytes.
+  [[nodiscard]] LF_FN int32_t partial_floats() const { return (static_cast<int32_t>(size) + 2 + 3) / 4 * 4; }
 
   /// A counter, the sequences, one for stray queries, and an end.
   [[nodiscard]] size_t plan_bytes() const {
@@ -47,7 +52,7 @@ struct AttentionSizes {
   }
 
   [[nodiscard]] size_t scratch_bytes() const {
-    return plan_bytes() + static_cast<size_t>(most_partials() * (size + 2)) * sizeof(float);
+    return plan_bytes() + static_cast<size_t>(most_partials() * partial_floats()) * sizeof(float);
   }
 };
 

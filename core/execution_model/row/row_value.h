@@ -11,10 +11,11 @@
 
 namespace lanefuse::detail {
 
-/// What all row values share: a plain message where one is taken for something else.
+/// What all row values share: a plain message where one is taken for something else. Only for a
+/// function that is constexpr or returns auto does nvcc name the line that called it.
 struct WholeRow {
   template <OneOf<float, bool> Scalar>
-  LF_FN operator Scalar() const {
+  LF_FN constexpr operator Scalar() const {
     static_assert(kNever<Scalar>,
                   "lanefuse: this value is a whole row, so it is no scalar, condition or argument of a std:: "
                   "function; use lanefuse's functions, lanefuse::select or a reduction");
@@ -22,9 +23,9 @@ struct WholeRow {
   }
 
   template <class Used = void>
-  LF_FN float operator[](int64_t /*index*/) const {
+  LF_FN auto operator[](int64_t /*index*/) const {
     static_assert(kNever<Used>, "lanefuse: a row value can't be indexed; write row.at(value, column)");
-    return 0;
+    return 0.0F;
   }
 };
 

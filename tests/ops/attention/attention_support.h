@@ -133,6 +133,16 @@ Values results_of(Trial& trial, const lf::Attention<T>& call, const auto& launch
   return to_doubles(trial.values(call.out));
 }
 
+/// The same call without query_starts, if each sequence has so many queries.
+template <class T>
+lf::Attention<T> unpacked(lf::Attention<T> call, int64_t queries) {
+  const lf::Dims shape{call.q.shape()[0] / queries, queries, call.q.shape()[1], call.q.shape()[2]};
+  call.q = call.q.reshape(shape);
+  call.out = call.out.reshape(shape);
+  call.query_starts = {};
+  return call;
+}
+
 /// Holds a whole text to float64, and then other ways to cut and to store it to the same bits.
 template <class T>
 void expect_any_cut_alike(Trial& trial, const Text<T>& text, const auto& launch) {
@@ -152,6 +162,7 @@ void expect_any_cut_alike(Trial& trial, const Text<T>& text, const auto& launch)
   }
   const std::vector<Chunk> mixed{
       {length - 5, length}, {3, 3}, {length / 2 - 30, length / 2 + 47}, {length - 16, length - 7}, {0, 17}};
+  const std::vector<Chunk> pairs{{length - 2, length}, {299, 301}};
   int threads = 0;
   for (const Storage storage : {Storage{}, Storage{16}, Storage{1}, Storage{200, 7}, Storage{0, 45}}) {
     for (const auto& chunks : {singles, mixed}) {
@@ -160,6 +171,12 @@ void expect_any_cut_alike(Trial& trial, const Text<T>& text, const auto& launch)
                          text.part_of(whole, chunks)))
           << chunks.size() << " chunks in pages of " << storage.page_size << " after " << storage.padding
           << ", in " << lf::kDTypeOf<T>;
+    }
+    for (const auto& [chunks, queries] : {std::pair{singles, 1}, {pairs, 2}}) {
+      EXPECT_TRUE(
+          have_same_bits(results_of(trial, unpacked(text.call(trial, chunks, storage), queries), launch),
+                         text.part_of(whole, chunks)))
+          << queries << " unpacked queries in pages of " << storage.page_size << ", in " << lf::kDTypeOf<T>;
     }
   }
 }

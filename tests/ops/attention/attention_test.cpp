@@ -115,6 +115,32 @@ LANEFUSE_TEST(Attention, ScoresOfTenThousand) {
   });
 }
 
+LANEFUSE_TEST(Attention, HugeScoresPickTheGreatest) {
+  for_each_float_type([&]<class T>(T) {
+    Text<T> text{{.heads = 1, .kv_heads = 1, .size = 8, .scale = 1234.567F}, 1100};
+    for (double& value : text.q) value *= 4096;
+    for (double& value : text.k) value *= 4096;
+    expect_float64(backend, text, {{0, 3}, {590, 610}, {1099, 1100}});
+  });
+}
+
+LANEFUSE_TEST(Attention, AHugeScaleOnProductsOfZero) {
+  for_each_float_type([&]<class T>(T) {
+    Text<T> text{{.heads = 1, .kv_heads = 1, .size = 8, .scale = 3e38F}, 40};
+    std::ranges::fill(text.q, 0);
+    expect_float64(backend, text, {{0, 40}});
+  });
+}
+
+/// More sequences and more tiles than a GPU has multiprocessors, and heads that don't fill its last band.
+LANEFUSE_TEST(Attention, ManyTasks) {
+  std::vector<Chunk> singles;
+  for (int64_t end = 1; end < 1400; end += 9) singles.push_back({end - 1, end});
+  expect_float64(backend, Text<bf16>{{6, 3, 8}, 1400}, singles, {32});
+  expect_float64(backend, Text<bf16>{{6, 3, 8}, 1400}, {singles.end() - 30, singles.end()});
+  expect_float64(backend, Text<bf16>{{7 * 40, 7, 8}, 150}, {{0, 150}});
+}
+
 LANEFUSE_TEST(Attention, SmallWeightsCountInHalfPrecision) {
   Text<fp16> text{{.heads = 1, .kv_heads = 1, .size = 1, .scale = 1.0F}, 500};
   text.q.assign(500, 1);

@@ -15,10 +15,12 @@ LANEFUSE_TEST(AttentionOrder, APositionHasTheSameBitsHoweverItIsCut) {
 }
 
 LANEFUSE_TEST(AttentionOrder, WideHeads) {
-  for (const int64_t size : {128, 256}) {
-    const Text<bf16> text{{2, 1, size}, 530};
-    compare_products(backend, [&](Trial& trial) { expect_any_cut_alike(trial, text, kShipped); });
-  }
+  for_each_float_type([&]<class T>(T) {
+    for (const int64_t size : {128, 256}) {
+      const Text<T> text{{2, 1, size}, 530};
+      compare_products(backend, [&](Trial& trial) { expect_any_cut_alike(trial, text, kShipped); });
+    }
+  });
 }
 
 LANEFUSE_TEST(AttentionOrder, AHiddenValueThatIsNotFiniteReachesNoQuery) {
@@ -36,6 +38,27 @@ LANEFUSE_TEST(AttentionOrder, AHiddenValueThatIsNotFiniteReachesNoQuery) {
           lf::detail::worst_gemm_error<T>(text.part_of(whole, beside), text.exact(beside), 16).over_bound, 1);
       EXPECT_TRUE(std::isnan(whole[10 * 32]) && whole[10 * 32 + 1] == HUGE_VAL);
     });
+  });
+}
+
+/// A GPU's blocks then do rows again between fresh tiles.
+LANEFUSE_TEST(AttentionOrder, HiddenValuesAmongManyTiles) {
+  Text<bf16> text{{.heads = 60, .kv_heads = 60, .size = 8, .window = 2}, 700};
+  const Values clean = text.exact({{0, 700}});
+  const auto is_nan_at = [](int64_t position, int64_t head) {
+    return head % 19 == 0 && position % 301 == 50;
+  };
+  for (int64_t i = 0; i < std::ssize(text.v); ++i) {
+    if (is_nan_at(i / 480, i / 8 % 60)) text.v[i] = NAN;
+  }
+  compare_products(backend, [&](Trial& trial) {
+    Values got = results_of(trial, text.call(trial, {{0, 700}}), kShipped);
+    for (int64_t i = 0; i < std::ssize(got); ++i) {
+      const bool sees_nan = is_nan_at(i / 480, i / 8 % 60) || is_nan_at(i / 480 - 1, i / 8 % 60);
+      ASSERT_EQ(std::isnan(got[i]), sees_nan) << "element " << i;
+      if (sees_nan) got[i] = clean[i];
+    }
+    EXPECT_LE(lf::detail::worst_gemm_error<bf16>(got, clean, 8).over_bound, 1);
   });
 }
 
@@ -77,7 +100,14 @@ Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
                ? reference::chained_float_sum(a, b, before)
                : reference::tensor_core_sum(a, b, std::same_as<T, fp16> ? -14 : -126, unit, before);
   };
-  const auto decay = [](float x) { return x < -86 ? 0 : lf::detail::QuickExp{}.exec(x); };
+  const float scale = text.options.scale.value_or(1);
+  const auto decay = [&](float x) { return x * scale < -86 ? 0 : lf::detail::QuickExp{}.exec(x * scale); };
+  const auto weight_of = [&](float x) {
+    if (std::same_as<T, float>) return decay(x);
+    const double power = std::rint(double{x} * (scale * std::numbers::log2e_v<float>)*1024) / 1024;
+    return static_cast<float>(
+        static_cast<T>(static_cast<float>(std::exp2(power + (std::same_as<T, fp16> ? 15 : 0)))));
+  };
   struct State {
     float top = -INFINITY;
     std::vector<float> sums;  // The last is that of the weights.
@@ -85,32 +115,32 @@ Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
   State all{.sums = std::vector<float>(size + 1)};
   for (int64_t first = 0; first < text.length; first += 512) {
     State own{.sums = std::vector<float>(size + 1)};
+    std::array<float, 16> chains{};
     for (int64_t block = first; block < std::min(first + 512, text.length); block += 128) {
       std::vector<float> scores;
       for (int64_t key = block; key < std::min(block + 128, text.length); ++key) {
         scores.push_back(
-            product({text.query(text.length - 1), size_t(size)}, {&text.k[key * size], size_t(size)}, 0) *
-            text.options.scale.value_or(1));
+            product({text.query(text.length - 1), size_t(size)}, {&text.k[key * size], size_t(size)}, 0));
       }
       const float before = std::exchange(own.top, std::max(own.top, std::ranges::max(scores)));
       for (float& sum : own.sums) sum *= decay(before - own.top);
-      std::array<float, 16> chains{};
+      for (float& chain : chains) chain *= decay(before - own.top);
       Values weights;
       for (const float score : scores) {
-        const float weight = decay(score - own.top) * (std::same_as<T, fp16> ? 32768.0F : 1.0F);
+        const float weight = weight_of(score - own.top);
         chains[weights.size() % 16] += weight;
-        weights.push_back(static_cast<float>(static_cast<T>(weight)));
+        weights.push_back(weight);
       }
-      for (size_t half = 1; half < 16; half *= 2) {
-        for (size_t i = 0; i < 16; i += 2 * half) chains[i] += chains[i + half];
-      }
-      own.sums[size] += chains[0];
       for (int64_t x = 0; x < size; ++x) {
         Values column(weights.size());
         for (size_t i = 0; i < column.size(); ++i) column[i] = text.v[(block + i) * size + x];
         own.sums[x] = product(weights, column, own.sums[x]);
       }
     }
+    for (size_t half = 1; half < 16; half *= 2) {
+      for (size_t i = 0; i < 16; i += 2 * half) chains[i] += chains[i + half];
+    }
+    own.sums[size] = chains[0];
     const float before = std::exchange(all.top, std::max(all.top, own.top));
     for (int64_t x = 0; x <= size; ++x)
       all.sums[x] = std::fma(all.sums[x], decay(before - all.top), own.sums[x] * decay(own.top - all.top));

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <lanefuse/backends/cuda/attention/loading.h>
+
+// How a GPU plans attention's tasks, and how its blocks take them.
+
+namespace lanefuse::detail::cuda::attention {
+
+/// With two rounds of tiles in a band, the last band's longest task doesn't outlast the others. With more, a
+/// band's keys would not stay in L2.
+inline AttentionTiling tiling_for(int rows, int resident_blocks) { return {rows, 2 * resident_blocks, true}; }
+
+/// A warp's inclusive scan, for an Operation whose order doesn't matter.
+template <class Value>
+LF_DEVICE Value through_own_lane(const auto& op, Value own) {
+#pragma unroll
+  for (unsigned step = 1; step < kWarpSize; step *= 2) {
+    const Value earlier = __shfl_up_sync(kAllLanes, own, step);
+    if (own_lane() >= step) own = op.exec(earlier, own);
+  }
+  return own;
+}
+
+/// The Team that makes a plan.
+struct PlanningBlock {
+  static constexpr int kSize = 256;
+
+  static LF_DEVICE int lane() { return static_cast<int>(threadIdx.x); }
+  static LF_DEVICE bool all(bool flag) { return __syncthreads_and(flag) != 0; }
+  static LF_DEVICE int64_t take(int64_t& counter, int64_t count) {
+    __shared__ int64_t of_warps[kSize / kWarpSize];
+    int64_t through = through_own_lane(Sum<int64_t>{}, count);
+    __syncthreads();
+    if (own_lane() == kWarpSize - 1) of_warps[lane() / kWarpSize] = through;
+    __syncthreads();
+    through += counter;
+#pragma unroll
+    for (int warp = 0; warp < kSize / kWarpSize; ++warp) {
+      counter += of_warps[warp];
+      if (warp < lane() / kWarpSize) through += of_warps[warp];
+    }
+    return through - count;
+  }
+};
+
+template <class Team>
+__global__ void __launch_bounds__(Team::kSize) plan_kernel(const __grid_constant__ AttentionPlan plan) {
+  warm_up(plan);
+  wait_for_earlier_kernels();
+  plan.make(Team{});
+}
+
+template <class Team = PlanningBlock>
+void launch_planning(CudaStream stream, const AttentionPlan& plan) {
+  launch<plan_kernel<Team>>(stream, 1, {Team::kSize}, plan);
+}
+
+/// A block starts with the task of its own number, and then takes the next that is free, since tasks are far
+/// from even.
+LF_DEVICE int64_t next_ticket(const AttentionPlan& plan) {
+  return gridDim.x + atomicAdd(reinterpret_cast<unsigned long long*>(plan.tickets()), 1ULL);
+}
+
+/// Calls `run(task)`, which gives whether one of this thread's rows is polluted, for each of a block's tasks.
+/// All its threads call this.
+LF_DEVICE void for_each_task(const AttentionPlan& plan, const auto& run) {
+  __shared__ int64_t ticket;
+  for (int64_t number = blockIdx.x; plan.is_fixed() || number < plan.tasks(); number = ticket) {
+    const AttentionTask whole = plan.is_fixed() ? plan.fixed_task(blockIdx.x) : plan[number];
+    if (whole.rows.size == 0) return;
+    AttentionTask task = whole;
+    for (int y = 0;; ++y) {
+      const bool is_polluted = run(task);
+      if (__syncthreads_or(y == 0 ? is_polluted && whole.rows.size > 1 : y < whole.rows.size) == 0) break;
+      task = whole.alone(y);
+    }
+    if (plan.is_fixed()) return;
+    if (threadIdx.x == 0) ticket = next_ticket(plan);
+    __syncthreads();
+  }
+}
+
+}  // namespace lanefuse::detail::cuda::attention
