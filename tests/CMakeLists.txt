@@ -147,17 +147,20 @@ if(LANEFUSE_PYTHON)
     set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python"
                          SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ (deselected|warnings?))* in ")
   endfunction()
+  file(GLOB other_pytests CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" python/test_*.py)
   # Files share a process, since importing torch and transformers takes longer than many of them do.
   function(add_cpu_pytest name)
     list(TRANSFORM ARGN REPLACE ".+" "tests/python/test_\\0.py" OUTPUT_VARIABLE files)
+    list(REMOVE_ITEM other_pytests ${files})
+    set(other_pytests ${other_pytests} PARENT_SCOPE)
     add_pytest(${name}_cpu "not cuda" ${files})
   endfunction()
-  add_cpu_pytest(models patch patch_choices patch_interop linear attention checkpoints architectures)
   add_cpu_pytest(ops ops rows values memory properties docs manifest matching)
   add_cpu_pytest(user_ops row_op load kernel_cache)
   add_cpu_pytest(parallel parallel)
   add_cpu_pytest(process process)
   add_cpu_pytest(torch torch tracers)
+  add_pytest(models_cpu "not cuda" ${other_pytests})  # All other files, so that a new one is not forgotten.
   add_pytest(all_cuda cuda)
   add_subdirectory(../examples/torch_op torch_op)
   set_tests_properties(Python.torch_cpu Python.user_ops_cpu PROPERTIES COST 100)  # The longest start first.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PEERS = ("torch", "compile", "Liger", "CUB", "best peer")
+PEERS = ("torch", "compile", "Liger", "CUB", "cuDNN", "FlashAttention", "best peer")
 Row = dict[str, str]
 Results = dict[str, Row]  # By workload.
 Columns = dict[str, Callable[[Row], str]]  # By title.
@@ -141,9 +141,10 @@ def tables() -> dict[str, str]:
     growth: Columns = {title: scaled_column(title, 1) for title in ("× time", "× memory")}
     titles = {"built": "built with CMake", "compiling": "first call, s", "cached": "from the cache, s"}
     strings: Columns = {title: scaled_column(column, 1) for column, title in titles.items()}
+    attention_peers = {peer: peer_column(peer) for peer in ("torch", "cuDNN", "FlashAttention")}
     return {
         "summary": summary(gpu | cpus),
-        "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:-1]}),
+        "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:4]}),
         "h200": cases(on_each("race", "H200"), COPY, "^(cumprod|rms_norm|layer_norm)/.*bf16"),
         "rows": cases(on_each("rows", "H200"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
         "sweeps": sweeps(read("h100_sweeps")),
@@ -156,11 +157,12 @@ def tables() -> dict[str, str]:
         "batches": batches(read("h100_products")),
         "cpu products": cases(on_each("products", "Xeon", "Zen 3"), COPY | {"torch": peer_column("torch")}),
         "matching": matching(on_each("matching", "Xeon", "Zen 3"), on_each("products", "Xeon", "Zen 3")),
-        "attention": cases(on_each("attention", "Zen 3"), COPY | {"torch": peer_column("torch")}),
+        "gpu attention": cases(on_each("attention", "H100"), COPY | attention_peers),
+        "attention": cases(on_each("attention", "Zen 3", "Xeon"), COPY | {"torch": peer_column("torch")}),
         "attention matching": matching(on_each("attention_matching", "Zen 3"), on_each("attention", "Zen 3")),
         "pipelines": cases(on_each("bench", "H100", "Xeon", "Zen 3"), COPY, "^(pipeline|image)/"),
         "python": cases(on_each("python", "H100", "Xeon", "Zen 3"), TIME | {"torch": peer_column("torch")}),
-        "strings": cases(on_each("strings", "Ice Lake"), TIME | strings),
+        "strings": cases(on_each("strings", "Ice Lake", "H100"), TIME | strings),
         "bits": cases(on_each("bench", "H100", "Zen 3"), TIME, "^bits/"),
         "ten times": cases(on_each("ten_times", "H100", "Zen 3"), growth),
     }

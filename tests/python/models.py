@@ -36,7 +36,10 @@ def random_model(kind, sizes, device, dtype=torch.float32, **options):
 
 
 def from_transformers(model, name):
-    return getattr(importlib.import_module(f"transformers.models.{model}.modeling_{model}"), name)
+    module = importlib.import_module(f"transformers.models.{model}.modeling_{model}")
+    if not hasattr(module, name):
+        pytest.skip(f"transformers {transformers.__version__} has no {name}", allow_module_level=True)
+    return getattr(module, name)
 
 
 def patched_beside_original(module, strict=True):

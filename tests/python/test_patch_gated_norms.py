@@ -15,8 +15,17 @@ import lanefuse as lf
 pytestmark = pytest.mark.usefixtures("no_grad")
 
 Qwen = from_transformers("qwen3_next", "Qwen3NextRMSNormGated")
-Mamba = from_transformers("mamba2", "Mamba2RMSNormGated")
-Falcon = from_transformers("falcon_h1", "FalconH1RMSNormGated")
+
+
+def mamba_norm(*sizes):
+    return from_transformers("mamba2", "Mamba2RMSNormGated")(*sizes)
+
+
+def falcon_norm(size, **options):
+    norm = from_transformers("falcon_h1", "FalconH1RMSNormGated")(size, **options)
+    if norm(torch.ones(2, 1, size)).dim() == 2:
+        pytest.skip("this version's norm also drops a dimension of 1, so patch leaves it alone")
+    return norm
 
 
 def gated_with(step):
@@ -32,10 +41,10 @@ def rms(x):
 
 NORMS = {
     "qwen3_next": lambda: Qwen(24),
-    "mamba2": lambda: Mamba(24, 24),
+    "mamba2": lambda: mamba_norm(24, 24),
     "zamba2_groups": lambda: from_transformers("zamba2", "Zamba2RMSNormGated")(24, 8),
-    "falcon_h1": lambda: Falcon(24, norm_before_gate=False),
-    "falcon_h1_groups": lambda: Falcon(24, n_groups=4),
+    "falcon_h1": lambda: falcon_norm(24, norm_before_gate=False),
+    "falcon_h1_groups": lambda: falcon_norm(24, n_groups=4),
     "offset": lambda: gated_with(lambda self, x, gate: gate * rms(x) * (1 + self.weight) * gate.sigmoid()),
     "without_weight": lambda: gated_with(lambda self, x, gate: F.rms_norm(F.silu(gate) * x, [24])),
 }
@@ -72,7 +81,7 @@ def test_mixed_dtypes_give_what_they_gave(device, name):
 
 
 def test_a_small_weight_keeps_a_large_gate_within_float16(device):
-    norm, original = patched_beside_original(Falcon(24, n_groups=4).to(device, torch.float16))
+    norm, original = patched_beside_original(falcon_norm(24, n_groups=4).to(device, torch.float16))
     for each in (norm, original):
         each.weight.fill_(0.01)
     x, gate = torch.randn(3, 24, device=device).half(), torch.full((3, 24), 6e4, device=device).half()
@@ -106,7 +115,7 @@ def test_the_result_is_laid_out_as_before(device, name):
     ],
 )
 def test_other_calls_run_the_modules_own_code_unless_strict(device, call, reason):
-    norm, original = patched_beside_original(shaken(Mamba(24, 8)).to(device), strict=False)
+    norm, original = patched_beside_original(shaken(mamba_norm(24, 8)).to(device), strict=False)
     x = torch.randn(3, 24, device=device)
     assert torch.equal(call(norm, x), call(original, x))
     lf.patch(norm, strict=True)
@@ -116,7 +125,7 @@ def test_other_calls_run_the_modules_own_code_unless_strict(device, call, reason
 
 def test_a_call_that_failed_fails_alike(device):
     x = torch.ones(3, 24, device=device)
-    mamba, qwen = (patched_beside_original(each.to(device), strict=False)[0] for each in (Mamba(24, 24), Qwen(24)))
+    mamba, qwen = (patched_beside_original(each.to(device), strict=False)[0] for each in (mamba_norm(24, 24), Qwen(24)))
     with pytest.raises(TypeError, match="missing 1 required positional argument: 'hidden_states'"):
         mamba(gate=x)
     with pytest.raises(TypeError, match="missing 1 required positional argument: 'gate'"):
