@@ -59,6 +59,10 @@ inline constexpr int64_t kWeightsWorthSharing = 1 << 24;
 inline constexpr int kShortGemmDepth = 1024;
 inline constexpr int kFewTokensInAGroup = 2;
 
+/// Attention joins this many partials in one unrolled run, from as much shared memory as needs no asking for.
+inline constexpr int kJoinedInARun = 8;
+inline constexpr int kMostStagedFloats = 11'000;
+
 /// What the Hopper kernel's planner counts, fitted to timings of all its plans.
 inline constexpr int kFewestCyclesInAStage = 300;
 inline constexpr int kCyclesToRoundAToken = 25;

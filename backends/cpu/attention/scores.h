@@ -90,13 +90,13 @@ class WeightChains {
  public:
   /// Scales it by `factor`, and adds and stores the weights of `count` scores, for values of type T.
   template <class T, class Weight>
-  LF_FN void add(const RunningSoftmax softmax, float rate, float factor, const float* scores, int count,
-                 Weight* weights) {
+  LF_FN void add(const RunningSoftmax softmax, float rate, int top_power, float factor, const float* scores,
+                 int count, Weight* weights) {
     with_indices<kVectors>([&](auto... i) {
       std::array<Lanes<float>, kVectors> chains{chain(i) * factor...};
       const auto add = [&](int x, int vector) {
-        const auto weight = lanefuse::cast<Weight>(
-            key_weight<T>(softmax.below_top(Lanes<float>::load(scores + x + vector * kLanes)), rate));
+        const auto weight = lanefuse::cast<Weight>(key_weight<T>(
+            softmax.below_top(Lanes<float>::load(scores + x + vector * kLanes)), rate, top_power));
         weight.store(weights + x + vector * kLanes);
         chains[vector] += lanefuse::cast<float>(weight);
       };

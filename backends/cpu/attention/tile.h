@@ -32,8 +32,8 @@ LF_FN void store_results(const AttentionTask& task, const AttentionOperands<T>& 
   T* const out = task.row_in(operands.out, query);
   int x = 0;
   for (; pitch == 1 && x + kLanes <= size; x += kLanes)
-    attention_result<T>(Lanes<float>::load(sums + x), factor).store(out + x);
-  for (; x < size; ++x) out[x * pitch] = attention_result<T>(sums[x], factor);
+    lanefuse::cast<T>(attention_result<T>(Lanes<float>::load(sums + x), factor)).store(out + x);
+  for (; x < size; ++x) out[x * pitch] = lanefuse::cast<T>(attention_result<T>(sums[x], factor));
 }
 
 template <class Unit, class T>
@@ -70,6 +70,7 @@ class AttentionTile {
   struct RowState {
     Query query;
     KeyRange seen;
+    int top_power;
     RunningSoftmax segment;
     RunningSoftmax joined;
     WeightChains weights;
@@ -126,7 +127,7 @@ class AttentionTile {
   void start(const AttentionTask& task) {
     for (int y = 0; y < task.rows.size; ++y) {
       const Query query = task.query(y);
-      rows_[y] = {query, task.seen_from(query), {}, {}, {}};
+      rows_[y] = {query, task.seen_from(query), task.top_power_of<T>(query), {}, {}, {}};
       copy_padded(task.row_in(operands_.q, query), operands_.q.column_pitch, size_,
                   &query_memory_[y * kMaxHeadSize], width_);
       std::fill_n(segment_sums(y), width_, 0.0F);
@@ -159,8 +160,8 @@ class AttentionTile {
     }
     for (int y = 0; y < rows; ++y) {
       const float factor = factors[y];
-      rows_[y].weights.template add<T>(rows_[y].segment, rate(), factor, scores(y), held.end - held.begin,
-                                       &weight_memory_[y * kKeyBlock]);
+      rows_[y].weights.template add<T>(rows_[y].segment, rate(), rows_[y].top_power, factor, scores(y),
+                                       held.end - held.begin, &weight_memory_[y * kKeyBlock]);
       if (factor != 1)
         change_row(segment_sums(y), width_, [&](int /*x*/, Lanes<float> sums) { return sums * factor; });
     }

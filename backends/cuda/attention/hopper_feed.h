@@ -133,7 +133,7 @@ LF_DEVICE void load_queries(const Feed& feed, const Heads<const T>& heads, int s
     // There is room for them only when the task before is nearly done.
 #pragma unroll 1
     for (int y = lane; y < rows; y += kWarpSize)
-      prefetch_row<kColumns>(Source<T>::of_query(task, heads, y), size);
+      prefetch_row<kColumns>(task.row_in(heads, task.query(y)), size);
 #pragma unroll 1
     for (int first = 0, warpgroup = 0; first < rows; first += kWarpgroupRows, ++warpgroup) {
       std::byte* const to = memory.queries[warpgroup];

@@ -1,13 +1,11 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/attention/tasks.h>
+#include <lanefuse/backends/cuda/tuning.h>
 
 // The kernel that joins the partials of split sequences.
 
 namespace lanefuse::detail::cuda::attention {
-
-inline constexpr int kJoinedInARun = 8;
-inline constexpr int kMostStagedFloats = 11'000;  // What needs no asking for.
 
 /// A block for each head of each sequence, and a thread for each float of a partial. Partials come to shared
 /// memory `at_once`, and threads work out a blend each, so that only multiply-adds are left to go in order.
@@ -18,6 +16,7 @@ __global__ void __launch_bounds__(kMaxHeadSize + kWarpSize)
   extern __shared__ __align__(128) uint4 attention_memory[];
   __shared__ RunningSoftmax::Blend blends[kMaxHeadSize + kWarpSize];
   __shared__ RunningSoftmax joined;
+  constexpr EitherZero<Max<float>> kGreater;
   const auto x = static_cast<int>(threadIdx.x);
   const auto size = static_cast<int>(plan.batch().size);
   const int floats = plan.batch().partial_floats();
@@ -50,12 +49,10 @@ __global__ void __launch_bounds__(kMaxHeadSize + kWarpSize)
       __syncthreads();
       RunningSoftmax before{top};
       for (int i = static_cast<int>(own_lane()); i - static_cast<int>(own_lane()) < count; i += kWarpSize) {
-        const float through = greater_score(
-            top,
-            through_own_lane(EitherZero<Max<float>>{}, i < count ? staged(i).softmax().top : -kInfinity));
-        const float earlier = __shfl_up_sync(kAllLanes, through, 1);
-        if (i == x) before.top = own_lane() > 0 ? earlier : top;
-        top = Warp{}.from_lane(through, kWarpSize - 1);
+        const float swept = Warp{}.sweep_up(kGreater, i < count ? staged(i).softmax().top : -kInfinity);
+        const float earlier = Warp{}.prefix(kGreater, top, swept, static_cast<int>(own_lane()));
+        if (i == x) before.top = earlier;
+        top = greater_score(top, Warp{}.from_lane(swept, kWarpSize - 1));
       }
       blends[x] =
           x < count ? before.join(staged(x).softmax(), operands.scale.rate) : RunningSoftmax::Blend{1, 0};
@@ -70,7 +67,8 @@ __global__ void __launch_bounds__(kMaxHeadSize + kWarpSize)
       __syncthreads();
     }
     if (x < size)
-      out[x * operands.out.column_pitch] = attention_result<T>(sum, row.last_factor(operands, query, joined));
+      out[x * operands.out.column_pitch] =
+          lanefuse::cast<T>(attention_result<T>(sum, row.last_factor(operands, query, joined)));
   });
   wait_for_earlier_kernels();  // The next kernel waits for this one alone.
 }

@@ -8,8 +8,6 @@
 
 namespace lanefuse::detail::cuda::attention {
 
-LF_DEVICE uint32_t own_lane() { return threadIdx.x % kWarpSize; }
-
 /// The first 128 bytes of each of kCount rows, then the next 128 of each, and so on. TMA and wgmma have it
 /// so.
 template <class T, int kCount, int kColumns>
@@ -63,12 +61,9 @@ bool have_whole_chunks(const AttentionOperands<T>& operands, int64_t size) {
 }
 
 template <int kColumns, class T>
-LF_DEVICE void prefetch_row(Source<T> source, int size) {
+LF_DEVICE void prefetch_row(const T* row, int size) {
 #pragma unroll
-  for (int x = 0; x < kColumns; x += kLineElements<T>) {
-    if (x < size && source.row != nullptr && !source.is_missing())
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(source.row + x));
-  }
+  for (int x = 0; x < kColumns; x += kLineElements<T>) prefetch_to_l2(row + x, x < size);
 }
 
 /// A warp starts `count` rows from `first_row` on, and each lane brings the source of one. Zeros fill them

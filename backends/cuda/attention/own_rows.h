@@ -63,7 +63,9 @@ class OwnRows {
   }
 
   LF_DEVICE void weigh(const Scores& below_top, Weights& weights) const {
-    const auto weight = [&](int i) { return key_weight<T>(below_top[i], operands_.scale.rate); };
+    const auto weight = [&](int i) {
+      return key_weight<T>(below_top[i], operands_.scale.rate, top_powers_[half_of(i)]);
+    };
     if constexpr (HalfFloat<T>) {
       for_each<kOwnScores / 2>([&](int i) { weights[i] = round_pair<T>(weight(2 * i), weight(2 * i + 1)); });
     } else {
@@ -148,10 +150,6 @@ class OwnRows {
 
   [[nodiscard]] LF_DEVICE int row(int half) const { return first_row_ + 8 * half; }
   [[nodiscard]] LF_DEVICE bool exists(int half) const { return row(half) < task_.rows.size; }
-  /// A row past the tile's end stands in for its last, and is not stored.
-  [[nodiscard]] LF_DEVICE Query query(int half) const {
-    return task_.query(::min(row(half), task_.rows.size - 1));
-  }
   [[nodiscard]] LF_DEVICE int size() const { return static_cast<int>(task_.batch->size); }
 
   /// A bit for each of this thread's scores of a row, set for the first `count` keys of the block.
@@ -213,8 +211,8 @@ class OwnRows {
     }
     const int64_t pitch = operands_.out.column_pitch;
     for_each_pair(sums, half, [&](int x, float first, float second) {
-      if (x < end) out[x * pitch] = attention_result<T>(first, factor);
-      if (x + 1 < end) out[(x + 1) * pitch] = attention_result<T>(second, factor);
+      if (x < end) out[x * pitch] = lanefuse::cast<T>(attention_result<T>(first, factor));
+      if (x + 1 < end) out[(x + 1) * pitch] = lanefuse::cast<T>(attention_result<T>(second, factor));
     });
   }
 
@@ -227,8 +225,7 @@ class OwnRows {
       uint32_t pairs[2];
       for_both([&](int i) {
         const float* const own = sums + x / 2 + 4 * i + 2 * half;
-        pairs[i] =
-            round_pair<T>(attention_result<float>(own[0], factor), attention_result<float>(own[1], factor));
+        pairs[i] = round_pair<T>(attention_result<T>(own[0], factor), attention_result<T>(own[1], factor));
       });
       const uint32_t theirs = Warp{}.from_sibling(is_odd ? pairs[0] : pairs[1], 1);
       if (x < end - first)
@@ -242,8 +239,9 @@ class OwnRows {
   const Steps& steps_;
   int first_row_;
   Stash stash_;
-  Query queries_[2]{query(0), query(1)};
+  Query queries_[2]{task_.nearest_query(row(0)), task_.nearest_query(row(1))};
   KeyRange seen_[2]{task_.seen_from(queries_[0]), task_.seen_from(queries_[1])};
+  int top_powers_[2]{task_.top_power_of<T>(queries_[0]), task_.top_power_of<T>(queries_[1])};
   KeyRange plain_ = plain_keys();
   RunningSoftmax segment_[2];
   RunningSoftmax joined_[2];

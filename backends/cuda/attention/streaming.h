@@ -43,7 +43,8 @@ class Tile {
     const int32_t first = span_.begin / kKeyBlock * kKeyBlock;
     load_queries();
     load(first, 0);
-    const Query queries[2]{query(own_row(0)), query(own_row(1))};
+    const Query queries[2]{task_.nearest_query(own_row(0)), task_.nearest_query(own_row(1))};
+    const int top_powers[2]{task_.top_power_of<T>(queries[0]), task_.top_power_of<T>(queries[1])};
     const KeyRange seen[2]{task_.seen_from(queries[0]), task_.seen_from(queries[1])};
     int stage = 0;
 #pragma unroll 1
@@ -56,7 +57,7 @@ class Tile {
       share_tops(scores);
       __syncthreads();
       load(block + kKeyBlock, stage == 0 ? 2 : stage - 1);
-      share_weights(scores);
+      share_weights(scores, top_powers);
       cute::cp_async_wait<2>();
       __syncthreads();
       add_values(memory_.stage(stage + 1));
@@ -84,8 +85,6 @@ class Tile {
   }
 
   [[nodiscard]] LF_DEVICE int size() const { return static_cast<int>(task_.batch->size); }
-  /// A row past the tile's end stands in for its last, and is not stored.
-  [[nodiscard]] LF_DEVICE Query query(int y) const { return task_.query(::min(y, task_.rows.size - 1)); }
 
   /// Starts this warp's keys of a block, and into the next stage its values.
   LF_DEVICE void load(int32_t block, int stage) const {
@@ -104,7 +103,8 @@ class Tile {
   }
 
   LF_DEVICE void load_queries() {
-    const T* const row = task_.row_in(operands_.q, query(static_cast<int>(own_lane() / 4))) + own_row(0);
+    const T* const row =
+        task_.row_in(operands_.q, task_.nearest_query(static_cast<int>(own_lane() / 4))) + own_row(0);
     for_each<kColumns / 8>([&](int i) {
       // In one instruction, or nvcc would wait for the load in order to select.
       asm volatile("{ .reg .pred p; setp.lt.s32 p, %2, %3; mov.b32 %0, 0; @p ld.global.b32 %0, [%1]; }"
@@ -141,7 +141,7 @@ class Tile {
   }
 
   /// It scales the sums too.
-  LF_DEVICE void share_weights(const float* scores) {
+  LF_DEVICE void share_weights(const float* scores, const int* top_powers) {
     const float rate = operands_.scale.rate;
     float2 tops{-kInfinity, -kInfinity};
     for_each<kWarps>([&](int i) {
@@ -151,8 +151,8 @@ class Tile {
     const float factors[2]{segment_[0].raise_to(tops.x, rate), segment_[1].raise_to(tops.y, rate)};
     for_each<2>([&](int half) {
       memory_.weights[own_line(2 * half) * 4 + own_lane() % 4] =
-          round_pair<T>(key_weight<T>(segment_[0].below_top(scores[2 * half]), rate),
-                        key_weight<T>(segment_[1].below_top(scores[2 * half + 1]), rate));
+          round_pair<T>(key_weight<T>(segment_[0].below_top(scores[2 * half]), rate, top_powers[0]),
+                        key_weight<T>(segment_[1].below_top(scores[2 * half + 1]), rate, top_powers[1]));
     });
     for_each<4>([&](int i) { chains_[i] *= factors[i % 2]; });
     for_each<4 * kSlabs>([&](int i) { sums_[i] *= factors[i % 2]; });
@@ -203,8 +203,9 @@ class Tile {
     } else {
       const float factor = task_.last_factor(operands_, query, joined_[row]);
       T* const out = task_.row_in(operands_.out, query);
-      for_each_column(
-          [&](int x, float sum) { out[x * operands_.out.column_pitch] = attention_result<T>(sum, factor); });
+      for_each_column([&](int x, float sum) {
+        out[x * operands_.out.column_pitch] = lanefuse::cast<T>(attention_result<T>(sum, factor));
+      });
     }
     return has_nan && !joined_[row].is_spoilt();
   }

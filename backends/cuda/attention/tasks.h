@@ -10,17 +10,6 @@ namespace lanefuse::detail::cuda::attention {
 /// band's keys would not stay in L2.
 inline AttentionTiling tiling_for(int rows, int resident_blocks) { return {rows, 2 * resident_blocks, true}; }
 
-/// A warp's inclusive scan, for an Operation whose order doesn't matter.
-template <class Value>
-LF_DEVICE Value through_own_lane(const auto& op, Value own) {
-#pragma unroll
-  for (unsigned step = 1; step < kWarpSize; step *= 2) {
-    const Value earlier = __shfl_up_sync(kAllLanes, own, step);
-    if (own_lane() >= step) own = op.exec(earlier, own);
-  }
-  return own;
-}
-
 /// The Team that makes a plan.
 struct PlanningBlock {
   static constexpr int kSize = 256;
@@ -28,18 +17,12 @@ struct PlanningBlock {
   static LF_DEVICE int lane() { return static_cast<int>(threadIdx.x); }
   static LF_DEVICE bool all(bool flag) { return __syncthreads_and(flag) != 0; }
   static LF_DEVICE int64_t take(int64_t& counter, int64_t count) {
-    __shared__ int64_t of_warps[kSize / kWarpSize];
-    int64_t through = through_own_lane(Sum<int64_t>{}, count);
-    __syncthreads();
-    if (own_lane() == kWarpSize - 1) of_warps[lane() / kWarpSize] = through;
-    __syncthreads();
-    through += counter;
-#pragma unroll
-    for (int warp = 0; warp < kSize / kWarpSize; ++warp) {
-      counter += of_warps[warp];
-      if (warp < lane() / kWarpSize) through += of_warps[warp];
-    }
-    return through - count;
+    RunningTotal<int64_t> before{counter};
+    std::array start{count};
+    __syncthreads();  // A new Team starts over in the shared memory that the last one read.
+    Team<1, TeamSize::kWholeWarps>().prefixes(Sum<int64_t>{}, start, before);
+    counter = before.total;
+    return start[0];
   }
 };
 

@@ -77,13 +77,6 @@ __global__ void __launch_bounds__(kPartitionThreads)
   }
 }
 
-/// Carries the number of items in earlier groups from one batch of groups to the next.
-struct RunningTotal {
-  int32_t total = 0;
-
-  LF_DEVICE int32_t carry(Sum<int32_t> /*op*/, int32_t batch) { return std::exchange(total, total + batch); }
-};
-
 /// `tile_counts` is not read if there is just one tile.
 template <class Partition>
 __global__ void __launch_bounds__(kPartitionThreads)
@@ -92,7 +85,7 @@ __global__ void __launch_bounds__(kPartitionThreads)
   count_runs(partition, next);
 
   Team<1, TeamSize::kWholeWarps> team;
-  RunningTotal earlier_batches;
+  RunningTotal<int32_t> earlier_batches;
   for (int batch = 0; batch < partition.group_count; batch += kPartitionThreads) {
     const int group = batch + static_cast<int>(threadIdx.x);
     const bool exists = group < partition.group_count;

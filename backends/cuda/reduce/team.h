@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <utility>
 
 #include <lanefuse/backends/cuda/simd/lane_math.h>
 #include <lanefuse/core/execution_model/reduce/tree_order.h>
@@ -57,12 +58,14 @@ LF_DEVICE T shuffled(const T& value, const Shuffle& shuffle) {
   return from_words<T>(words);
 }
 
+LF_DEVICE uint32_t own_lane() { return threadIdx.x % kWarpSize; }
+
 /// A warp, or an aligned power-of-two part of one. Each lane brings one node.
 struct Warp {
   int size = kWarpSize;
   unsigned mask = kAllLanes;
 
-  [[nodiscard]] LF_DEVICE int lane() const { return static_cast<int>(threadIdx.x % kWarpSize); }
+  [[nodiscard]] static LF_DEVICE int lane() { return static_cast<int>(own_lane()); }
 
   template <class T>
   [[nodiscard]] LF_DEVICE T from_lane(const T& value, int source) const {
@@ -115,6 +118,14 @@ struct Warp {
     }
     return sum;
   }
+};
+
+/// The link of a team that adds up one batch of counts after another.
+template <class T>
+struct RunningTotal {
+  T total = 0;
+
+  LF_DEVICE T carry(const auto& /*sum*/, T batch) { return std::exchange(total, total + batch); }
 };
 
 enum class TeamSize : uint8_t { kAny, kWholeWarps, kOneWarp };

@@ -48,6 +48,8 @@ struct AttentionTask {
     const int32_t token = batch->token_of(row);
     return {index, (kv_head - token) * group + row, sequence.length - sequence.queries + token};
   }
+  /// A row past the tile's end stands in for its last.
+  [[nodiscard]] LF_FN Query nearest_query(int y) const { return query(lanefuse::min(y, rows.size - 1)); }
   [[nodiscard]] LF_FN KeyRange seen_from(Query query) const {
     return batch->seen_from(sequence, query.position).within(keys);
   }
@@ -66,9 +68,16 @@ struct AttentionTask {
   }
 
   template <class T>
+  [[nodiscard]] LF_FN int top_power_of(Query query) const {
+    const KeyRange seen = batch->seen_from(sequence, query.position);
+    return top_power<T>(seen.end - seen.begin);
+  }
+
+  template <class T>
   [[nodiscard]] LF_FN float last_factor(const AttentionOperands<T>& operands, Query query,
                                         const RunningSoftmax& softmax) const {
-    return sequence.is_wrong ? +kNan : softmax.last_factor<T>(operands.sink(query.head), operands.scale.rate);
+    if (sequence.is_wrong) return kNan;
+    return softmax.last_factor(operands.sink(query.head), operands.scale.rate, top_power_of<T>(query));
   }
 
   /// A value that is not finite reaches all rows of a tile, as 0 · ∞ where its key is hidden. So a row whose

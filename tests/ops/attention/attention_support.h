@@ -151,7 +151,7 @@ void expect_any_cut_alike(Trial& trial, const Text<T>& text, const auto& launch)
   const Values whole = results_of(trial, at_once, launch);
   std::vector<Chunk> singles;
   for (const int64_t end : {1, 2, 31, 32, 33, 127, 128, 129, 511, 512, 513, 1024, 1025}) {
-    if (end < length) singles.push_back({end - 1, end});
+    if (end < length && (!wants_few_lengths() || end == 513)) singles.push_back({end - 1, end});
   }
   singles.push_back({length - 1, length});
   const Values exact = text.exact(singles);
@@ -164,7 +164,9 @@ void expect_any_cut_alike(Trial& trial, const Text<T>& text, const auto& launch)
       {length - 5, length}, {3, 3}, {length / 2 - 30, length / 2 + 47}, {length - 16, length - 7}, {0, 17}};
   const std::vector<Chunk> pairs{{length - 2, length}, {299, 301}};
   int threads = 0;
-  for (const Storage storage : {Storage{}, Storage{16}, Storage{1}, Storage{200, 7}, Storage{0, 45}}) {
+  std::vector storages{Storage{}, Storage{16}, Storage{1}, Storage{200, 7}, Storage{0, 45}};
+  if (wants_few_lengths()) storages = {Storage{200, 7}};
+  for (const Storage storage : storages) {
     for (const auto& chunks : {singles, mixed}) {
       EXPECT_TRUE(
           have_same_bits(results_of(trial, text.call(trial, chunks, storage), launch, 1 + threads++ % 3),

@@ -91,11 +91,11 @@ LANEFUSE_TEST(Attention, UnpackedQueriesAndKeysThatLieByHead) {
 }
 
 LANEFUSE_TEST(Attention, ALongSequence) {
-  constexpr int64_t kLength = 131'072;
+  const int64_t length = wants_few_lengths() ? 4608 : 131'072;
   for_each_float_type([&]<class T>(T) {
-    Text<T> text{{2, 1, 8}, kLength};
+    Text<T> text{{2, 1, 8}, length};
     for (double& value : text.v) value = std::abs(value);  // Sums that don't cancel drift the most.
-    expect_float64(backend, text, {{kLength - 1, kLength}, {kLength - 33, kLength}}, {64});
+    expect_float64(backend, text, {{length - 1, length}, {length - 33, length}}, {64});
   });
 }
 
@@ -148,6 +148,23 @@ LANEFUSE_TEST(Attention, SmallWeightsCountInHalfPrecision) {
   text.v.assign(500, 30'000);
   text.k[0] = text.v[0] = 0;
   expect_float64(backend, text, {{499, 500}});
+}
+
+template <class T>
+void expect_mean_of_equal_values(Backend backend, double value) {
+  Text<T> text{{.heads = 1, .kv_heads = 1, .size = 8}, 1100};
+  for (int64_t i = 0; i < std::ssize(text.v); ++i) {
+    text.q[i] = i / 8 % 2 == 0 ? 0 : text.q[i];
+    text.v[i] = static_cast<float>(static_cast<T>(static_cast<float>(i % 2 == 0 ? value : -value)));
+  }
+  expect_float64(backend, text, {{0, 1100}});
+  expect_float64(backend, text, {{998, 999}, {1099, 1100}});
+}
+
+LANEFUSE_TEST(Attention, ValuesAtBothEndsOfTheRange) {
+  for (const double value : {1e-36, 1e36, 0x1.fep127}) expect_mean_of_equal_values<bf16>(backend, value);
+  for (const double value : {1e-36, 1e36, 0x1.fffffep127}) expect_mean_of_equal_values<float>(backend, value);
+  expect_mean_of_equal_values<fp16>(backend, 65'504);
 }
 
 LANEFUSE_TEST(Attention, AStaleTailAndTheCausalCorner) {

@@ -102,11 +102,11 @@ Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
   };
   const float scale = text.options.scale.value_or(1);
   const auto decay = [&](float x) { return x * scale < -86 ? 0 : lf::detail::QuickExp{}.exec(x * scale); };
+  const int top_power = std::same_as<T, fp16> ? 15 : -2 - std::ilogb(text.length);
   const auto weight_of = [&](float x) {
-    if (std::same_as<T, float>) return decay(x);
+    if (std::same_as<T, float>) return std::ldexp(decay(x), top_power);
     const double power = std::rint(double{x} * (scale * std::numbers::log2e_v<float>)*1024) / 1024;
-    return static_cast<float>(
-        static_cast<T>(static_cast<float>(std::exp2(power + (std::same_as<T, fp16> ? 15 : 0)))));
+    return static_cast<float>(static_cast<T>(static_cast<float>(std::exp2(power + top_power))));
   };
   struct State {
     float top = -INFINITY;

@@ -77,8 +77,9 @@ void expect_wrong_data(Backend backend, const Indices& indices, const std::strin
     Values expected;
     for (const bool is_spoilt : spoilt) expected.insert(expected.end(), 8, is_spoilt ? NAN : 1);
     EXPECT_TRUE(have_same_bits(results_of(trial, call, kShipped), expected)) << text;
-    if (indices.query_starts == Indices{}.query_starts)
+    if (indices.query_starts == Indices{}.query_starts) {
       EXPECT_TRUE(have_same_bits(results_of(trial, unpacked(call, 2), kShipped), expected)) << text;
+    }
   });
 }
 
