@@ -19,7 +19,7 @@ struct Sample {
   static constexpr int32_t kNoToken = INT32_MAX;
 
   static LF_FN void exec(auto& row, auto x, auto entries, auto options, auto ids) {
-    const auto logits = row.keep(row.load(x));
+    auto logits = row.keep(row.load(x));
     const SamplingOptions own = options[0];
     const float top = row.max(logits);
     if (!(top > -kInfinity) || !own.are_valid()) return row.store_at(ids, 0, int64_t{-1});
@@ -27,14 +27,17 @@ struct Sample {
       return row.store_at(ids, 0,
                           int64_t{row.min(lanefuse::select(logits == top, row.columns(), +kNoToken))});
 
-    ArgMax<float> last{-kInfinity, -1};
-    if (own.top_k > 0 && own.top_k < row.length()) last = row.kth(logits, own.top_k);
+    if (own.top_k > 0 && own.top_k < row.length()) {
+      const auto [bar, last] = row.kth(logits, own.top_k);
+      const auto again = row.keep(row.load(x));  // A GPU had no room for them beside the selection's own.
+      const auto is_kept = is_ahead(again, row.columns(), bar, static_cast<int32_t>(last) + 1);
+      row.update(logits, lanefuse::select(is_kept, again, -kInfinity));
+    }
     const float scale = lanefuse::min(1.0F / own.temperature, std::numeric_limits<float>::max());
     const auto weight_of = [&](const auto& logit) {
       return lanefuse::select(logit == top, 1.0F, lanefuse::exp_neg_abs((logit - top) * scale));
     };
-    const auto is_kept = is_ahead(logits, row.columns(), last.value, static_cast<int32_t>(last.index) + 1);
-    auto weights = row.keep(lanefuse::select(is_kept, weight_of(logits), 0.0F));
+    auto weights = row.keep(weight_of(logits));
     row.store_at(
         ids, 0,
         int64_t{draw(row, weights, own, [&](int32_t token) { return weight_of(widened(entries[token])); })});

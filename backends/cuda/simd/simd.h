@@ -161,6 +161,12 @@ struct Simd {
     return std::bit_cast<Pack<T>>(chunks);
   }
 
+  /// Hides a column from nvcc, which would else count its pack's just once, and hold a register for each.
+  static LF_DEVICE int afresh(int column) {
+    asm volatile("" : "+r"(column));
+    return column;
+  }
+
   static LF_DEVICE bool can_load_staged(int column) { return column % 4 == 0; }
   template <class T>
   static LF_DEVICE Pack<T> load_staged(const T* from) {

@@ -49,8 +49,8 @@ LF_FN Pixel<int32_t, 4> pivots_between(int32_t low, int32_t high, bool by_value)
   });
 }
 
-/// The k-th greatest of the keys that are not Rank::kBelowAll.
-LF_FN KthKey kth_key(auto& row, const auto& keys, int32_t k, bool are_ranks) {
+/// The k-th greatest of a row's ranks.
+LF_FN KthKey kth_rank(auto& row, const auto& keys, int32_t k) {
   constexpr int kRoundsByValue = 8;
   int32_t low = Rank::kBelowAll + 1;
   int32_t high = INT32_MAX;
@@ -65,7 +65,7 @@ LF_FN KthKey kth_key(auto& row, const auto& keys, int32_t k, bool are_ranks) {
     }
     if (from_low == k) return {low, kLastPlace};
     if (low == high) return {low, k - past_high};
-    const auto pivots = pivots_between(low, high, are_ranks && round < kRoundsByValue);
+    const auto pivots = pivots_between(low, high, round < kRoundsByValue);
     const auto counts = row.sum(lanefuse::apply(Reaches{pivots}, keys));
     const int32_t in_range = from_low - past_high;
     for (int i = 0; i < 4; ++i) {

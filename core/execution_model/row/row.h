@@ -234,13 +234,14 @@ class Row {
   /// The k-th greatest float and its column, in top_k()'s order. k counts from 1, and is cut to the length.
   template <class Value>
   [[nodiscard]] LF_FN ArgMax<float> kth(Value&& value, int64_t k) {
-    const auto& kept = held(std::forward<Value>(value));
-    const auto ranks = applied(Rank{}, combinable<Max<float>>(kept));
+    const auto ranks = keep(applied(Rank{}, combinable<Max<float>>(std::forward<Value>(value))));
     const int64_t count =
         kKind == RowKind::kPieces ? tile_.length() : lanefuse::min(length(), int64_t{kLastPlace});
-    const KthKey rank = kth_key(*this, ranks, static_cast<int32_t>(lanefuse::clamp(k, 1, count)), true);
-    const auto ties = lanefuse::select(ranks == rank.key, ~columns(), +Rank::kBelowAll);
-    return {Rank::value_of(rank.key), ~kth_key(*this, ties, rank.place_among_ties, false).key};
+    const auto [rank, place] = kth_rank(*this, ranks, static_cast<int32_t>(lanefuse::clamp(k, 1, count)));
+    if (place == kLastPlace)
+      return {Rank::value_of(rank), max(lanefuse::select(ranks == rank, columns(), -1))};
+    const auto ties = scan(Sum<int32_t>{}, lanefuse::select(ranks == rank, 1, 0));
+    return {Rank::value_of(rank), min(lanefuse::select(ties == place, columns(), INT32_MAX))};
   }
 
   /// Gives each column the result for its own run of kRun columns, as a kept value.

@@ -71,8 +71,10 @@ struct Columns : OnChip {
   template <class Slot>
   [[nodiscard]] LF_FN auto at(const Slot& slot) const {
     using Simd = typename Slot::Simd;
+    int x = slot.x;
+    if constexpr (requires { Simd::afresh(x); }) x = Simd::afresh(x);
     auto own = Simd::map(Plus{}, Simd::template generate<int32_t>([](int lane) { return lane; }),
-                         Simd::broadcast(slot.x));
+                         Simd::broadcast(x));
     if constexpr (!Slot::kWhole ||
                   Vector<decltype(own)>)  // A CPU's trees take the last pack for a whole one.
       own = Simd::map(Lesser{}, own, Simd::broadcast(length - 1));
