@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/operations/choice.h>
+#include <lanefuse/core/execution_model/row/reshaped.h>
 #include <lanefuse/core/execution_model/transform/execute_operations.h>
 #include <lanefuse/core/execution_model/transform/execute_transpose.h>
 #include <lanefuse/ops/elementwise/activations.h>
@@ -13,12 +14,12 @@ namespace lanefuse::detail {
 /// What follows the statistics, for one element.
 struct NormalizeChannel {
   template <class V>
-  [[nodiscard]] LF_FN V exec(V x, V mean, V scale, V shift, V weight, V bias) const {
-    return lanefuse::fma(lanefuse::fma(x - mean, scale, shift), weight, bias);
+  [[nodiscard]] LF_FN V exec(V x, V lift, V mean, V scale, V shift, V weight, V bias) const {
+    return exec(lanefuse::fma(lanefuse::fma(x, lift, -mean), scale, shift), Pixel<V, 2>{weight, bias});
   }
   template <class V>
-  [[nodiscard]] LF_FN V exec(V x, V mean, V scale, V shift, Pixel<V, 2> affine) const {
-    return exec(x, mean, scale, shift, affine[0], affine[1]);
+  [[nodiscard]] LF_FN V exec(V standard, Pixel<V, 2> affine) const {
+    return lanefuse::fma(standard, affine[0], affine[1]);
   }
 };
 
@@ -40,14 +41,22 @@ struct GroupNorm {
   NormActivations activation;
 
   LF_FN void exec(auto& row, auto x, auto affine, auto out, auto statistics) const {
-    const auto h = row.keep(row.load(x));
-    const auto [mean, scale, shift] = standardization(row, h, eps);
-    if (out) {
-      row.store(out, lanefuse::apply(activation, lanefuse::apply(NormalizeChannel{}, h, mean, scale, shift,
-                                                                 row.load(affine))));
-    } else {
-      row.store_at(statistics, 0, Pixel{mean, scale, shift});
-    }
+    auto h = row.keep(row.load(x));
+    const auto [lift, mean, scale, shift] = standardization(row, h, eps);
+    if (!out) return row.store_at(statistics, 0, Pixel{lift, mean, scale, shift});
+    const auto standard = lanefuse::fma(h - mean, scale, shift);
+    row.store(out,
+              lanefuse::apply(activation, lanefuse::apply(NormalizeChannel{}, standard, row.load(affine))));
+  }
+};
+
+struct GroupStatistics {
+  float eps;
+
+  LF_FN void exec(auto& row, auto x, auto statistics) const {
+    auto h = row.keep(row.load(x));
+    const auto [lift, mean, scale, shift] = standardization(row, h, eps);
+    row.store_at(statistics, 0, Pixel{lift, mean, scale, shift});
   }
 };
 
@@ -91,8 +100,8 @@ struct ChannelTermsRead {
     return {affine.size.elements(), statistics.extent().depth, kChannelTerms};
   }
   [[nodiscard]] LF_FN float exec(Position at) const {
-    if (at.z < 3) return statistics[{at.z, at.x / affine.size.width, at.y}];
-    return at.z == 3 ? affine.exec({at.x})[0] : affine.exec({at.x})[1];
+    if (at.z < kStatistics) return statistics[{at.z, at.x / affine.size.width, at.y}];
+    return at.z == kStatistics ? affine.exec({at.x})[0] : affine.exec({at.x})[1];
   }
 };
 
@@ -118,7 +127,7 @@ struct Definition<GroupNormArgs> {
         args.x.shape()[1] % args.groups != 0)
       return 0;
     ScratchParts parts;
-    (void)GroupLayout(args).take(parts, args);
+    (void)GroupLayout(args).take(parts);
     return parts.used();
   }
 
@@ -127,26 +136,30 @@ struct Definition<GroupNormArgs> {
     if (args.x.extent().elements() == 0) return;
     const GroupLayout layout(args);
     ScratchParts scratch(args.scratch);
-    const GroupLayout::Parts parts = layout.take(scratch, args);
+    const GroupLayout::Parts parts = layout.take(scratch);
     const View<const T> x = args.x.as<T>();
     const View<T> out = args.out.as<T>();
-    const View<T> copy(layout.out_has_room ? out.data() : parts.copy.as<T>().data(), layout.rows_shape,
-                       out.device());
-    if (!layout.x_rows) copy_in_order<kFusion>(stream, layout, x, copy);
 
     using Parameter = typename AffineRead<T>::Parameter;
     const AffineRead<T> affine{
         Parameter(args.weight), Parameter(args.bias), {layout.channels / args.groups, args.groups}};
     const NormActivations activation(static_cast<int>(args.activation), {}, {}, {});
     const View<float> statistics = parts.statistics.as<float>();
-    execute_rows<kFusion>(
-        stream, GroupNorm{args.eps, activation},
-        PerThreadRead{layout.x_rows ? View(x.data(), *layout.x_rows, x.device()) : View<const T>(copy)},
-        RepeatRead(affine, layout.area),
-        Optional{PerThreadWrite{View(out.data(), layout.out_rows.value_or(Layout()), out.device())},
-                 layout.out_rows.has_value()},
-        PerRow{PerThreadWrite{View(as_pixels<3>(statistics).data(),
-                                   {layout.batch, args.groups, layout.out_rows ? 0 : 1}, out.device())}});
+    const PerRow statistics_write{
+        PerThreadWrite{View(as_pixels<kStatistics>(statistics).data(),
+                            {layout.batch, args.groups, layout.out_rows ? 0 : 1}, out.device())}};
+    if (layout.x_rows || layout.x_pixels) {
+      execute_rows<kFusion>(
+          stream, GroupNorm{args.eps, activation}, PerThreadRead{in_rows<kFusion>(stream, layout, x, out)},
+          RepeatRead(affine, layout.area),
+          Optional{PerThreadWrite{View(out.data(), layout.out_rows.value_or(Layout()), out.device())},
+                   layout.out_rows.has_value()},
+          statistics_write);
+    } else {
+      execute_rows<TF::DISABLED>(stream, GroupStatistics{args.eps},
+                                 Reshaped{PerThreadRead{x}, Layout(layout.rows_shape).extent()},
+                                 statistics_write);
+    }
     if (layout.out_rows) return;
     const View<float> terms = parts.terms.as<float>();
     execute_operations<TF::DISABLED>(stream, ChannelTermsRead<T>{statistics, affine}, PerThreadWrite{terms});
@@ -154,17 +167,15 @@ struct Definition<GroupNormArgs> {
   }
 
  private:
+  /// Channels-last groups are turned into rows in the output's memory, until the results take their place.
   template <TF kFusion, class T>
-  static void copy_in_order(auto stream, const GroupLayout& layout, const View<const T>& x,
-                            const View<T>& copy) {
-    const auto pixels =
-        with_channels_last(layout_of(x)).reshaped({layout.batch, layout.area, layout.channels});
-    if (pixels && pixels->pitches().x == 1) {
-      return execute_transpose<kFusion>(
-          stream, PerThreadRead{View(x.data(), *pixels, x.device())},
-          PerThreadWrite{copy.reshape({layout.batch, layout.channels, layout.area})});
-    }
-    execute_operations<TF::DISABLED>(stream, PerThreadRead{x}, PerThreadWrite{copy.reshape(x.shape())});
+  static View<const T> in_rows(auto stream, const GroupLayout& layout, const View<const T>& x,
+                               const View<T>& out) {
+    if (layout.x_rows) return {x.data(), *layout.x_rows, x.device()};
+    const View<T> rows(out.data(), layout.rows_shape, out.device());
+    execute_transpose<kFusion>(stream, PerThreadRead{View(x.data(), *layout.x_pixels, x.device())},
+                               PerThreadWrite{rows.reshape({layout.batch, layout.channels, layout.area})});
+    return rows;
   }
 
   template <TF kFusion, class T>

@@ -2,6 +2,7 @@
 
 #include <lanefuse/core/execution_model/reduce/reduction.h>
 #include <lanefuse/core/execution_model/row/execute_rows.h>
+#include <lanefuse/core/execution_model/row/reshaped.h>
 #include <lanefuse/core/execution_model/transform/execute_operations.h>
 
 namespace lanefuse {
@@ -42,18 +43,6 @@ struct EmptyResults {
 
   [[nodiscard]] LF_FN Extent extent() const { return size; }
   [[nodiscard]] LF_FN T exec(Position /*at*/) const { return value; }
-};
-
-/// All of a Read's elements as one row.
-template <class Read>
-struct Flattened {
-  Read read;
-
-  [[nodiscard]] LF_FN Extent extent() const { return {extent_of(read).elements()}; }
-  [[nodiscard]] LANEFUSE_DETAIL_RARE_FN ValueOf<Read> exec(Position at) const {
-    const int64_t width = extent_of(read).width;
-    return read.exec(place_of(extent_of(read), at.x / width, at.x % width).start);
-  }
 };
 
 /// Takes the results of the rounds after the first, whose rows may be the input's columns.
@@ -183,7 +172,7 @@ void execute_whole_reduce(AnyStream auto stream, const Scratch& scratch, const R
   if (all.width == 0) return detail::write_empty_results(stream, op, write);
   if (!detail::kChecked && detail::is_dense_over(extent_of(read), read))
     return detail::reduce_rows<kFusion, kEnters>(stream, scratch, all, read, op, write);
-  detail::reduce_rows<TF::DISABLED, kEnters>(stream, scratch, all, detail::Flattened<Read>{read}, op, write);
+  detail::reduce_rows<TF::DISABLED, kEnters>(stream, scratch, all, detail::Reshaped{read, all}, op, write);
 }
 
 }  // namespace lanefuse

@@ -18,14 +18,14 @@ lf::View<T> image(Trial& trial, const lf::Dims& shape, const Values& values, For
 /// In each format, with the same bits in all.
 template <class T>
 void check(Backend backend, const lf::Dims& shape, int groups, lf::NormActivation activation, double mean = 0,
-           double spread = 1) {
+           double spread = 1, float eps = 1e-5F) {
   SCOPED_TRACE(lf::detail::join(shape, " in ", groups, " groups of ", lf::kDTypeOf<T>));
   Values x = to_doubles(random_values<float>(count_of(shape)));
   for (double& value : x) value = reference::rounded(value * spread + mean, kFormatOf<T>);
   const auto weight = random_values<T>(shape[1], 2);
   const auto bias = random_values<float>(shape[1], 3);
   const int64_t group = shape[1] / groups * shape[2];
-  Values exact = reference::layer_norm(x, group);
+  Values exact = reference::layer_norm(x, group, eps);
   for (int64_t i = 0; i < std::ssize(x); ++i) {
     const int64_t channel = i / shape[2] % shape[1];
     const double y = exact[i] * static_cast<float>(weight[channel]) + bias[channel];
@@ -38,7 +38,7 @@ void check(Backend backend, const lf::Dims& shape, int groups, lf::NormActivatio
       const auto in = image<T>(trial, shape, x, from);
       const auto out = to ? image<T>(trial, shape, Values(x.size()), *to) : in;
       run_op(trial, lf::GroupNormArgs{in, trial.input({shape[1]}, weight), trial.input({shape[1]}, bias), out,
-                                      groups, 1e-5F, activation});
+                                      groups, eps, activation});
       return out;
     };
     const auto plain = run(Format::kContiguous, Format::kContiguous);
@@ -69,6 +69,13 @@ LANEFUSE_TEST(GroupNorm, FarFromZeroAndPastTheRangeOfSquares) {
   check<float>(backend, {2, 8, 100}, 2, lf::NormActivation::kNone, 12345.678);
   check<float>(backend, {2, 8, 100}, 2, lf::NormActivation::kNone, 12345.678, 0);
   check<float>(backend, {2, 8, 100}, 2, lf::NormActivation::kNone, 0, 1e30);
+  check<float>(backend, {2, 8, 100}, 2, lf::NormActivation::kNone, 1e-41, 1e-41, 0);
+}
+
+TEST(GroupNorm, ScratchHoldsNoCopyOfTheInput) {
+  std::vector<float> memory(1 << 16);
+  const auto x = lf::View(memory.data(), {2, 4096, 8}).transpose(1, 2);
+  EXPECT_LT(lf::scratch_bytes(lf::GroupNormArgs{x, {}, {}, x, 2}), 4096);
 }
 
 LANEFUSE_TEST(GroupNorm, RefusesWhatDoesNotFit) {

@@ -73,7 +73,8 @@ LANEFUSE_TEST(NormRange, SquaresMayLeaveTheRange) {
   for (const int64_t length : kLengths) {
     check(float{}, length, {1e18, 1e20, 1e33, 3.3e38, 1e-25}, 1e-5F);
     check(bf16{}, length, {1e20, 3.3e38}, 1e-5F);
-    check(float{}, length, {1e-18, 1e-25, 1e-36}, 0.0F);
+    check(float{}, length, {1e-18, 1e-25, 1e-36, 1e-39, 1e-43}, 0.0F);
+    check(bf16{}, length, {1e-36, 2e-39}, 0.0F);
   }
 }
 
