@@ -20,7 +20,7 @@ enum class BorderMode : uint8_t {
 namespace detail {
 
 template <class Source>
-struct BorderRead {
+struct BorderRead final {
   static constexpr bool kFixedGeometry = true;
   Source source;
   int64_t left;

@@ -7,7 +7,7 @@ namespace lanefuse {
 namespace detail {
 
 template <class Source>
-struct CropRead {
+struct CropRead final {
   static constexpr bool kKeepsColumns = true;
   static constexpr bool kFixedGeometry = true;
   Source source;

@@ -99,10 +99,8 @@ detail::AtMost<kCapacity, std::ranges::range_value_t<Planes>> at_most(const Plan
 /// Plane z is read by the z-th of several Reads, which may differ in size. Outside a plane's own extent, and
 /// in the planes from `used` on, it reads `fallback`.
 template <ReadOperation Op, size_t kCapacity>
-class BatchRead : public detail::Batch<Op, kCapacity> {
+class BatchRead final : public detail::Batch<Op, kCapacity> {
  public:
-  using Vouched = BatchRead;
-
   explicit BatchRead(const detail::RangeOf<Op> auto& planes) : BatchRead(planes, std::ssize(planes)) {}
 
   template <class Fallback = ValueOf<Op>>
@@ -138,10 +136,8 @@ BatchRead(Planes, Rest...) -> BatchRead<std::ranges::range_value_t<Planes>, deta
 /// Plane z is written by the z-th of several Writes, which may differ in size. Nothing is written outside a
 /// plane's own extent, or to the planes from `used` on.
 template <WriteOperation Op, size_t kCapacity>
-class BatchWrite : public detail::Batch<Op, kCapacity> {
+class BatchWrite final : public detail::Batch<Op, kCapacity> {
  public:
-  using Vouched = BatchWrite;
-
   explicit BatchWrite(const detail::RangeOf<Op> auto& planes) : BatchWrite(planes, std::ssize(planes)) {}
   BatchWrite(const detail::RangeOf<Op> auto& planes, std::integral auto used)
       : BatchWrite::Batch("BatchWrite", planes, static_cast<int64_t>(used)) {}

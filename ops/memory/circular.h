@@ -44,21 +44,34 @@ class Circular {
   Direction direction_;
 };
 
-}  // namespace detail
-
-/// Wraps a BatchRead, or any other Read.
-template <ReadOperation Op>
-class CircularBatchRead : public detail::Circular<Op> {
- public:
-  using Vouched = CircularBatchRead;
-
-  CircularBatchRead(const Op& planes, int64_t first, Direction direction = Direction::kAscending)
-      : CircularBatchRead::Circular(planes, first, direction) {}
+template <class Op>
+struct CircularRead : Circular<Op> {
+  using Circular<Op>::Circular;
 
   [[nodiscard]] LF_FN ValueOf<Op> exec(Position at) const {
     const auto access = this->forwarded_access(at);
     return access.op->exec(access.position);
   }
+};
+
+template <class Op>
+struct CircularWrite : Circular<Op> {
+  using Circular<Op>::Circular;
+
+  LF_FN void exec(Position at, ValueOf<Op> value) const {
+    const auto access = this->forwarded_access(at);
+    access.op->exec(access.position, value);
+  }
+};
+
+}  // namespace detail
+
+/// Wraps a BatchRead, or any other Read.
+template <ReadOperation Op>
+struct CircularBatchRead final : detail::CircularRead<Op> {
+  CircularBatchRead(const Op& planes, int64_t first, Direction direction = Direction::kAscending)
+      : detail::CircularRead<Op>(planes, first, direction) {}
+
   [[nodiscard]] auto then(const auto&... steps) const { return chain(*this, steps...); }
 
   // For the library's own use.
@@ -72,31 +85,25 @@ class CircularBatchRead : public detail::Circular<Op> {
 
 /// Wraps a BatchWrite, or any other Write.
 template <WriteOperation Op>
-class CircularBatchWrite : public detail::Circular<Op> {
- public:
-  using Vouched = CircularBatchWrite;
-
+struct CircularBatchWrite final : detail::CircularWrite<Op> {
   CircularBatchWrite(const Op& planes, int64_t first, Direction direction = Direction::kAscending)
-      : CircularBatchWrite::Circular(planes, first, direction) {}
-
-  LF_FN void exec(Position at, ValueOf<Op> value) const {
-    const auto access = this->forwarded_access(at);
-    access.op->exec(access.position, value);
-  }
+      : detail::CircularWrite<Op>(planes, first, direction) {}
 };
 
 template <class T>
-struct CircularTensorRead : CircularBatchRead<TensorRead<T>> {
+struct CircularTensorRead final : detail::CircularRead<TensorRead<T>> {
   CircularTensorRead(const View<const T>& dense, int64_t first, Direction direction = Direction::kAscending)
-      : CircularBatchRead<TensorRead<T>>(TensorRead<T>(dense), first, direction) {}
+      : detail::CircularRead<TensorRead<T>>(TensorRead<T>(dense), first, direction) {}
+
+  [[nodiscard]] auto then(const auto&... steps) const { return chain(*this, steps...); }
 };
 template <class T, class... Rest>
 CircularTensorRead(View<T>, Rest...) -> CircularTensorRead<std::remove_const_t<T>>;
 
 template <class T>
-struct CircularTensorWrite : CircularBatchWrite<TensorWrite<T>> {
+struct CircularTensorWrite final : detail::CircularWrite<TensorWrite<T>> {
   CircularTensorWrite(const View<T>& dense, int64_t first, Direction direction = Direction::kAscending)
-      : CircularBatchWrite<TensorWrite<T>>(TensorWrite<T>(dense), first, direction) {}
+      : detail::CircularWrite<TensorWrite<T>>(TensorWrite<T>(dense), first, direction) {}
 };
 
 }  // namespace lanefuse

@@ -15,7 +15,7 @@ inline View<const float> broadcast_scales(const View<const e4m3>& codes, const V
 }  // namespace detail
 
 /// Reads float(code) * the scale of its row. For codes of shape [..., N], scales are [...] or [..., 1].
-class Fp8TokenDequantRead {
+class Fp8TokenDequantRead final {
   using Product = detail::ReadChain<PerThreadRead<e4m3>, PerThreadRead<float>, Mul<>>;
 
  public:

@@ -6,7 +6,7 @@ namespace lanefuse {
 
 /// Reads each position's element of a view.
 template <class T>
-struct PerThreadRead {
+struct PerThreadRead final {
   View<const T> view;
 
   [[nodiscard]] LF_FN T exec(Position at) const { return view[at]; }
@@ -18,7 +18,7 @@ PerThreadRead(View<T>) -> PerThreadRead<std::remove_const_t<T>>;
 
 /// Writes each position's element of a view.
 template <class T>
-struct PerThreadWrite {
+struct PerThreadWrite final {
   static_assert(!std::is_const_v<T>, "lanefuse: PerThreadWrite needs a view whose elements are not const");
   View<T> view;
 

@@ -8,10 +8,9 @@ namespace lanefuse {
 /// Gives each element of a Read to `times` columns in a row, as for a scale that a block of columns shares.
 /// With a `width`, the row is cut short there, or starts over as often as it takes.
 template <ReadOperation Source>
-class RepeatRead {
+class RepeatRead final {
  public:
   using RepeatedSource = Source;
-  using Vouched = RepeatRead;
   static constexpr bool kBroadcasts = detail::Broadcasts<Source>;
 
   RepeatRead(const Source& source, int64_t times, std::optional<int64_t> width = {})

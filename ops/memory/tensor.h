@@ -46,24 +46,32 @@ class ChannelPlanes {
 /// These two insist on dense memory. A chain of nothing else runs as one long row, in wide accesses whatever
 /// the width is.
 template <class T>
-struct TensorRead : PerThreadRead<T> {
-  explicit TensorRead(const View<const T>& dense)
-      : PerThreadRead<T>{detail::checked_dense("TensorRead", dense)} {}
+struct TensorRead final {
+  View<const T> view;
+
+  explicit TensorRead(const View<const T>& dense) : view(detail::checked_dense("TensorRead", dense)) {}
+
+  [[nodiscard]] LF_FN T exec(Position at) const { return view[at]; }
+  [[nodiscard]] LF_FN const View<const T>& contiguous_data() const { return view; }
+  [[nodiscard]] auto then(const auto&... steps) const { return chain(*this, steps...); }
 };
 template <class T>
 TensorRead(View<T>) -> TensorRead<std::remove_const_t<T>>;
 
 template <class T>
-struct TensorWrite : PerThreadWrite<T> {
-  explicit TensorWrite(const View<T>& dense)
-      : PerThreadWrite<T>{detail::checked_dense("TensorWrite", dense)} {}
+struct TensorWrite final {
+  View<T> view;
+
+  explicit TensorWrite(const View<T>& dense) : view(detail::checked_dense("TensorWrite", dense)) {}
+
+  LF_FN void exec(Position at, T value) const { view[at] = value; }
+  [[nodiscard]] LF_FN const View<T>& contiguous_data() const { return view; }
 };
 
 /// Writes pixels of type P to a planar view of shape [..., channels, height, width].
 template <detail::AnyPixel P>
-struct TensorSplit : detail::ChannelPlanes<PerThreadWrite<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
-  using Vouched = TensorSplit;
-
+struct TensorSplit final
+    : detail::ChannelPlanes<PerThreadWrite<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
   explicit TensorSplit(const View<detail::ChannelOf<P>>& planar)
       : TensorSplit::ChannelPlanes("TensorSplit", {planar}) {}
 
@@ -75,9 +83,7 @@ struct TensorSplit : detail::ChannelPlanes<PerThreadWrite<detail::ChannelOf<P>>,
 
 /// Reads pixels of type P from such a view.
 template <detail::AnyPixel P>
-struct TensorPack : detail::ChannelPlanes<PerThreadRead<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
-  using Vouched = TensorPack;
-
+struct TensorPack final : detail::ChannelPlanes<PerThreadRead<detail::ChannelOf<P>>, detail::kChannelsOf<P>> {
   explicit TensorPack(const View<const detail::ChannelOf<P>>& planar)
       : TensorPack::ChannelPlanes("TensorPack", {planar}) {}
 

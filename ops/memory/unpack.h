@@ -6,12 +6,11 @@ namespace lanefuse {
 
 /// Reads the unsigned codes of kBits that a view's integers hold, lowest bits first, as int32.
 template <int kBits>
-class UnpackRead {
+class UnpackRead final {
   static_assert(kBits == 1 || kBits == 2 || kBits == 4, "lanefuse: UnpackRead takes codes of 1, 2 or 4 bits");
   static_assert(std::endian::native == std::endian::little);
 
  public:
-  using Vouched = UnpackRead;
   static constexpr int kCodeBits = kBits;
   static constexpr bool kBroadcasts = true;
 

@@ -79,10 +79,13 @@ struct RemappedWrite : Remapped<Op> {
 };
 
 /// Plain, but smaller than its view.
-struct CornerRead : PerThreadRead<float> {
+struct CornerRead {
+  lf::View<const float> view;
   lf::Extent size;
 
   [[nodiscard]] LF_FN lf::Extent extent() const { return size; }
+  [[nodiscard]] LF_FN float exec(lf::Position at) const { return view[at]; }
+  [[nodiscard]] LF_FN const lf::View<const float>& contiguous_data() const { return view; }
 };
 
 struct PositionRead {
@@ -148,7 +151,7 @@ void Chains<Stream>::add_position(Stream stream, lf::TF fusion, In<float> x, Out
 
 template <class Stream>
 void Chains<Stream>::corner(Stream stream, lf::TF fusion, In<float> x, Out<float> out) {
-  execute(stream, fusion, CornerRead{{x}, out.extent()}, PerThreadWrite{out});
+  execute(stream, fusion, CornerRead{x, out.extent()}, PerThreadWrite{out});
 }
 
 template struct Chains<lf::Stream>;

@@ -53,13 +53,37 @@ struct ScaleRows {
   }
 };
 
+struct Plain {
+  lf::View<const float> view;
+
+  [[nodiscard]] LF_FN float exec(lf::Position at) const { return view[at]; }
+  [[nodiscard]] LF_FN const lf::View<const float>& contiguous_data() const { return view; }
+};
+
+struct Forwarding {
+  Plain plain;
+
+  [[nodiscard]] LF_FN lf::Extent extent() const { return plain.view.extent(); }
+  [[nodiscard]] LF_FN float exec(lf::Position at) const { return plain.exec(at); }
+  [[nodiscard]] LF_FN lf::ForwardedAccess<Plain> forwarded_access(lf::Position at) const {
+    return {&plain, at};
+  }
+};
+
+struct PlainWrite {
+  lf::View<float> view;
+
+  LF_FN void exec(lf::Position at, float value) const { view[at] = value; }
+  [[nodiscard]] LF_FN const lf::View<float>& contiguous_data() const { return view; }
+};
+
 // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): that is what is tested.
 template <class Base>
 struct Doubled : Base {
   [[nodiscard]] LF_FN float exec(lf::Position at) const { return 2.0F * Base::exec(at); }
 };
 
-struct IncrementedWrite : PerThreadWrite<float> {
+struct IncrementedWrite : PlainWrite {
   LF_FN void exec(lf::Position at, float value) const { view[at] = value + 1.0F; }
 };
 // NOLINTEND(bugprone-derived-method-shadowing-base-method)
@@ -72,13 +96,16 @@ constexpr bool kOnlyAnExecLosesTheHook =
     lf::ThreadFusionCapable<Base> && lf::ThreadFusionCapable<Renamed<Base>> &&
     !lf::ThreadFusionCapable<Doubled<Base>> && !lf::ThreadFusionCapable<Renamed<Doubled<Base>>>;
 
-using Plain = PerThreadRead<float>;
-static_assert(kOnlyAnExecLosesTheHook<Plain>);
-static_assert(kOnlyAnExecLosesTheHook<lf::BatchRead<Plain, 2>>);
-static_assert(kOnlyAnExecLosesTheHook<lf::CircularTensorRead<float>>);
-static_assert(kOnlyAnExecLosesTheHook<decltype(Plain{}.then(lf::Relu{}))>);
-static_assert(kOnlyAnExecLosesTheHook<decltype(lf::Crop{}.over(Plain{}))>);
-static_assert(kOnlyAnExecLosesTheHook<decltype(lf::Resize{2, 2}.over(Plain{}))>);
+static_assert(kOnlyAnExecLosesTheHook<Plain> && kOnlyAnExecLosesTheHook<Forwarding>);
+
+// Their then() would drop what a derived class adds.
+template <class... Reads>
+constexpr bool kAreFinal = (std::is_final_v<Reads> && ...);
+using Floats = PerThreadRead<float>;
+static_assert(kAreFinal<Floats, lf::TensorRead<float>, lf::TensorPack<FloatPair>, lf::BatchRead<Floats, 2>,
+                        lf::CircularBatchRead<Floats>, lf::CircularTensorRead<float>, lf::RepeatRead<Floats>,
+                        lf::UnpackRead<4>, lf::Fp8TokenDequantRead, decltype(Floats{}.then(lf::Relu{})),
+                        decltype(lf::Crop{}.over(Floats{})), decltype(lf::Resize{2, 2}.over(Floats{}))>);
 
 struct MultiplyRow {
   LF_FN void exec(auto& row, auto x, auto whole) const {

@@ -42,8 +42,7 @@ struct AnyWrite {
 };
 
 template <class... Steps>
-struct ReadChain : ChainSteps<Steps...> {
-  using Vouched = ReadChain;
+struct ReadChain final : ChainSteps<Steps...> {
   using Value = OutputOf<TypeList<>, Steps...>;
   static constexpr bool kBroadcasts = ((!Accesses<Steps> || Broadcasts<Steps>) && ...);
 
@@ -78,8 +77,7 @@ struct ReadChain : ChainSteps<Steps...> {
 };
 
 template <class... Steps>
-struct WriteChain : ChainSteps<Steps...> {
-  using Vouched = WriteChain;
+struct WriteChain final : ChainSteps<Steps...> {
   using Stored = ValueOf<Last<Steps...>>;
   using Value = WithChannel<Stored, float>;
 
@@ -104,9 +102,7 @@ struct WriteChain : ChainSteps<Steps...> {
 };
 
 template <class... Steps>
-struct ComputeChain : ChainSteps<Steps...> {
-  using Vouched = ComputeChain;
-
+struct ComputeChain final : ChainSteps<Steps...> {
   template <class... Values>
     requires(!Accesses<Steps> && ...) && HasOutput<TypeList<Lane<Values>...>, Steps...>
   [[nodiscard]] LF_FN auto exec(Values... values) const {
@@ -126,7 +122,7 @@ auto as_one(const std::tuple<Steps...>& steps) {
 }
 
 template <class Read>
-concept MapsPlanes = !OverridesExec<Read> && requires(const Read& read) { read.map_planes(std::identity{}); };
+concept MapsPlanes = requires(const Read& read) { read.map_planes(std::identity{}); };
 
 /// A ReadBack Operation applies to each plane of a batch, which then needs no one size.
 template <class Op, class Read>

@@ -48,12 +48,11 @@ template <class Member, class Class>
 Class owner_of(Member Class::* member);
 
 /// The class whose exec() an Operation's hook speaks for: the one that declares the hook, if that has an
-/// exec(). A class that gets its hook from a base without one names itself as `Vouched`.
+/// exec(). The library's own Reads and Writes are final, since an inherited then() would chain the base
+/// alone.
 template <class Op>
 consteval auto vouched_class() {
-  if constexpr (requires { typename Op::Vouched; }) {
-    return std::type_identity<typename Op::Vouched>{};
-  } else if constexpr (requires { requires Accesses<decltype(owner_of(&Op::forwarded_access))>; }) {
+  if constexpr (requires { requires Accesses<decltype(owner_of(&Op::forwarded_access))>; }) {
     return std::type_identity<decltype(owner_of(&Op::forwarded_access))>{};
   } else if constexpr (requires { requires Accesses<decltype(owner_of(&Op::contiguous_data))>; }) {
     return std::type_identity<decltype(owner_of(&Op::contiguous_data))>{};
@@ -90,7 +89,7 @@ inline constexpr bool kIsPitched = false;
 
 /// A chain, or anything else that holds a tuple of `steps` which all keep the position.
 template <class Op>
-concept HasSteps = requires { Op::kHasSteps; } && !OverridesExec<Op>;
+concept HasSteps = requires { Op::kHasSteps; };
 
 template <class Op>
 concept Samples = requires { typename Op::SampledSource; };
@@ -99,7 +98,7 @@ template <class Op>
 concept Repeats = requires { typename Op::RepeatedSource; };
 
 template <class Op>
-concept RepeatsAView = Direct<typename Op::RepeatedSource> && !OverridesExec<Op>;
+concept RepeatsAView = Direct<typename Op::RepeatedSource>;
 
 template <class Op>
 concept Unpacks = Op::kCodeBits > 0;

@@ -81,10 +81,9 @@ void check_sampled_sizes(const char* op, const Extent& source, int64_t width, in
 /// `row[source_x]`. Both lie inside the source. An x is an int32_t or a vector of them, as any exec()'s V is.
 /// If the source's row depends on x too, it captures `plane.area()` and reads `area(source_x, source_y)`.
 template <class Sampler, ReadOperation Source>
-class SampledRead {
+class SampledRead final {
  public:
   using SampledSource = Source;
-  using Vouched = SampledRead;
   static constexpr bool kFixedGeometry = detail::FixedGeometry<Sampler>;
 
   SampledRead(const Sampler& sampler, const Source& source, int64_t width, int64_t height)
