@@ -13,7 +13,8 @@ struct GatedRmsNorm {
   LF_FN void exec(auto& row, auto x, auto gate, auto weight, auto wide_weight, auto out) const {
     const auto gates = row.keep(row.load(gate));
     const auto opening = lanefuse::apply(Silu{}, gates);
-    auto h = gate_first ? row.keep(row.load(x) * opening) : row.keep(lanefuse::cast<float>(row.load(x)));
+    const auto h =
+        gate_first ? row.keep(row.load(x) * opening) : row.keep(lanefuse::cast<float>(row.load(x)));
     const auto normed = over_rms(row, h, eps);
     const auto weighted = [&] { return normed * load_either(row, weight, wide_weight); };
     gate_first ? row.store(out, weighted()) : row.store(out, weighted() * opening);

@@ -14,12 +14,12 @@ namespace lanefuse::detail {
 /// What follows the statistics, for one element.
 struct NormalizeChannel {
   template <class V>
-  [[nodiscard]] LF_FN V exec(V x, V lift, V mean, V scale, V shift, V weight, V bias) const {
-    return exec(lanefuse::fma(lanefuse::fma(x, lift, -mean), scale, shift), Pixel<V, 2>{weight, bias});
+  [[nodiscard]] LF_FN V exec(V x, V mean, V factor, V error, V scale, V weight, V bias) const {
+    return lanefuse::fma(lanefuse::fma(x - mean, factor, -error) * scale, weight, bias);
   }
   template <class V>
-  [[nodiscard]] LF_FN V exec(V standard, Pixel<V, 2> affine) const {
-    return lanefuse::fma(standard, affine[0], affine[1]);
+  [[nodiscard]] LF_FN V exec(V x, V mean, V factor, V error, V scale, Pixel<V, 2> affine) const {
+    return exec(x, mean, factor, error, scale, affine[0], affine[1]);
   }
 };
 
@@ -41,12 +41,11 @@ struct GroupNorm {
   NormActivations activation;
 
   LF_FN void exec(auto& row, auto x, auto affine, auto out, auto statistics) const {
-    auto h = row.keep(row.load(x));
-    const auto [lift, mean, scale, shift] = standardization(row, h, eps);
-    if (!out) return row.store_at(statistics, 0, Pixel{lift, mean, scale, shift});
-    const auto standard = lanefuse::fma(h - mean, scale, shift);
-    row.store(out,
-              lanefuse::apply(activation, lanefuse::apply(NormalizeChannel{}, standard, row.load(affine))));
+    const auto h = row.keep(row.load(x));
+    const auto [mean, factor, error, scale] = standardization(row, h, eps);
+    if (!out) return row.store_at(statistics, 0, Pixel{mean, factor, error, scale});
+    row.store(out, lanefuse::apply(activation, lanefuse::apply(NormalizeChannel{}, h, mean, factor, error,
+                                                               scale, row.load(affine))));
   }
 };
 
@@ -54,9 +53,9 @@ struct GroupStatistics {
   float eps;
 
   LF_FN void exec(auto& row, auto x, auto statistics) const {
-    auto h = row.keep(row.load(x));
-    const auto [lift, mean, scale, shift] = standardization(row, h, eps);
-    row.store_at(statistics, 0, Pixel{lift, mean, scale, shift});
+    const auto h = row.keep(row.load(x));
+    const auto [mean, factor, error, scale] = standardization(row, h, eps);
+    row.store_at(statistics, 0, Pixel{mean, factor, error, scale});
   }
 };
 
@@ -148,13 +147,21 @@ struct Definition<GroupNormArgs> {
     const PerRow statistics_write{
         PerThreadWrite{View(as_pixels<kStatistics>(statistics).data(),
                             {layout.batch, args.groups, layout.out_rows ? 0 : 1}, out.device())}};
-    if (layout.x_rows || layout.x_pixels) {
+    const auto normalize = [&](const View<const T>& groups) {
       execute_rows<kFusion>(
-          stream, GroupNorm{args.eps, activation}, PerThreadRead{in_rows<kFusion>(stream, layout, x, out)},
-          RepeatRead(affine, layout.area),
+          stream, GroupNorm{args.eps, activation}, PerThreadRead{groups}, RepeatRead(affine, layout.area),
           Optional{PerThreadWrite{View(out.data(), layout.out_rows.value_or(Layout()), out.device())},
                    layout.out_rows.has_value()},
           statistics_write);
+    };
+    if (layout.x_rows) {
+      normalize({x.data(), *layout.x_rows, x.device()});
+    } else if (layout.x_pixels) {  // The output's memory holds the groups until the results take their place.
+      const View<T> groups(out.data(), layout.rows_shape, out.device());
+      execute_transpose<kFusion>(
+          stream, PerThreadRead{View(x.data(), *layout.x_pixels, x.device())},
+          PerThreadWrite{groups.reshape({layout.batch, layout.channels, layout.area})});
+      normalize(groups);
     } else {
       execute_rows<TF::DISABLED>(stream, GroupStatistics{args.eps},
                                  Reshaped{PerThreadRead{x}, Layout(layout.rows_shape).extent()},
@@ -167,17 +174,6 @@ struct Definition<GroupNormArgs> {
   }
 
  private:
-  /// Channels-last groups are turned into rows in the output's memory, until the results take their place.
-  template <TF kFusion, class T>
-  static View<const T> in_rows(auto stream, const GroupLayout& layout, const View<const T>& x,
-                               const View<T>& out) {
-    if (layout.x_rows) return {x.data(), *layout.x_rows, x.device()};
-    const View<T> rows(out.data(), layout.rows_shape, out.device());
-    execute_transpose<kFusion>(stream, PerThreadRead{View(x.data(), *layout.x_pixels, x.device())},
-                               PerThreadWrite{rows.reshape({layout.batch, layout.channels, layout.area})});
-    return rows;
-  }
-
   template <TF kFusion, class T>
   static void normalize_channels_last(auto stream, GroupNormArgs args, const View<float>& terms,
                                       const NormActivations& activation) {

@@ -11,7 +11,7 @@ struct LayerNorm {
 
   LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto bias, auto gate, auto y,
                   auto residual_out) const {
-    auto h = keep_input(row, x, residual, residual_out);
+    const auto h = keep_input(row, x, residual, residual_out);
     const auto normed = standardized(row, h, eps);
     const auto affine = [&] {
       return lanefuse::fma(normed, row.load(weight) + (weight ? 0.0F : 1.0F), row.load(bias));
@@ -26,7 +26,7 @@ struct LayerNormOfWideSum {
 
   LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto wide_weight, auto bias, auto wide_bias,
                   auto y, auto residual_out) const {
-    auto h = row.store_keep(residual_out, row.load(x) + row.load(residual));
+    const auto h = row.store_keep(residual_out, row.load(x) + row.load(residual));
     row.store(y, lanefuse::fma(standardized(row, h, eps), load_either(row, weight, wide_weight),
                                load_either(row, bias, wide_bias)));
   }

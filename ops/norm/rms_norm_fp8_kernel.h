@@ -12,7 +12,7 @@ struct RmsNormFp8 {
 
   LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto values, auto scales,
                   auto residual_out) const {
-    auto h = keep_input(row, x, residual, residual_out);
+    const auto h = keep_input(row, x, residual, residual_out);
     store_as_fp8(row, row.keep(over_rms(row, h, eps) * row.load(weight)), values, scales);
   }
 };

@@ -11,7 +11,7 @@ struct RmsNorm {
   float weight_offset;
 
   LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto y, auto residual_out) const {
-    auto h = keep_input(row, x, residual, residual_out);
+    const auto h = keep_input(row, x, residual, residual_out);
     row.store(y, over_rms(row, h, eps) * (row.load(weight) + (weight ? weight_offset : 1.0F)));
   }
 };
@@ -23,7 +23,7 @@ struct RmsNormOfWideSum {
 
   LF_FN void exec(auto& row, auto x, auto residual, auto weight, auto wide_weight, auto y,
                   auto residual_out) const {
-    auto h = row.store_keep(residual_out, row.load(x) + row.load(residual));
+    const auto h = row.store_keep(residual_out, row.load(x) + row.load(residual));
     row.store(y, over_rms(row, h, eps) * (load_either(row, weight, wide_weight) + weight_offset));
   }
 };

@@ -29,16 +29,18 @@ LF_FN float seldom_mean(auto& row, const Value& value) {
                     (1.0F / static_cast<float>(row.length())));
 }
 
-/// A lazy h / sqrt(mean(h^2) + eps). It scales a tiny h up, since the reciprocal of its size may be no float.
-LF_FN auto over_rms(auto& row, auto& h, float eps) {
+/// A lazy h / sqrt(mean(h^2) + eps). A tiny h is lifted first, since the reciprocal of its size may be no
+/// float.
+LF_FN auto over_rms(auto& row, const auto& h, float eps) {
   const float mean_square = over_parts(row.mean(h * h)) + eps;
+  float lift = 1.0F;
   float scale = lanefuse::rsqrt(mean_square);
   if (!is_in_range(mean_square)) [[unlikely]] {
     const float factor = rescale(mean_square, eps);
+    lift = lanefuse::max(factor, 1.0F);
     scale = lanefuse::rsqrt(seldom_mean(row, squared(h * factor)) + eps) * lanefuse::min(factor, 1.0F);
-    row.update(h, h * lanefuse::max(factor, 1.0F));
   }
-  return h * scale;
+  return h * lift * scale;
 }
 
 /// The mean of a row whose sum may overflow. With both signs in it, so might h - mean. Its spread is then as
@@ -48,25 +50,18 @@ LF_FN float mean_of_huge(auto& row, const auto& h) {
   return seldom_mean(row, lanefuse::abs(h) * 0x1p-90F) == lanefuse::abs(mean) ? mean * 0x1p90F : 0.0F;
 }
 
-/// (h - mean(h)) / sqrt(var(h) + eps) is fma(h * lift - mean, scale, shift).
+/// (h - mean(h)) / sqrt(var(h) + eps) is fma(h - mean, factor, -error) * scale.
 struct Standardization {
-  float lift;
   float mean;
+  float factor;
+  float error;
   float scale;
-  float shift;
 };
 
-/// It leaves h multiplied by the lift.
-LF_FN Standardization standardization(auto& row, auto& h, float eps) {
+LF_FN Standardization standardization(auto& row, const auto& h, float eps) {
   float mean = row.mean(h);
-  float lift = 1.0F;
-  if (!(lanefuse::abs(mean) < 0x1p100F)) [[unlikely]] {
+  if (!(lanefuse::abs(mean) < 0x1p100F)) [[unlikely]]
     mean = mean_of_huge(row, h);
-  } else if (eps == 0.0F && lanefuse::abs(mean) < 0x1p-80F) [[unlikely]] {  // 1 / spread may be no float.
-    lift = seldom_mean(row, lanefuse::abs(h)) < 0x1p-80F ? 0x1p64F : 1.0F;
-    mean *= lift;
-    row.update(h, h * lift);
-  }
   const auto centred = h - mean;
   float variance = row.mean(centred * centred);
   float factor = 1.0F;
@@ -80,14 +75,13 @@ LF_FN Standardization standardization(auto& row, auto& h, float eps) {
     variance = seldom_mean(row, squared(lanefuse::fma(centred, factor, -error)));
     if (below_top == 0.0F) factor = error = 0.0F;  // A constant row.
   }
-  const float scale = lanefuse::rsqrt(variance + eps);
-  return {lift, mean, scale * factor, -error * scale};
+  return {mean, factor, error, lanefuse::rsqrt(variance + eps)};
 }
 
 /// That, as a lazy value.
-LF_FN auto standardized(auto& row, auto& h, float eps) {
-  const Standardization terms = standardization(row, h, eps);
-  return lanefuse::fma(h - terms.mean, terms.scale, terms.shift);
+LF_FN auto standardized(auto& row, const auto& h, float eps) {
+  const auto [mean, factor, error, scale] = standardization(row, h, eps);
+  return lanefuse::fma(h - mean, factor, -error) * scale;
 }
 
 }  // namespace lanefuse::detail
