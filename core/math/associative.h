@@ -94,5 +94,14 @@ struct EitherZero : Op {
   }
 };
 
+/// Whether a reduction's bits don't depend on the order.
+template <class Op>
+inline constexpr bool kTakesAnyOrder = false;
+template <class Op>
+inline constexpr bool kTakesAnyOrder<EitherZero<Op>> = true;
+template <template <class> class Op, class T>
+  requires std::same_as<ChannelOf<T>, int32_t>
+inline constexpr bool kTakesAnyOrder<Op<T>> = OneOf<Op<T>, Sum<T>, Max<T>, Min<T>>;
+
 }  // namespace detail
 }  // namespace lanefuse

@@ -181,15 +181,7 @@ class LanePrefixes {
   VectorLevel<Op, kCapacity> firsts_;
 };
 
-template <class Op>
-inline constexpr bool kTakesAnyOrder = false;
-template <class Op>
-inline constexpr bool kTakesAnyOrder<EitherZero<Op>> = true;
-template <template <class> class Op, class T>
-  requires std::same_as<ChannelOf<T>, int32_t>
-inline constexpr bool kTakesAnyOrder<Op<T>> = OneOf<Op<T>, Sum<T>, Max<T>, Min<T>>;
-
-/// For a reduction whose bits don't depend on the order: each lane keeps to itself, and nothing is shuffled.
+/// For a reduction that takes any order: each lane keeps to itself, and nothing is shuffled.
 template <class Op>
 class LanewiseTotal {
   using T = CombinedBy<Op>;

@@ -14,9 +14,7 @@ namespace lanefuse::detail::cuda {
 /// Whether an Operation gives the same bits with its operands swapped. Sums and products need no entry,
 /// since nvcc knows that they commute.
 template <class Op>
-inline constexpr bool kCommutes = false;
-template <class Op>
-inline constexpr bool kCommutes<EitherZero<Op>> = true;
+inline constexpr bool kCommutes = kTakesAnyOrder<Op>;
 template <class Op>
 inline constexpr bool kCommutes<Seldom<Op>> = kCommutes<Op>;
 
@@ -157,7 +155,8 @@ class Team {
 
   template <class Op, class T>
   [[nodiscard]] LF_DEVICE T root(const Op& op, const std::array<T, kPacks>& nodes) {
-    const T own = warp_root(op, nodes);
+    const auto node_at = [&](int pack) { return nodes[pack]; };
+    const T own = kTakesAnyOrder<Op> ? warp_.root(op, node_of<kPacks>(op, node_at)) : warp_root(op, nodes);
     if (warps() == 1) return own;
     const Words<T>* const all = share(op, own);
     // A few nodes are read sooner than they are shuffled.

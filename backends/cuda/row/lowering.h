@@ -16,7 +16,11 @@ struct Pitched {
 
   [[nodiscard]] LF_FN Extent extent() const { return size; }
   [[nodiscard]] LF_DEVICE T* address(Position at) const {
-    return stepped(stepped(data, at.y, row_bytes), at.z, plane_bytes) + at.x;
+    void* start = const_cast<std::remove_const_t<T>*>(
+        stepped(stepped(data, at.y, row_bytes), at.z, plane_bytes) + at.x);
+    asm("" : "+l"(start));  // Or nvcc finds the window's start again for each pack.
+    __builtin_assume(__isGlobal(start));
+    return static_cast<T*>(start);
   }
 
  private:

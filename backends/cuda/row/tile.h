@@ -28,6 +28,12 @@ inline constexpr bool kUsesKept = requires(Expr expr) { expr.kept; };
 template <class Op, class... Exprs>
 inline constexpr bool kUsesKept<Applied<Op, Exprs...>> = (kUsesKept<Exprs> || ...);
 
+template <class Op, class Expr>
+inline constexpr bool kIsExtremeOfKeptHalves = false;
+template <class Op, class Expr>
+inline constexpr bool kIsExtremeOfKeptHalves<EitherZero<Op>, Applied<Cast<float>, Expr>> =
+    HalfFloat<typename Expr::Value> && requires(Expr expr) { expr.kept; };
+
 /// A window of a row, in the registers of a team.
 template <class Primitives, int kPackCount, TeamSize kTeamSize, Proved kProved>
 class Tile {
@@ -47,8 +53,9 @@ class Tile {
   static constexpr int kLoadsAtOnce = kAllWide ? 8 : 2;
 
   LF_DEVICE explicit Tile(int length, bool from_end = false)
-      : length_(length), left_(length - team_.place(0) * kLanes), from_end_(from_end) {
-    asm("" : "+r"(left_));  // Or nvcc holds each pack's column in a register, to compare it with the length.
+      : length_(length), first_(team_.place(0) * kLanes), left_(length - first_), from_end_(from_end) {
+    asm("" : "+r"(first_));  // Or each pack gets an address of its own, and not an offset from the first.
+    asm("" : "+r"(left_));   // Or nvcc holds each pack's column in a register, to compare it with the length.
   }
 
   [[nodiscard]] LF_DEVICE int length() const { return length_; }
@@ -152,14 +159,12 @@ class Tile {
 
   template <bool kWhole>
   [[nodiscard]] LF_DEVICE Slot<Simd, kWhole> slot(int pack) const {
-    const int ahead = team_.place(pack) * kLanes;
+    const int offset = (team_.place(pack) - team_.place(0)) * kLanes;
+    const int ahead = first_ + offset;
     const int width = kWhole ? kLanes : ::min(kLanes, length_ - ahead);
     const int x = from_end_ ? length_ - ahead - width : ahead;
     // A sampler reads even for a pack that doesn't exist.
-    return {{},
-            pack,
-            kAllWide || !from_end_ ? x : ::max(0, x),
-            (team_.place(pack) - team_.place(0)) * kLanes >= left_ ? 0 : width};
+    return {{}, pack, kAllWide || !from_end_ ? x : ::max(0, x), offset >= left_ ? 0 : width};
   }
 
  private:
@@ -176,6 +181,7 @@ class Tile {
     evaluate(expr, [&](const auto& at, const auto& pack) {
       auto own = node_of<kLanes>(op, [&](int lane) { return pack[lane]; });
       if constexpr (kLanes > 1) {
+        if constexpr (kIsExtremeOfKeptHalves<Op, Expr>) own = extreme_of(op, item<0>(expr.exprs).at(at));
         if (!at.kWhole && static_cast<unsigned>(at.count - 1) < kLanes - 1) {
           asm volatile("");  // A branch that one thread takes costs less than masks for all.
           own = node_in<kLanes>(op, at, pack, 0);
@@ -249,7 +255,8 @@ class Tile {
 
   Team<kPacks, kTeamSize> team_;
   int length_;
-  int left_;  // From this thread's first element on.
+  int first_;  // This thread's first column,
+  int left_;   // and how many there are from it on.
   bool from_end_;
 };
 

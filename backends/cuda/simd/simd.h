@@ -85,6 +85,24 @@ LF_DEVICE float widen_from_pair(uint32_t pair, bool high) {
   }
 }
 
+/// Halves are compared in pairs, and only the last two are widened.
+template <class Op, HalfFloat T, int kCount>
+LF_DEVICE float extreme_of(EitherZero<Op> op, const Registers<T, kCount>& pack) {
+  constexpr bool kIsMax = std::same_as<Op, Max<float>>;
+  uint32_t pair = pack.words[0];
+#pragma unroll
+  for (int i = 1; i < kCount / 2; ++i) {
+    if constexpr (std::same_as<T, bf16>) {
+      if (kIsMax) asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(pack.words[i]));
+      if (!kIsMax) asm("min.NaN.bf16x2 %0, %0, %1;" : "+r"(pair) : "r"(pack.words[i]));
+    } else {
+      if (kIsMax) asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(pack.words[i]));
+      if (!kIsMax) asm("min.NaN.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(pack.words[i]));
+    }
+  }
+  return op.exec(widen_from_pair<T>(pair, false), widen_from_pair<T>(pair, true));
+}
+
 /// Two codes as the two fp16 that hold them exactly.
 LF_DEVICE uint32_t widen_e4m3_pair(uint16_t codes) {
 #if __CUDA_ARCH__ >= 890

@@ -71,7 +71,7 @@ struct Columns : OnChip {
   template <class Slot>
   [[nodiscard]] LF_FN auto at(const Slot& slot) const {
     using Simd = typename Slot::Simd;
-    int x = slot.x;
+    int x = slot.x;  // NOLINT(misc-const-correctness): only a GPU changes it.
     if constexpr (requires { Simd::afresh(x); }) x = Simd::afresh(x);
     auto own = Simd::map(Plus{}, Simd::template generate<int32_t>([](int lane) { return lane; }),
                          Simd::broadcast(x));
