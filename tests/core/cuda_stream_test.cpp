@@ -4,6 +4,7 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <lanefuse/backends/cuda/runtime/runtime.h>
 #include <lanefuse/ops/moe/fused_moe.h>
 #include <lanefuse/ops/moe/moe_permute_nopad.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
@@ -206,6 +207,15 @@ TEST_F(CudaStream, ErrorsAreReportedAndTheNextCallWorks) {
   const lf::Buffer<float> x(stream, {2}, std::vector<float>{1, 2});
   lf::cumsum(stream, {x, x});
   EXPECT_THAT(x.to_vector(stream), testing::ElementsAre(1, 3));
+}
+
+TEST(ClusterCap, IsAPowerOfTwo) {
+  setenv("LANEFUSE_CUDA_CLUSTER", "2", 1);
+  EXPECT_EQ(lf::detail::cuda::allowed_cluster(), 2);
+  setenv("LANEFUSE_CUDA_CLUSTER", "3", 1);
+  expect_refusal(lf::detail::cuda::allowed_cluster,
+                 "LANEFUSE_CUDA_CLUSTER must be 1, 2, 4, 8 or 16, but is \"3\"");
+  unsetenv("LANEFUSE_CUDA_CLUSTER");
 }
 
 }  // namespace

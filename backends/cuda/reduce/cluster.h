@@ -17,7 +17,8 @@ int largest_cluster(CudaStream stream) {
     const cudaLaunchConfig_t config{dim3(kMaxCluster), dim3(attributes_of<kKernel>().maxThreadsPerBlock)};
     int blocks = 0;
     check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config), "sizing clusters");
-    return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(blocks, 1, kMaxCluster))));
+    blocks = std::clamp(blocks, 1, std::min(kMaxCluster, allowed_cluster()));
+    return static_cast<int>(std::bit_floor(static_cast<unsigned>(blocks)));
   });
 }
 

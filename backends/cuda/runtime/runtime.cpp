@@ -1,3 +1,6 @@
+#include <cstdlib>
+#include <limits>
+
 #include <lanefuse/backends/cuda/runtime/runtime.h>
 #include <lanefuse/core/execution_model/gemm/tensor_core.h>
 
@@ -30,6 +33,15 @@ std::string hardware_name(CudaStream stream) {
 }
 
 namespace detail {
+
+int cuda::allowed_cluster() {
+  const char* const cap = std::getenv("LANEFUSE_CUDA_CLUSTER");
+  if (cap == nullptr || *cap == '\0') return std::numeric_limits<int>::max();
+  for (const int blocks : {1, 2, 4, 8, 16}) {
+    if (std::to_string(blocks) == cap) return blocks;
+  }
+  refuse("lanefuse", "LANEFUSE_CUDA_CLUSTER must be 1, 2, 4, 8 or 16, but is \"", cap, '"');
+}
 
 Matching matching_of(CudaStream stream) {
   int major = 0;

@@ -17,6 +17,9 @@ inline void check(cudaError_t status, const char* action) {
                        cudaGetErrorName(status), ")"));
 }
 
+/// The most blocks that LANEFUSE_CUDA_CLUSTER lets a row have.
+int allowed_cluster();
+
 /// Makes a stream's device the current one for a while. It pushes that device's context, since going back
 /// with cudaSetDevice() would make a context on device 0 for a thread that had none.
 class DeviceScope {

@@ -119,6 +119,13 @@ LANEFUSE_TEST(Norms, RowsPastACluster) {
   }
 }
 
+// For racecheck, which has time for clusters of two. The strided row is then replayed.
+LANEFUSE_TEST(Norms, InTheSmallestClusters) {
+  check<bf16>(backend, norms::kAddLayer, {1, 16'392});
+  check<bf16>(backend, norms::kSoftmax, {1, 9001});
+  check<float>(backend, norms::kSoftmax, {1, 33'000}, {.inputs = {.column_stride = 2}});
+}
+
 // The GPU gives such rows a block or a cluster, by how many there are.
 LANEFUSE_TEST(Norms, RowsOfAboutOneBlock) {
   for (const int64_t rows : {2, 45}) {
