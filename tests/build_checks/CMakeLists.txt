@@ -53,6 +53,7 @@ if(lanefuse_HAS_CUDA)
     set(directory "${CMAKE_CURRENT_BINARY_DIR}/ptx/${name}")
     file(MAKE_DIRECTORY "${directory}")
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--keep;--keep-dir=${directory}>")
+    set_property(TARGET ${target} PROPERTY LANEFUSE_PTX_IS_TESTED ON)
     add_script_test(WideAccesses.${name} expect_wide_accesses "-DDIRECTORY=${directory}" -DSTORES=${stores} -DONLY_WIDE=${only_wide})
   endfunction()
 
