@@ -23,6 +23,8 @@ def arguments(workload: Workload, device: str) -> list[Tensor]:
         x = VIEWS[workload.name](torch.cat([x, x], -1))
     if workload.name in VALUES:
         x = VALUES[workload.name][1](x)
+    if workload.name == "f32-weights":
+        rest = [parameter.float() for parameter in rest]
     if "page_table" in workload.own_given:
         *_, lengths, table = rest
         slots = table.shape[1] * workload.sizes["S"]

@@ -64,6 +64,16 @@ def values() -> Iterator[Workload]:
         yield Workload(ENTRIES[op], name, {"M": 2048, "N": 4096}, "bf16", options)
 
 
+def cliffs() -> Iterator[Workload]:
+    """Shapes at which the GPU is furthest from a copy."""
+    for op in ("rms_norm", "layer_norm", "softmax"):
+        yield from (on_rows(op, "odd", ELEMENTS // width, width) for width in (255, 4095, 50257))
+    yield on_rows("layer_norm", "odd", 1025, 3001)
+    yield on_rows("layer_norm", "f32-weights", 512, 131072)
+    yield on_rows("softmax", "long", 512, 131072)
+    yield Workload(ENTRIES["moe_permute_nopad"], "gpt-oss", {"E": 128, "K": 8, "T": 700, "H": 2880})
+
+
 def axes() -> Iterator[Workload]:
     for dtype in DTYPES:
         for length in (16, 128, 1024, 8192):
@@ -109,4 +119,7 @@ def caches() -> Iterator[Workload]:
     yield Workload(entry, "paged", heads | pages, own_given=("lengths", "page_table"))
 
 
-SETS = {make.__name__: make for make in (named, widths, rows, strides, values, axes, experts, tokens, batches, caches)}
+SETS = {
+    make.__name__: make
+    for make in (named, widths, rows, strides, values, cliffs, axes, experts, tokens, batches, caches)
+}
