@@ -63,6 +63,11 @@ void for_each_float_type(const Body& body) {
 /// Under the slower GPU sanitizers, which need each kernel but not each size.
 inline bool wants_few_lengths() { return std::getenv("LANEFUSE_TEST_FEW_LENGTHS") != nullptr; }
 
+/// Those sanitizers get a shorter row that still takes several blocks, and is aligned alike.
+inline int64_t affordable(int64_t length) {
+  return wants_few_lengths() ? std::min(length, 65'536 + length % 1024) : length;
+}
+
 /// Every length up to two of the widest vectors, then both sides of each size at which a kernel changes.
 inline std::vector<int64_t> swept_lengths() {
   // One for each size of team, with whole packs and without.

@@ -32,7 +32,7 @@ def main() -> None:
         matrix = torch.tensor([[[0.96, -0.15, 0], [0.46, 0.96, 0]]])
         image = torch.randint(256, (2160, 3840, 3), dtype=torch.uint8)
         stopwatches = {
-            "selective_scan": stopwatch(selective_scan, [scan], capture=False),
+            "selective_scan": stopwatch(selective_scan, [scan]),
             "warp": stopwatch(warp, [[image, matrix]], capture=False),
         }
         print("workload,torch")

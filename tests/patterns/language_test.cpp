@@ -36,7 +36,7 @@ void check_steered(Backend backend, int64_t rows, int64_t length, Placement plac
 
 LANEFUSE_TEST(Language, ReductionsSteerAlikeOnBothSidesOfEachKernelsLimit) {
   const bool few = wants_few_lengths();
-  for (int64_t limit = 128; limit <= 524'288; limit *= few ? 64 : 2) {
+  for (int64_t limit = 128; limit <= affordable(524'288); limit *= few ? 16 : 2) {
     for (const int64_t length : {limit, limit + 1, limit + 4}) check_steered(backend, 1, length);
     for (const int64_t length : {limit, limit + 1})
       check_steered(backend, few ? 1 : 3, length, {.column_stride = 2});

@@ -12,7 +12,7 @@ float tree_sum(const float* values, int64_t count) {
 
 LANEFUSE_TEST(Row, KeptValuesOutliveAStoreInPlace) {
   auto lengths = swept_lengths();
-  lengths.push_back(200'001);
+  lengths.push_back(affordable(200'001));
   for (const int64_t length : lengths) {
     auto values = random_values<float>(3 * length);
     values[length / 2] = values[length - 1] = 9;  // A tie for the maximum.
@@ -70,7 +70,7 @@ LANEFUSE_TEST(Row, ReductionsInALoop) {
     trial.expect_equal(total, Values(4, times));
   };
   for (const int64_t length : {4096, 40'000})
-    compare(backend, [&](Trial& trial) { run(trial, length, 1000); });
+    compare(backend, [&](Trial& trial) { run(trial, length, wants_few_lengths() ? 10 : 1000); });
 }
 
 void check_order(Backend backend, int64_t rows, int64_t length) {

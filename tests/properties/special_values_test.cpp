@@ -31,7 +31,8 @@ void check_norm(Backend backend, const TestedNorm& norm, DType dtype, int64_t le
 LANEFUSE_TEST(SpecialValues, Norms) {
   for (const TestedNorm& norm : kAllNorms) {
     for (const int64_t length : kShortLengths) {
-      for (const DType dtype : kFloats) check_norm(backend, norm, dtype, length);
+      for (const DType dtype : std::span(kFloats).last(wants_few_lengths() ? 1 : 3))
+        check_norm(backend, norm, dtype, length);
     }
   }
 }
@@ -40,7 +41,8 @@ LANEFUSE_TEST(SpecialValues, NormsOfLongRows) {
   size_t turn = 0;
   for (const TestedNorm& norm : kAllNorms) {
     if (norm.traits.gated) continue;  // Without a reduction, a long row is many short ones.
-    for (const int64_t length : kLongLengths) check_norm(backend, norm, kFloats[turn++ % 3], length);
+    for (const int64_t length : std::span(kLongLengths).first(wants_few_lengths() ? 2 : 4))
+      check_norm(backend, norm, kFloats[turn++ % 3], length);
   }
 }
 

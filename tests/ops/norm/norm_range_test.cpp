@@ -42,7 +42,7 @@ LANEFUSE_TEST(NormRange, AConstantRowBecomesZero) {
     const auto x = rows_of<float>(length, sizes, [](int64_t, double) { return 1; });
     expect_norm(backend, x, length, lf::LayerNormArgs{}, exact_layer_norm(to_doubles(x), length));
   }
-  const std::vector<float> long_row(5'000'011, 12345.678F);
+  const std::vector<float> long_row(affordable(5'000'011), 12345.678F);
   expect_norm(backend, long_row, std::ssize(long_row), lf::LayerNormArgs{}, Values(long_row.size(), 0));
 }
 

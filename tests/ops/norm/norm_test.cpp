@@ -160,7 +160,7 @@ LANEFUSE_TEST(Norms, FloatParameters) {
       const Setting setting{.float_parameters = {(choice & 1) != 0, (choice & 2) != 0, (choice & 4) != 0}};
       for (const int64_t length : {13, 256, 4096, 40'000}) {
         check<bf16>(backend, norm, {2, length}, setting);
-        check<fp16>(backend, norm, {2, length}, setting);
+        if (!wants_few_lengths()) check<fp16>(backend, norm, {2, length}, setting);
       }
     }
   }
@@ -188,8 +188,9 @@ LANEFUSE_TEST(Norms, InPlace) {
   for (const TestedNorm& norm : kAllNorms) {
     if (norm.traits.gated) continue;
     for (const int64_t length : {7, 4096, 9001, 70'000, 300'000}) {
-      check<bf16>(backend, norm, {length < 300'000 ? 2 : 1, length}, {.in_place = true});
-      if (norm.traits.adds) check<bf16>(backend, norm, {2, length}, {.in_place = true, .crossed = true});
+      check<bf16>(backend, norm, {length < 300'000 ? 2 : 1, affordable(length)}, {.in_place = true});
+      if (norm.traits.adds)
+        check<bf16>(backend, norm, {2, affordable(length)}, {.in_place = true, .crossed = true});
     }
   }
 }

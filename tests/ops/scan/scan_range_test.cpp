@@ -68,7 +68,7 @@ LANEFUSE_TEST(ScanRange, ARunningProductMayComeBack) {
     for (const double step : {0x1p-100, 0x1p127, 0.5, -2.0})
       check_products(backend, runs({{1, 3}, {count, step}, {count, 1 / step}, {7, 1.5}}));
   }
-  check_products(backend, runs({{300'000, 0x1p-100}, {600'000, 0x1p50}, {8, 3}}));
+  if (!wants_few_lengths()) check_products(backend, runs({{300'000, 0x1p-100}, {600'000, 0x1p50}, {8, 3}}));
 }
 
 LANEFUSE_TEST(ScanRange, SubnormalFactorsAndResults) {

@@ -18,6 +18,8 @@ std::vector<Setting> all_settings(int dim = -1) {
   std::vector<Setting> settings(16);
   for (int i = 0; i < 16; ++i)
     settings[i] = {(i & 1) != 0, dim, (i & 2) != 0, (i & 4) != 0, (i & 8) != 0 ? 100 : 0};
+  if (wants_few_lengths())
+    return {settings[0], settings[7], settings[9], settings[14]};  // One for each kernel.
   return settings;
 }
 
@@ -146,11 +148,12 @@ LANEFUSE_TEST(Scans, ColumnsInHalfLines) {
 
 LANEFUSE_TEST(Scans, LongRowsAndColumns) {
   check_random<bf16>(backend, {1, 262'144}, {.product = true});
-  check_random<float>(backend, {1 << 24});
-  check_random<int64_t>(backend, {3, 300'000}, {.reverse = true});
-  check_random<float>(backend, {2, 2'200'001}, {.exclusive = true});  // Over 1024 tiles: three levels.
-  check_random<float>(backend, {1'000'001}, {.reverse = true, .segment_length = 100'000});
-  check_random<float>(backend, {300'001, 8}, {.dim = 0});
+  check_random<float>(backend, {affordable(1 << 24)});
+  check_random<int64_t>(backend, {3, affordable(300'000)}, {.reverse = true});
+  check_random<float>(backend, {2, affordable(2'200'001)},
+                      {.exclusive = true});  // Over 1024 tiles: three levels.
+  check_random<float>(backend, {affordable(1'000'001)}, {.reverse = true, .segment_length = 100'000});
+  check_random<float>(backend, {affordable(300'001), 8}, {.dim = 0});
 }
 
 LANEFUSE_TEST(Scans, AnyDim) {
@@ -260,12 +263,12 @@ LANEFUSE_TEST(Scans, InPlace) {
 }
 
 LANEFUSE_TEST(Scans, SameBitsOnEveryRunAndThreadCount) {
-  constexpr int64_t kLength = 1 << 24;
-  std::vector<float> values(kLength);
+  const int64_t length = affordable(1 << 24);
+  std::vector<float> values(length);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(std::sin(i));
   compare(backend, [&](Trial& trial) {
-    const auto sums = trial.output<float>({kLength});
-    lf::CumsumArgs args{trial.input({kLength}, values), sums};
+    const auto sums = trial.output<float>({length});
+    lf::CumsumArgs args{trial.input({length}, values), sums};
     args.scratch = trial.scratch(scratch_bytes(args));
     std::vector<float> first;
     for (const int threads : {1, 2, 7}) {
