@@ -78,7 +78,7 @@ def cases(machines: dict[str, Results], columns: Columns, pattern: str = "") -> 
     names = dict.fromkeys(name for results in machines.values() for name in results if re.search(pattern, name))
     rows, previous = [], ""
     for name in names:
-        op, *rest = re.split("[/,]", re.sub("^(bits|image|moe|pipeline)/", "", name))
+        op, *rest = re.split("[/,]", re.sub("^(bits|examples|image|moe|pipeline)/", "", name))
         rows.append([f"`{op}`" * (op != previous), ", ".join(rest)])
         rows[-1] += [cell(one[name]) if name in one else "" for one in machines.values() for cell in columns.values()]
         previous = op
@@ -142,15 +142,19 @@ def tables() -> dict[str, str]:
     titles = {"built": "built with CMake", "compiling": "first call, s", "cached": "from the cache, s"}
     strings: Columns = {title: scaled_column(column, 1) for column, title in titles.items()}
     attention_peers = {peer: peer_column(peer) for peer in ("torch", "cuDNN", "FlashAttention")}
+    example_peers = read("zen5_example_peers")
+    raced_examples = {name: row | example_peers.get(name, {}) for name, row in read("zen5_examples").items()}
     return {
         "summary": summary(gpu | cpus),
         "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:4]}),
-        "h200": cases(on_each("race", "H200"), COPY, "^(cumprod|rms_norm|layer_norm)/.*bf16"),
-        "rows": cases(on_each("rows", "H200"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
+        "rows": cases(on_each("rows", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
+        "cliffs": cases(on_each("cliffs", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:3]}),
+        "gpu examples": cases(on_each("examples", "H100"), COPY),
+        "cpu examples": cases({"Zen 5": raced_examples}, COPY | {"torch": peer_column("torch")}),
         "sweeps": sweeps(read("h100_sweeps")),
-        "values": cases(on_each("values", "H200", "Zen 3"), COPY),
+        "values": cases(on_each("values", "H100", "Zen 3"), COPY),
         "cpu": cases(cpus, SPEED_UP),
-        "cpu rows": cases(on_each("rows", "Ice Lake"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
+        "cpu rows": cases(on_each("rows", "Ice Lake", "Zen 5"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
         "threads": cases({"Xeon": read("xeon_threads")}, COPY),
         "gpu experts": cases(on_each("bench", "H100"), COPY | RATE, "^moe/"),
         "gpu products": cases(on_each("products", "H100"), COPY | {"cuBLAS": peer_column("torch")}, "^linear/llama"),
@@ -158,6 +162,7 @@ def tables() -> dict[str, str]:
         "cpu products": cases(on_each("products", "Xeon", "Zen 3"), COPY | {"torch": peer_column("torch")}),
         "matching": matching(on_each("matching", "Xeon", "Zen 3"), on_each("products", "Xeon", "Zen 3")),
         "gpu attention": cases(on_each("attention", "H100"), COPY | attention_peers),
+        "segments": cases({f"{keys} keys": read(f"h100_segment_{keys}") for keys in (256, 512, 1024, 8192)}, TIME),
         "attention": cases(on_each("attention", "Zen 3", "Xeon"), COPY | {"torch": peer_column("torch")}),
         "attention matching": matching(on_each("attention_matching", "Zen 3"), on_each("attention", "Zen 3")),
         "pipelines": cases(on_each("bench", "H100", "Xeon", "Zen 3"), COPY, "^(pipeline|image)/"),
