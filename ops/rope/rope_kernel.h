@@ -85,13 +85,14 @@ struct Definition<RopeAndCacheArgs> {
 
   template <TF kFusion, class T>
   static void launch(auto stream, const RopeAndCacheArgs& args) {
-    const auto [size, kv_heads, slots] = args.k_cache.extent();
-    check_values(name_of(args), "slots", args.slots, {0, slots - 1, -1});
-    const RopeAndCache program{turn_of(args), args.eps, args.q.extent().height, kv_heads};
+    const Extent cache = args.k_cache.extent();
+    const int64_t size = cache.width;
+    check_values(name_of(args), "slots", args.slots, {0, cache.depth - 1, -1});
+    const RopeAndCache program{turn_of(args), args.eps, args.q.extent().height, cache.height};
     const auto heads = args.qkv.as<T>().reshape(
-        with_last(with_last(args.slots.shape(), program.heads + 2 * kv_heads), size));
+        with_last(with_last(args.slots.shape(), program.heads + 2 * cache.height), size));
     const bool has_floats = holds_floats(args.q_norm_weight) || holds_floats(args.k_norm_weight);
-    with_parameter_type<T>(has_floats, [&, size = size]<class Weight>(Weight) {
+    with_parameter_type<T>(has_floats, [&]<class Weight>(Weight) {
       execute_rows<kFusion>(stream, program, PerThreadRead{heads},
                             PerRow{read_indices(with_unit_dims(args.positions, 2))},
                             PerRow{read_indices(with_unit_dims(args.slots, 2))}, angles_of(args, 0, size),

@@ -96,10 +96,12 @@ void check_rope(Backend backend, int64_t size, int64_t rotary_dim, bool interlea
 }
 
 LANEFUSE_TEST(Rope, MatchesFloat64) {
-  for (const auto& [size, rotary_dim] :
+  for (const auto& sizes :
        {std::array<int64_t, 2>{2, 2}, {64, 64}, {128, 128}, {80, 20}, {256, 64}, {33, 18}, {1536, 1536}}) {
+    const int64_t size = sizes[0];
+    const int64_t rotary_dim = sizes[1];
     for (const bool interleaved : {false, true}) {
-      for_each_float_type([&, size = size, rotary_dim = rotary_dim]<class T>(T) {
+      for_each_float_type([&]<class T>(T) {
         check_rope<T, T>(backend, size, rotary_dim, interleaved, false);
         check_rope<T, T>(backend, size, rotary_dim, interleaved, true);
       });
