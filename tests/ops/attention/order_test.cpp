@@ -24,10 +24,11 @@ LANEFUSE_TEST(AttentionOrder, WideHeads) {
 }
 
 LANEFUSE_TEST(AttentionOrder, AHiddenValueThatIsNotFiniteReachesNoQuery) {
+  // Rows that see one are redone one by one.
+  const auto spoilt = wants_few_lengths() ? std::vector<int64_t>{596} : std::vector<int64_t>{10, 300, 596};
   for_each_float_type([&]<class T>(T) {
     Text<T> text{{.heads = 2, .kv_heads = 1, .size = 16, .window = 100}, 600};
-    for (const int64_t position : {10, 300, 596}) {
-      if (wants_few_lengths() && position != 596) continue;  // Rows that see one are redone one by one.
+    for (const int64_t position : spoilt) {
       text.v[position * 16] = NAN;
       text.v[position * 16 + 1] = HUGE_VAL;
     }
@@ -37,7 +38,8 @@ LANEFUSE_TEST(AttentionOrder, AHiddenValueThatIsNotFiniteReachesNoQuery) {
       const Values whole = results_of(trial, text.call(trial, {{0, 600}}), kShipped);
       EXPECT_LE(
           lf::detail::worst_gemm_error<T>(text.part_of(whole, beside), text.exact(beside), 16).over_bound, 1);
-      EXPECT_TRUE(std::isnan(whole[596 * 32]) && whole[596 * 32 + 1] == HUGE_VAL);
+      for (const int64_t position : spoilt)
+        EXPECT_TRUE(std::isnan(whole[position * 32]) && whole[position * 32 + 1] == HUGE_VAL) << position;
     });
   });
 }
