@@ -9,18 +9,9 @@
 namespace lanefuse::detail {
 namespace cpu::inline HWY_NAMESPACE {
 
-/// The Team that makes a plan.
-struct OneThread {
-  static constexpr int kSize = 1;
-
-  static int lane() { return 0; }
-  static bool all(bool flag) { return flag; }
-  static int64_t take(int64_t& counter, int64_t count) { return std::exchange(counter, counter + count); }
-};
-
 template <class T>
 LANEFUSE_DETAIL_FLATTEN void join_partials(const AttentionPlan& plan, const AttentionOperands<T>& operands,
-                                           int64_t item) {
+                                           const ErasedSteps& steps, int64_t item) {
   plan.for_each_split_row(item, [&](const AttentionTask& row, int segments, const auto& partial_of) {
     std::array<float, kMaxHeadSize> sums{};
     std::array<float, kMaxHeadSize> later{};
@@ -33,6 +24,9 @@ LANEFUSE_DETAIL_FLATTEN void join_partials(const AttentionPlan& plan, const Atte
                  [&](int x, Lanes<float> own) { return blend(own, Lanes<float>::load(&later[x])); });
     }
     store_results(row, operands, 0, softmax, sums.data());
+    const auto out_of_range = std::ranges::count_if(std::span(sums).first(plan.batch().size),
+                                                    [](float sum) { return !is_usable_sum(sum); });
+    if (out_of_range > 0 && !softmax.is_spoilt()) redo_overflowed(row, operands, steps);
   });
 }
 
@@ -69,7 +63,7 @@ void attend_with(CpuStream stream, const Scratch& scratch, const AttentionBatch&
   if (!plan.may_have_partials()) return;
   const int64_t bytes = plan.tasks() * batch.heads / batch.kv_heads * batch.size * int64_t{sizeof(float)};
   parallel_for(team_size(stream, bytes), batch.sequences * batch.heads, [&](int64_t begin, int64_t end) {
-    for (int64_t item = begin; item < end; ++item) join_partials(plan, operands, item);
+    for (int64_t item = begin; item < end; ++item) join_partials(plan, operands, steps, item);
   });
 }
 

@@ -27,6 +27,11 @@ struct ErasedSteps {
   const void* steps;
   void (*apply)(const void* steps, const ScoreRow& row);
   bool (*sees_any)(const void* steps, Query query, KeyRange keys);
+  float (*apply_to_one)(const void* steps, float score, Query query, int32_t key);
+
+  [[nodiscard]] float applied(float score, Query query, int32_t key) const {
+    return apply_to_one(steps, score, query, key);
+  }
 };
 
 /// The positions from `first` on. Those out of range repeat an end, so that a step can look up any of them.
@@ -64,7 +69,10 @@ LANEFUSE_DETAIL_FLATTEN bool sees_any(const void* steps, Query query, KeyRange k
 
 template <class Steps>
 ErasedSteps erased(const Steps& steps) {
-  return {&steps, Steps::kAreNone ? nullptr : apply_steps<Steps>, Steps::kMask ? sees_any<Steps> : nullptr};
+  return {&steps, Steps::kAreNone ? nullptr : apply_steps<Steps>, Steps::kMask ? sees_any<Steps> : nullptr,
+          [](const void* own, float score, Query query, int32_t key) {
+            return static_cast<const Steps*>(own)->applied(score, query, key);
+          }};
 }
 
 /// Turns the products into scores, and gives the greatest.
@@ -90,13 +98,13 @@ class WeightChains {
  public:
   /// Scales it by `factor`, and adds and stores the weights of `count` scores, for values of type T.
   template <class T, class Weight>
-  LF_FN void add(const RunningSoftmax softmax, float rate, int top_power, float factor, const float* scores,
-                 int count, Weight* weights) {
+  LF_FN void add(const RunningSoftmax softmax, float rate, float factor, const float* scores, int count,
+                 Weight* weights) {
     with_indices<kVectors>([&](auto... i) {
       std::array<Lanes<float>, kVectors> chains{chain(i) * factor...};
       const auto add = [&](int x, int vector) {
-        const auto weight = lanefuse::cast<Weight>(key_weight<T>(
-            softmax.below_top(Lanes<float>::load(scores + x + vector * kLanes)), rate, top_power));
+        const auto weight = lanefuse::cast<Weight>(
+            key_weight<T>(softmax.below_top(Lanes<float>::load(scores + x + vector * kLanes)), rate));
         weight.store(weights + x + vector * kLanes);
         chains[vector] += lanefuse::cast<float>(weight);
       };

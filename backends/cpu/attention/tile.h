@@ -7,6 +7,7 @@
 #include <lanefuse/backends/cpu/attention/scores.h>
 #include <lanefuse/backends/cpu/gemm/fma_unit.h>
 #include <lanefuse/backends/cpu/gemm/tile_sums.h>
+#include <lanefuse/core/execution_model/attention/overflow.h>
 
 // Runs one task of attention. Both of its products go through a GEMM's Unit: the queries are tokens for a
 // block of keys, and their weights are tokens for its values.
@@ -22,6 +23,24 @@ int attention_tile_rows(int64_t size) {
   return std::min<int>(kMostAttentionRows, Unit::kMostRows / ceil_div(size, Unit::kPanelDepth));
 }
 
+/// The team that makes a plan, or redoes a row.
+struct OneThread {
+  static constexpr int kSize = 1;
+
+  static int lane() { return 0; }
+  static bool all(bool flag) { return flag; }
+  static int64_t take(int64_t& counter, int64_t count) { return std::exchange(counter, counter + count); }
+  static float from_lane(float value, int /*lane*/) { return value; }
+  static float root(const auto& /*op*/, float value) { return value; }
+};
+
+/// For a row whose sums are out of range.
+template <class T>
+[[gnu::noinline]] void redo_overflowed(const AttentionTask& row, const AttentionOperands<T>& operands,
+                                       const ErasedSteps& steps) {
+  if constexpr (kMayOverflow<T>) redo_in_doubles<OneThread::kSize>(OneThread{}, row, operands, steps);
+}
+
 template <class T>
 LF_FN void store_results(const AttentionTask& task, const AttentionOperands<T>& operands, int y,
                          const RunningSoftmax& softmax, const float* sums) {
@@ -32,8 +51,8 @@ LF_FN void store_results(const AttentionTask& task, const AttentionOperands<T>& 
   T* const out = task.row_in(operands.out, query);
   int x = 0;
   for (; pitch == 1 && x + kLanes <= size; x += kLanes)
-    lanefuse::cast<T>(attention_result<T>(Lanes<float>::load(sums + x), factor)).store(out + x);
-  for (; x < size; ++x) out[x * pitch] = lanefuse::cast<T>(attention_result<T>(sums[x], factor));
+    attention_result<T>(Lanes<float>::load(sums + x), factor).store(out + x);
+  for (; x < size; ++x) out[x * pitch] = attention_result<T>(sums[x], factor);
 }
 
 template <class Unit, class T>
@@ -51,13 +70,13 @@ class AttentionTile {
     add_all_keys(task);
     std::bitset<kMostAttentionRows> polluted;
     for (int y = 0; y < task.rows.size; ++y) {
-      polluted[y] =
-          task.rows.size > 1 && std::isnan(greatest_of(joined_sums(y))) && !rows_[y].joined.is_spoilt();
+      polluted[y] = !is_usable_sum(greatest_of(joined_sums(y))) && !rows_[y].joined.is_spoilt();
       store(task, y);
     }
-    for (int y = 0; y < task.rows.size; ++y) {
+    for (int y = 0; y < task.rows.size && task.rows.size > 1; ++y) {
       if (polluted[y]) run(task.alone(y));
     }
+    if (polluted[0] && task.is_one_whole_row()) redo_overflowed(task, operands_, steps_);
   }
 
  private:
@@ -70,7 +89,6 @@ class AttentionTile {
   struct RowState {
     Query query;
     KeyRange seen;
-    int top_power;
     RunningSoftmax segment;
     RunningSoftmax joined;
     WeightChains weights;
@@ -127,7 +145,7 @@ class AttentionTile {
   void start(const AttentionTask& task) {
     for (int y = 0; y < task.rows.size; ++y) {
       const Query query = task.query(y);
-      rows_[y] = {query, task.seen_from(query), task.top_power_of<T>(query), {}, {}, {}};
+      rows_[y] = {query, task.seen_from(query), {}, {}, {}};
       copy_padded(task.row_in(operands_.q, query), operands_.q.column_pitch, size_,
                   &query_memory_[y * kMaxHeadSize], width_);
       std::fill_n(segment_sums(y), width_, 0.0F);
@@ -160,8 +178,8 @@ class AttentionTile {
     }
     for (int y = 0; y < rows; ++y) {
       const float factor = factors[y];
-      rows_[y].weights.template add<T>(rows_[y].segment, rate(), rows_[y].top_power, factor, scores(y),
-                                       held.end - held.begin, &weight_memory_[y * kKeyBlock]);
+      rows_[y].weights.template add<T>(rows_[y].segment, rate(), factor, scores(y), held.end - held.begin,
+                                       &weight_memory_[y * kKeyBlock]);
       if (factor != 1)
         change_row(segment_sums(y), width_, [&](int /*x*/, Lanes<float> sums) { return sums * factor; });
     }

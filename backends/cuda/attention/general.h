@@ -120,7 +120,7 @@ LF_DEVICE int32_t next_block(const AttentionTask& task, const Steps& steps, int3
   return kNoBlock;
 }
 
-/// Gives whether one of this thread's rows is to be done again alone.
+/// Gives whether one of this thread's rows is to be done again.
 template <class Shape, class Steps, class T = Shape::T>
 LF_DEVICE bool run_task(const AttentionTask& task, const AttentionOperands<T>& operands, const Steps& steps,
                         Shared memory) {
@@ -176,7 +176,7 @@ __global__ void __launch_bounds__(Shape::kThreads)
                      const __grid_constant__ Steps steps) {
   extern __shared__ __align__(128) uint4 attention_memory[];
   wait_for_earlier_kernels();
-  for_each_task(plan, [&](const AttentionTask& task) {
+  for_each_task(plan, operands, steps, [&](const AttentionTask& task) {
     return run_task<Shape>(task, operands, steps, shared_address(attention_memory));
   });
 }
@@ -191,7 +191,7 @@ void run(CudaStream stream, const Scratch& scratch, const AttentionBatch& batch,
   const AttentionPlan plan(batch, scratch, tiling_for(Own::kRows, resident));
   launch_planning(stream, plan);
   launch<kKernel>(stream, std::min<int64_t>(resident, plan.most_tasks()), block, plan, operands, steps);
-  launch_joining(stream, plan, operands);
+  launch_joining(stream, plan, operands, steps);
 }
 
 }  // namespace lanefuse::detail::cuda::attention::general

@@ -31,7 +31,9 @@ class Consumer {
       Rows rows(post.task, operands, steps, thread / kWarpSize * kWarpRows, stash);
       typename Rows::Sums sums = {};
       if (!blocks.is_empty()) add_blocks(blocks, rows, sums);
-      if (rows.finish(sums, std::true_type{})) atomicOr(&post.is_polluted, 1);
+      if (__any_sync(kAllLanes, rows.finish(sums, std::true_type{})) == 0) return;
+      atomicOr(&post.is_polluted, 1);
+      if (post.task.is_one_whole_row()) redo_overflowed(post.task, operands, steps);
     });
   }
 

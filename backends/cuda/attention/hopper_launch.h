@@ -37,7 +37,7 @@ void run(CudaStream stream, const Scratch& scratch, const AttentionBatch& batch,
   launch<attention_kernel<T, kColumns, Steps>>(stream, std::min<int64_t>(resident, plan.most_tasks()),
                                                {kThreads, sizeof(Memory<T, kColumns>)}, feed, plan, operands,
                                                steps);
-  launch_joining(stream, plan, operands);
+  launch_joining(stream, plan, operands, steps);
 }
 
 }  // namespace lanefuse::detail::cuda::attention::hopper

@@ -9,10 +9,11 @@ namespace lanefuse::detail::cuda::attention {
 
 /// A block for each head of each sequence, and a thread for each float of a partial. Partials come to shared
 /// memory `at_once`, and threads work out a blend each, so that only multiply-adds are left to go in order.
-template <class T>
+template <class T, class Steps>
 __global__ void __launch_bounds__(kMaxHeadSize + kWarpSize)
     join_kernel(const __grid_constant__ AttentionPlan plan,
-                const __grid_constant__ AttentionOperands<T> operands, int at_once) {
+                const __grid_constant__ AttentionOperands<T> operands, const __grid_constant__ Steps steps,
+                int at_once) {
   extern __shared__ __align__(128) uint4 attention_memory[];
   __shared__ RunningSoftmax::Blend blends[kMaxHeadSize + kWarpSize];
   __shared__ RunningSoftmax joined;
@@ -67,14 +68,16 @@ __global__ void __launch_bounds__(kMaxHeadSize + kWarpSize)
       __syncthreads();
     }
     if (x < size)
-      out[x * operands.out.column_pitch] =
-          lanefuse::cast<T>(attention_result<T>(sum, row.last_factor(operands, query, joined)));
+      out[x * operands.out.column_pitch] = attention_result<T>(sum, row.last_factor(operands, query, joined));
+    if (__syncthreads_or(x < size && !is_usable_sum(sum) && !joined.is_spoilt()) != 0 && x < kWarpSize)
+      redo_overflowed(row, operands, steps);
   });
   wait_for_earlier_kernels();  // The next kernel waits for this one alone.
 }
 
-template <class T>
-void launch_joining(CudaStream stream, const AttentionPlan& plan, const AttentionOperands<T>& operands) {
+template <class T, class Steps>
+void launch_joining(CudaStream stream, const AttentionPlan& plan, const AttentionOperands<T>& operands,
+                    const Steps& steps) {
   if (!plan.may_have_partials()) return;
   const AttentionBatch& batch = plan.batch();
   const int floats = batch.partial_floats();
@@ -82,9 +85,9 @@ void launch_joining(CudaStream stream, const AttentionPlan& plan, const Attentio
   const auto at_once = static_cast<int>(
       kJoinedInARun * std::min<int64_t>(ceil_div(batch.most_segments(), kJoinedInARun),
                                         std::min(threads, kMostStagedFloats / floats) / kJoinedInARun));
-  launch<join_kernel<T>>(stream, batch.sequences * batch.heads,
-                         {static_cast<unsigned>(threads), at_once * floats * sizeof(float)}, plan, operands,
-                         at_once);
+  launch<join_kernel<T, Steps>>(stream, batch.sequences * batch.heads,
+                                {static_cast<unsigned>(threads), at_once * floats * sizeof(float)}, plan,
+                                operands, steps, at_once);
 }
 
 }  // namespace lanefuse::detail::cuda::attention

@@ -63,9 +63,7 @@ class OwnRows {
   }
 
   LF_DEVICE void weigh(const Scores& below_top, Weights& weights) const {
-    const auto weight = [&](int i) {
-      return key_weight<T>(below_top[i], operands_.scale.rate, top_powers_[half_of(i)]);
-    };
+    const auto weight = [&](int i) { return key_weight<T>(below_top[i], operands_.scale.rate); };
     if constexpr (HalfFloat<T>) {
       for_each<kOwnScores / 2>([&](int i) { weights[i] = round_pair<T>(weight(2 * i), weight(2 * i + 1)); });
     } else {
@@ -113,14 +111,15 @@ class OwnRows {
     });
   }
 
-  /// Stores results or partials, and gives whether one of the rows is to be done again alone.
+  /// Stores results or partials, and gives whether one of the rows is to be done again.
   LF_DEVICE bool finish(const Sums& sums, auto has_chunks) const {
-    float greatest[4]{};  // NaN if any is.
-    for_each<kColumns / 2>([&](int i) { greatest[i % 4] = greater_score(greatest[i % 4], sums[i]); });
+    float greatest[4]{};  // In size, or NaN if any is.
+    for_each<kColumns / 2>(
+        [&](int i) { greatest[i % 4] = greater_score(greatest[i % 4], lanefuse::abs(sums[i])); });
     bool is_polluted = false;
     for_both([&](int half) {
       is_polluted |= exists(half) && !joined_[half].is_spoilt() &&
-                     lanefuse::is_nan(greater_score(greatest[2 * half], greatest[2 * half + 1]));
+                     !is_usable_sum(greater_score(greatest[2 * half], greatest[2 * half + 1]));
       task_.partials != nullptr ? store_partial(sums, half, has_chunks)
                                 : store_results(sums, half, has_chunks);
     });
@@ -211,8 +210,8 @@ class OwnRows {
     }
     const int64_t pitch = operands_.out.column_pitch;
     for_each_pair(sums, half, [&](int x, float first, float second) {
-      if (x < end) out[x * pitch] = lanefuse::cast<T>(attention_result<T>(first, factor));
-      if (x + 1 < end) out[(x + 1) * pitch] = lanefuse::cast<T>(attention_result<T>(second, factor));
+      if (x < end) out[x * pitch] = attention_result<T>(first, factor);
+      if (x + 1 < end) out[(x + 1) * pitch] = attention_result<T>(second, factor);
     });
   }
 
@@ -225,7 +224,8 @@ class OwnRows {
       uint32_t pairs[2];
       for_both([&](int i) {
         const float* const own = sums + x / 2 + 4 * i + 2 * half;
-        pairs[i] = round_pair<T>(attention_result<T>(own[0], factor), attention_result<T>(own[1], factor));
+        pairs[i] =
+            round_pair<T>(attention_result<float>(own[0], factor), attention_result<float>(own[1], factor));
       });
       const uint32_t theirs = Warp{}.from_sibling(is_odd ? pairs[0] : pairs[1], 1);
       if (x < end - first)
@@ -241,7 +241,6 @@ class OwnRows {
   Stash stash_;
   Query queries_[2]{task_.nearest_query(row(0)), task_.nearest_query(row(1))};
   KeyRange seen_[2]{task_.seen_from(queries_[0]), task_.seen_from(queries_[1])};
-  int top_powers_[2]{task_.top_power_of<T>(queries_[0]), task_.top_power_of<T>(queries_[1])};
   KeyRange plain_ = plain_keys();
   RunningSoftmax segment_[2];
   RunningSoftmax joined_[2];

@@ -38,13 +38,12 @@ class Tile {
                  Memory<T, kColumns>& memory)
       : task_(task), operands_(operands), steps_(steps), memory_(memory) {}
 
-  /// Gives whether one of this thread's rows is to be done again alone.
+  /// Gives whether one of this thread's rows is to be done again.
   LF_DEVICE bool run() {
     const int32_t first = span_.begin / kKeyBlock * kKeyBlock;
     load_queries();
     load(first, 0);
     const Query queries[2]{task_.nearest_query(own_row(0)), task_.nearest_query(own_row(1))};
-    const int top_powers[2]{task_.top_power_of<T>(queries[0]), task_.top_power_of<T>(queries[1])};
     const KeyRange seen[2]{task_.seen_from(queries[0]), task_.seen_from(queries[1])};
     int stage = 0;
 #pragma unroll 1
@@ -57,7 +56,7 @@ class Tile {
       share_tops(scores);
       __syncthreads();
       load(block + kKeyBlock, stage == 0 ? 2 : stage - 1);
-      share_weights(scores, top_powers);
+      share_weights(scores);
       cute::cp_async_wait<2>();
       __syncthreads();
       add_values(memory_.stage(stage + 1));
@@ -141,7 +140,7 @@ class Tile {
   }
 
   /// It scales the sums too.
-  LF_DEVICE void share_weights(const float* scores, const int* top_powers) {
+  LF_DEVICE void share_weights(const float* scores) {
     const float rate = operands_.scale.rate;
     float2 tops{-kInfinity, -kInfinity};
     for_each<kWarps>([&](int i) {
@@ -151,8 +150,8 @@ class Tile {
     const float factors[2]{segment_[0].raise_to(tops.x, rate), segment_[1].raise_to(tops.y, rate)};
     for_each<2>([&](int half) {
       memory_.weights[own_line(2 * half) * 4 + own_lane() % 4] =
-          round_pair<T>(key_weight<T>(segment_[0].below_top(scores[2 * half]), rate, top_powers[0]),
-                        key_weight<T>(segment_[1].below_top(scores[2 * half + 1]), rate, top_powers[1]));
+          round_pair<T>(key_weight<T>(segment_[0].below_top(scores[2 * half]), rate),
+                        key_weight<T>(segment_[1].below_top(scores[2 * half + 1]), rate));
     });
     for_each<4>([&](int i) { chains_[i] *= factors[i % 2]; });
     for_each<4 * kSlabs>([&](int i) { sums_[i] *= factors[i % 2]; });
@@ -189,10 +188,10 @@ class Tile {
 
   [[nodiscard]] LF_DEVICE bool store(int row, Query query) const {
     if (own_row(row) >= task_.rows.size) return false;
-    bool has_nan = false;
+    bool is_polluted = false;
     const auto for_each_column = [&](const auto& visit) {
       for_each<2 * kSlabs>([&](int i) {
-        has_nan |= lanefuse::is_nan(joined_sums_[2 * i + row]);
+        is_polluted |= !is_usable_sum(joined_sums_[2 * i + row]);
         if (own_line(2 * i) < size()) visit(own_line(2 * i), joined_sums_[2 * i + row]);
       });
     };
@@ -203,11 +202,10 @@ class Tile {
     } else {
       const float factor = task_.last_factor(operands_, query, joined_[row]);
       T* const out = task_.row_in(operands_.out, query);
-      for_each_column([&](int x, float sum) {
-        out[x * operands_.out.column_pitch] = lanefuse::cast<T>(attention_result<T>(sum, factor));
-      });
+      for_each_column(
+          [&](int x, float sum) { out[x * operands_.out.column_pitch] = attention_result<T>(sum, factor); });
     }
-    return has_nan && !joined_[row].is_spoilt();
+    return is_polluted && !joined_[row].is_spoilt();
   }
 
   const AttentionTask& task_;
@@ -233,7 +231,7 @@ __global__ void __launch_bounds__(kThreads, std::min(kMaxHeadSize / kColumns, 3)
   warm_up(plan);
   warm_up(operands);
   wait_for_earlier_kernels();
-  for_each_task(plan, [&](const AttentionTask& task) {
+  for_each_task(plan, operands, steps, [&](const AttentionTask& task) {
     return Tile<T, kColumns, Steps>(task, operands, steps, memory).run();
   });
 }
@@ -265,7 +263,7 @@ void run(CudaStream stream, const Scratch& scratch, const AttentionBatch& batch,
   if (!plan.is_fixed()) launch_planning(stream, plan);
   const int64_t blocks = plan.is_fixed() ? plan.most_tasks() : std::min<int64_t>(resident, plan.most_tasks());
   launch<kKernel>(stream, blocks, block, plan, operands, steps);
-  launch_joining(stream, plan, operands);
+  launch_joining(stream, plan, operands, steps);
 }
 
 }  // namespace lanefuse::detail::cuda::attention::streaming

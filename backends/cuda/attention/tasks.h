@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/attention/loading.h>
+#include <lanefuse/core/execution_model/attention/overflow.h>
 
 // How a GPU plans attention's tasks, and how its blocks take them.
 
@@ -44,17 +45,30 @@ LF_DEVICE int64_t next_ticket(const AttentionPlan& plan) {
   return gridDim.x + atomicAdd(reinterpret_cast<unsigned long long*>(plan.tickets()), 1ULL);
 }
 
+/// One warp calls this, for a row whose sums are out of range.
+template <class T>
+LF_DEVICE void redo_overflowed(const AttentionTask& row, const AttentionOperands<T>& operands,
+                               const auto& steps) {
+  if constexpr (kMayOverflow<T>) {
+    __syncwarp();  // The row's first results are stored before these.
+    redo_in_doubles<kWarpSize>(Warp{}, row, operands, steps);
+  }
+}
+
 /// Calls `run(task)`, which gives whether one of this thread's rows is polluted, for each of a block's tasks.
 /// All its threads call this.
-LF_DEVICE void for_each_task(const AttentionPlan& plan, const auto& run) {
+LF_DEVICE void for_each_task(const AttentionPlan& plan, const auto& operands, const auto& steps,
+                             const auto& run) {
   __shared__ int64_t ticket;
   for (int64_t number = blockIdx.x; plan.is_fixed() || number < plan.tasks(); number = ticket) {
     const AttentionTask whole = plan.is_fixed() ? plan.fixed_task(blockIdx.x) : plan[number];
     if (whole.rows.size == 0) return;
     AttentionTask task = whole;
     for (int y = 0;; ++y) {
-      const bool is_polluted = run(task);
-      if (__syncthreads_or(y == 0 ? is_polluted && whole.rows.size > 1 : y < whole.rows.size) == 0) break;
+      const bool is_polluted = __syncthreads_or(run(task)) != 0;
+      if (is_polluted && task.is_one_whole_row() && threadIdx.x < kWarpSize)
+        redo_overflowed(task, operands, steps);
+      if (y == 0 ? !is_polluted || whole.rows.size == 1 : y == whole.rows.size) break;
       task = whole.alone(y);
     }
     if (plan.is_fixed()) return;

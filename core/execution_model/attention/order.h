@@ -16,41 +16,31 @@ inline constexpr int kKeySegment = 4 * kKeyBlock;
 /// So many chains take a segment's weights in turns, and at its end the one tree adds up the chains.
 inline constexpr int kWeightChains = 16;
 
-/// A query's greatest score weighs 2 to this power. All its weights then add up to less than a half, so that
-/// no sum of values overflows. Sums of fp16 never do, but its small weights would leave its range.
+/// The greatest score weighs 2 to this power. From 1, small weights would leave the range of fp16.
 template <class T>
-LF_FN int top_power(int32_t keys) {
-  if constexpr (std::same_as<T, fp16>) return 15;
-  return 125 - (std::bit_cast<int32_t>(static_cast<float>(keys | 1)) >> 23);
-}
-
-LF_FN float two_to(int power) { return std::bit_cast<float>((127 + power) << 23); }
+inline constexpr int kTopPower = std::same_as<T, fp16> ? 15 : 0;
 
 template <class V>
 LF_FN V greater_score(V a, V b) {
   return EitherZero<Max<float>>{}.exec(a, b);
 }
 
-/// Its exponential is still a normal float.
-inline constexpr float kLeastPower = -86.0F;
-
 /// e^(below_top · rate).
 template <class V>
-LF_FN V decay(V below_top, float rate, float least_power = kLeastPower) {
+LF_FN V decay(V below_top, float rate) {
   const V power = below_top * rate;
-  return lanefuse::select(power < least_power, 0.0F, QuickExp{}.exec(power));
+  return lanefuse::select(power < -86.0F, 0.0F, QuickExp{}.exec(power));
 }
 
-/// That times 2^top_power, as the weight of a value of type T, to which it is still to be rounded.
+/// That, as the weight of a value of type T, to which it is still to be rounded.
 template <class T, class V>
-LF_FN V key_weight(V below_top, float rate, int top_power) {
-  const auto power = static_cast<float>(top_power);
+LF_FN V key_weight(V below_top, float rate) {
   if constexpr (HalfFloat<T>) {
     constexpr float kShift = kIntegerShift * kHalfPowerStep;
-    const V shifted = lanefuse::fma(below_top, rate * std::numbers::log2e_v<float>, kShift + power);
+    const V shifted = lanefuse::fma(below_top, rate * std::numbers::log2e_v<float>, kShift + kTopPower<T>);
     return Exp2ForHalves{}.exec(shifted - float{kShift});
   } else {
-    return decay(below_top, rate, kLeastPower - power * std::numbers::ln2_v<float>) * two_to(top_power);
+    return decay(below_top, rate);
   }
 }
 
@@ -94,25 +84,21 @@ struct RunningSoftmax {
   [[nodiscard]] LF_FN bool is_spoilt() const { return !(top < +kInfinity); }
 
   /// What turns the weighted sum into the result. A sink of −∞ is none.
-  [[nodiscard]] LF_FN float last_factor(float sink, float rate, int top_power) const {
+  template <class T>
+  [[nodiscard]] LF_FN float last_factor(float sink, float rate) const {
     RunningSoftmax all{top * rate, total};
-    const float kept = all.join({sink, two_to(top_power)}, 1).own;
+    const float kept = all.join({sink, 1 << kTopPower<T>}, 1).own;
     return all.is_spoilt() ? +kNan : all.total == 0 ? 0 : kept * ModerateReciprocal{}.exec(all.total);
   }
 };
 
-/// It is still to be rounded to T. A zero comes out as +0, since its sign would tell which hidden keys were
-/// visited.
+/// Whether a weighted sum gives its result by last_factor(). One that doesn't is huge or NaN.
+LF_FN bool is_usable_sum(float sum) { return lanefuse::abs(sum) < 0x1p127F; }
+
+/// A zero comes out as +0, since its sign would tell which hidden keys were visited.
 template <class T, class V>
-LF_FN V attention_result(V sum, float last_factor) {
-  const V mean = lanefuse::fma(sum, last_factor, 0.0F);
-  if constexpr (std::same_as<T, float>) {  // Roundings may take a mean of the greatest floats past them.
-    constexpr float kGreatest = std::numeric_limits<float>::max();
-    return lanefuse::select(lanefuse::abs(sum) < +kInfinity, at_most(at_least(mean, -kGreatest), kGreatest),
-                            mean);
-  } else {
-    return mean;
-  }
+LF_FN auto attention_result(V sum, float last_factor) {
+  return lanefuse::cast<T>(lanefuse::fma(sum, last_factor, 0.0F));
 }
 
 }  // namespace lanefuse::detail

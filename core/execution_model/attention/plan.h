@@ -68,25 +68,20 @@ struct AttentionTask {
   }
 
   template <class T>
-  [[nodiscard]] LF_FN int top_power_of(Query query) const {
-    const KeyRange seen = batch->seen_from(sequence, query.position);
-    return top_power<T>(seen.end - seen.begin);
-  }
-
-  template <class T>
   [[nodiscard]] LF_FN float last_factor(const AttentionOperands<T>& operands, Query query,
                                         const RunningSoftmax& softmax) const {
-    if (sequence.is_wrong) return kNan;
-    return softmax.last_factor(operands.sink(query.head), operands.scale.rate, top_power_of<T>(query));
+    return sequence.is_wrong ? +kNan : softmax.last_factor<T>(operands.sink(query.head), operands.scale.rate);
   }
 
   /// A value that is not finite reaches all rows of a tile, as 0 · ∞ where its key is hidden. So a row whose
-  /// sums are NaN without a spoilt softmax is done again alone, as in decoding.
+  /// sums are out of range without a spoilt softmax is done again alone, as in decoding.
   [[nodiscard]] LF_FN AttentionTask alone(int y) const {
     AttentionTask task = *this;
     task.rows = {rows.start + y, 1};
     return task;
   }
+  /// Then nothing but its own keys and values can have put its sums out of range.
+  [[nodiscard]] LF_FN bool is_one_whole_row() const { return rows.size == 1 && partials == nullptr; }
 };
 
 struct AttentionTiling {

@@ -99,6 +99,13 @@ LANEFUSE_TEST(Attention, ALongSequence) {
   });
 }
 
+LANEFUSE_TEST(Attention, ManyTinyValuesKeepTheirDigits) {
+  const int64_t length = wants_few_lengths() ? 4608 : 131'072;
+  Text<float> text{{1, 1, 8}, length};
+  for (double& value : text.v) value = static_cast<float>((1 + std::abs(value)) * 1e-37);
+  expect_float64(backend, text, {{length - 1, length}});
+}
+
 LANEFUSE_TEST(Attention, ScoresOfTenThousand) {
   for_each_float_type([&]<class T>(T) {
     for (const double sign : {1, -1}) {
@@ -162,8 +169,10 @@ void expect_mean_of_equal_values(Backend backend, double value) {
 }
 
 LANEFUSE_TEST(Attention, ValuesAtBothEndsOfTheRange) {
-  for (const double value : {1e-36, 1e36, 0x1.fep127}) expect_mean_of_equal_values<bf16>(backend, value);
-  for (const double value : {1e-36, 1e36, 0x1.fffffep127}) expect_mean_of_equal_values<float>(backend, value);
+  for (const double value : {0x1p-126, 1e-36, 1e36, 0x1.fep127})
+    expect_mean_of_equal_values<bf16>(backend, value);
+  for (const double value : {0x1p-126, 1e-36, 1e36, 0x1.fffffep127})
+    expect_mean_of_equal_values<float>(backend, value);
   expect_mean_of_equal_values<fp16>(backend, 65'504);
 }
 

@@ -44,6 +44,24 @@ LANEFUSE_TEST(AttentionOrder, AHiddenValueThatIsNotFiniteReachesNoQuery) {
   });
 }
 
+/// Early rows are in range, later ones overflow in a segment or only as those are joined, and the last have
+/// left the huge values behind.
+LANEFUSE_TEST(AttentionOrder, RowsWhoseSumsOverflow) {
+  const auto check = [&]<class T>(T) {
+    Text<T> text{{.heads = 2, .kv_heads = 1, .size = 40, .window = 300, .softcap = 1.0F, .sinks = {1, 2}},
+                 1100};
+    for (int64_t position = 400; position < 624; ++position) text.v[position * 40 + 33] = 0x1p122;
+    compare_products(backend, [&](Trial& trial) {
+      expect_any_cut_alike(trial, text, kShipped);
+      const lf::Attention<T> call = text.call(trial, {{400, 1100}});
+      results_of(trial, call, kShipped);
+      trial.expect_close_after_gemm(call.out, text.exact({{400, 1100}}));
+    });
+  };
+  check(bf16{});
+  check(float{});
+}
+
 /// A GPU's blocks then do rows again between fresh tiles.
 LANEFUSE_TEST(AttentionOrder, HiddenValuesAmongManyTiles) {
   Text<bf16> text{{.heads = 60, .kv_heads = 60, .size = 8, .window = 2}, 700};
@@ -105,9 +123,9 @@ Values by_the_documented_order(const Text<T>& text, reference::Unit unit) {
   };
   const float scale = text.options.scale.value_or(1);
   const auto decay = [&](float x) { return x * scale < -86 ? 0 : lf::detail::QuickExp{}.exec(x * scale); };
-  const int top_power = std::same_as<T, fp16> ? 15 : -2 - std::ilogb(text.length);
+  const int top_power = std::same_as<T, fp16> ? 15 : 0;
   const auto weight_of = [&](float x) {
-    if (std::same_as<T, float>) return std::ldexp(decay(x), top_power);
+    if (std::same_as<T, float>) return decay(x);
     const double power = std::rint(double{x} * (scale * std::numbers::log2e_v<float>)*1024) / 1024;
     return static_cast<float>(static_cast<T>(static_cast<float>(std::exp2(power + top_power))));
   };
