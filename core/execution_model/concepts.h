@@ -109,6 +109,8 @@ concept ScanningTile =
       tile.pack_prefixes(op, expr, link)[0];
       // The same for a product of floats, whose exponent is kept apart.
       tile.running_products(expr, exclusive, scaled_link);
+      // True if some element is this large in size, and maybe otherwise. All that scan together agree.
+      { tile.may_reach(expr, 1.0F) } -> std::same_as<bool>;
     };
 
 /// A program may run on a window several times. The link says what this time is for.

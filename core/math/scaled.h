@@ -105,19 +105,6 @@ inline constexpr bool kIsFloatProduct = false;
 template <class T>
 inline constexpr bool kIsFloatProduct<Product<T>> = std::same_as<ChannelOf<T>, float>;
 
-/// The Operation that joins the packs and windows of a scan.
-template <class Op>
-LF_FN auto joining(const Op& op) {
-  if constexpr (kIsFloatProduct<Op>) {
-    return ScaledProduct<decltype(op.identity())>{};
-  } else {
-    return op;
-  }
-}
-
-template <class Op>
-using Joined = decltype(joining(std::declval<const Op&>()).identity());
-
 /// A pack of kCount factors may be multiplied as plain floats, and with a Scaled's significand, if no factor
 /// is larger than kLargestFactor, and the product of those that are not zero is no smaller than
 /// kSmallestProduct. All that arises on the way is then zero, or has a size from 2^-100 to 2^64.

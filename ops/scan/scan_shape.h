@@ -33,11 +33,10 @@ struct ScanShape {
     return ceil_div(static_cast<size_t>(length) * element_size, 16) * 16;
   }
 
-  [[nodiscard]] size_t scratch_bytes(bool is_product, bool segmented) const {
+  [[nodiscard]] size_t scratch_bytes(bool is_paired, bool segmented) const {
     if (outer * length * inner == 0) return 0;
-    // Integers may be scanned in 64 bits. A product of floats has an exponent beside it, and a segment a
-    // flag.
-    const size_t value_bytes = is_integer ? (segmented ? 16 : 8) : 4 * (1 + is_product + segmented);
+    // Integers may be scanned in 64 bits. Floats may be carried in pairs, and a segment adds a flag.
+    const size_t value_bytes = is_integer ? (segmented ? 16 : 8) : 4 * (1 + is_paired + segmented);
     return (segmented ? flag_bytes() : 0) +
            (goes_down_columns() ? look_back_bytes(ScanAxis::kY, {inner, length, outer}, value_bytes)
                                 : look_back_bytes(ScanAxis::kX, {length, inner, outer}, value_bytes));

@@ -15,12 +15,25 @@ ErasedView<Void> arranged(ErasedView<Void> view, int dim) {
   return view;
 }
 
+/// Converts to Value, and multiplies by 2^kPower.
+template <class Value, int kPower>
+struct Rescale {
+  [[nodiscard]] LF_FN auto exec(auto x) const {
+    if constexpr (kPower == 0) {
+      return lanefuse::cast<Value>(x);
+    } else {
+      return x * std::bit_cast<float>((127 + kPower) << 23);
+    }
+  }
+};
+
 /// The Definition of a scan with this Operation.
 template <template <class> class Combine>
 struct ScanOf {
   static size_t scratch_bytes(const auto& args) {
     return ScanShape(name_of(args), args.x, args.dim)
-        .scratch_bytes(kIsFloatProduct<Combine<float>>, args.segment_ids.is_given());
+        .scratch_bytes(kIsFloatProduct<Combine<float>> || args.x.dtype() == DType::f32,
+                       args.segment_ids.is_given());
   }
 
   template <TF kFusion, class T>
@@ -46,10 +59,15 @@ struct ScanOf {
     const auto read = read_as<T>(arranged<kAxis>(x, shape.dim));
     const auto write = write_as<Out>(arranged<kAxis>(out, shape.dim));
     using Value = Widened<Out>;
-    const Combine<Value> combine;
+    // No partial sum may overflow where the results don't. For bf16 it is enough to scale, which is exact.
+    constexpr bool kAddsFloats = std::same_as<Combine<Value>, Sum<float>>;
+    using Op = std::conditional_t<kAddsFloats && std::same_as<T, float>, UnboundedSum, Combine<Value>>;
+    constexpr int kPower = kAddsFloats && std::same_as<T, bf16> ? 16 : 0;
+    const Rescale<Value, -kPower> down;
+    const Rescale<Value, kPower> up;
     if (!args.segment_ids.is_given())
-      return run_scan_steps<kFusion, kAxis>(stream, args.scratch, read, Cast<Value>{},
-                                            Scan{combine, args.exclusive, args.reverse}, Cast<Out>{}, write);
+      return run_scan_steps<kFusion, kAxis>(stream, args.scratch, read, down,
+                                            Scan{Op{}, args.exclusive, args.reverse}, up, Cast<Out>{}, write);
 
     // Flags of x's own size keep its pack width, whatever the ids' dtype.
     const View<T> flags(reinterpret_cast<T*>(args.scratch.data()), {shape.length}, x.device());
@@ -57,16 +75,15 @@ struct ScanOf {
                                   args.exclusive == args.reverse ? -1 : 1};
     execute_operations<kFusion>(stream, boundaries, Cast<T>{}, PerThreadWrite{flags});
     const int64_t rest = args.scratch.extent().elements() - static_cast<int64_t>(shape.flag_bytes());
-    // Inside Segmented, the pattern would not see that a product needs its exponent apart.
-    constexpr bool kScales = kIsFloatProduct<Combine<Value>>;
-    const auto joined = joining(combine);
+    // Inside Segmented, the pattern would not see that the Operation needs more range.
+    using Wider = Carried<Op>;
+    const typename Wider::Joining joined;
     run_scan_steps<kFusion, kAxis>(
-        stream, Scratch(args.scratch.data() + shape.flag_bytes(), {rest}, x.device()), read,
-        std::conditional_t<kScales, ToScaled<float>, Cast<Value>>{},
-        flag_read<kAxis>(flags, read.view.extent()),
-        PairWithFlag<Joined<Combine<Value>>>{joined.identity(), args.exclusive},
-        Scan{Segmented<std::remove_const_t<decltype(joined)>>{joined}, args.exclusive, args.reverse},
-        WithoutFlag{}, std::conditional_t<kScales, FromScaled<float>, Cast<Value>>{}, Cast<Out>{}, write);
+        stream, Scratch(args.scratch.data() + shape.flag_bytes(), {rest}, x.device()), read, down,
+        typename Wider::In{}, flag_read<kAxis>(flags, read.view.extent()),
+        PairWithFlag<Joined<Op>>{joined.identity(), args.exclusive},
+        Scan{Segmented<typename Wider::Joining>{joined}, args.exclusive, args.reverse}, WithoutFlag{},
+        typename Wider::Out{}, up, Cast<Out>{}, write);
   }
 
   template <ScanAxis kAxis, class T>

@@ -146,6 +146,11 @@ class Tile {
     return combined<RunningProducts<kPacks>>(exclusive, expr, link);
   }
 
+  template <class Expr>
+  [[nodiscard]] LF_FN bool may_reach(const Expr& expr, float size) const {
+    return root(Max<int32_t>{}, applied(SizeBits{}, expr)) >= std::bit_cast<int32_t>(size);
+  }
+
   template <class Expr, class Filter>
   LF_FN float select(const Expr& expr, int k, [[maybe_unused]] const Filter& filter,
                      Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {
@@ -199,6 +204,10 @@ class Tile {
   [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN static void prefixes_out_of_line(auto& tree, auto& link) {
     tree.turn_into_prefixes(link);
   }
+
+  struct SizeBits {
+    [[nodiscard]] LF_FN auto exec(auto x) const { return lanefuse::bit_cast<int32_t>(x) & 0x7fffffff; }
+  };
 
   struct NoShare {
     static LF_FN void at(int /*pack*/) {}

@@ -31,11 +31,23 @@ class SideBySide {
   template <class Expr>
   LF_FN auto scan(const Window& tile, const Scan<Op>& step, const Expr& elements) {
     tile.evaluate(elements, [&](const auto& slot, const Lanes<T>& pack) { elements_[slot.index] = pack; });
-    scan_window(step, tile.length(), tile.prefetcher().most(ceil_div(tile.length(), kLanes)));
-    return typename Kept<T, Window>::Reference{{}, results_.data()};
+    const auto scan_all = [&] {
+      scan_rows(step, tile.length(), tile.prefetcher().most(ceil_div(tile.length(), kLanes)));
+    };
+    const Reference results{{}, results_.data()};
+    if constexpr (std::same_as<Op, UnboundedSum>) {
+      if (tile.may_reach(Reference{{}, elements_.data()}, kHugeTerm)) [[unlikely]] {
+        scan_split(ceil_div(tile.length(), kLanes), scan_all);
+        return results;
+      }
+    }
+    scan_all();
+    return results;
   }
 
  private:
+  using Reference = typename Kept<T, Window>::Reference;
+
   /// The Operation, on a column of kLanes rows.
   struct InLanes {
     Op op;
@@ -46,7 +58,19 @@ class SideBySide {
 
   static constexpr int kRun = 4;
 
-  [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN void scan_window(const Scan<Op>& step, int length, auto ahead) {
+  /// Scans each half of the Splits by itself.
+  [[gnu::noinline]] void scan_split(int packs, const auto& scan_all) {
+    ArenaArray<Lanes<Split>, Window::kPacks> splits;
+    for (int i = 0; i < packs; ++i) splits[i] = mapped(ToSplit{}, elements_[i]);
+    for (int half = 0; half < 2; ++half) {
+      for (int i = 0; i < packs; ++i) elements_[i] = splits[i].raw[half];
+      scan_all();
+      for (int i = 0; i < packs; ++i) splits[i].raw[half] = results_[i];
+    }
+    for (int i = 0; i < packs; ++i) results_[i] = mapped(FromSplit{}, splits[i]);
+  }
+
+  [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN void scan_rows(const Scan<Op>& step, int length, auto ahead) {
     const int width = width_;
     const int group = kLanes * width;
     T* const elements = reinterpret_cast<T*>(elements_.data());

@@ -153,6 +153,11 @@ class Team {
     return __all_sync(warp_.mask, condition) != 0;
   }
 
+  /// Whether it holds for any thread of this team, or of those that share its warp.
+  [[nodiscard]] LF_DEVICE bool any_beside(bool condition) const {
+    return (warps() > 1 ? __syncthreads_or(condition) : __any_sync(kAllLanes, condition)) != 0;
+  }
+
   template <class Op, class T>
   [[nodiscard]] LF_DEVICE T root(const Op& op, const std::array<T, kPacks>& nodes) {
     const auto node_at = [&](int pack) { return nodes[pack]; };

@@ -139,6 +139,17 @@ class Tile {
     return products;
   }
 
+  template <class Expr>
+  [[nodiscard]] LF_DEVICE bool may_reach(const Expr& expr, float size) const {
+    float largest = 0;
+    evaluate(expr, [&](const auto& at, const auto& pack) {
+      const float own =
+          node_of<kLanes>(EitherZero<Max<float>>{}, [&](int lane) { return ::fabsf(pack[lane]); });
+      if (at.count > 0) largest = EitherZero<Max<float>>{}.exec(largest, own);
+    });
+    return team_.any_beside(!(largest < size));
+  }
+
   template <class Expr, class Filter>
   LF_DEVICE float select(const Expr& expr, int k, [[maybe_unused]] const Filter& filter,
                          Kept<float, Short>& values, Kept<int32_t, Short>& columns) const {

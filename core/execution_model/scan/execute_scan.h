@@ -2,6 +2,7 @@
 
 #include <lanefuse/core/execution_model/operations/chain.h>
 #include <lanefuse/core/execution_model/scratch_sizes.h>
+#include <lanefuse/core/math/carried.h>
 
 namespace lanefuse {
 namespace detail {
@@ -16,27 +17,28 @@ const auto& scan_among(const Step& step, const Rest&... rest) {
 }
 
 template <class Step>
-std::tuple<const Step&> with_exponents_apart(const Step& step) {
+std::tuple<const Step&> carried(const Step& step) {
   return {step};
 }
 
-template <class T>
-  requires kIsFloatProduct<Product<T>>
-auto with_exponents_apart(const Scan<Product<T>>& scan) {
-  return std::tuple(ToScaled<T>{}, Scan{ScaledProduct<T>{}, scan.exclusive, scan.reverse}, FromScaled<T>{});
+template <class Op>
+  requires kIsCarriedWider<Op>
+auto carried(const Scan<Op>& scan) {
+  return std::tuple(typename Carried<Op>::In{}, Scan{joining(scan.op), scan.exclusive, scan.reverse},
+                    typename Carried<Op>::Out{});
 }
 
 template <TF kFusion, ScanAxis kAxis, AnyStream Stream, class... Steps>
 void launch_scan_chain(Stream stream, const Work& work, const Scratch& scratch, const Steps&... steps) {
   const auto& scan = scan_among(steps...);
   using Op = decltype(scan.op);
-  // A backend's Tile has running_products() for packs of single floats along a row.
-  constexpr bool kTileScales =
-      kFusion == TF::ENABLED && kAxis == ScanAxis::kX && std::same_as<Op, Product<float>>;
-  if constexpr (kIsFloatProduct<Op> && !kTileScales) {
+  // For packs of single floats along a row, scan_window() widens only where it must.
+  constexpr bool kWindowWidens =
+      kFusion == TF::ENABLED && kAxis == ScanAxis::kX && std::same_as<CombinedBy<Op>, float>;
+  if constexpr (kIsCarriedWider<Op> && !kWindowWidens) {
     std::apply(
         [&](const auto&... step) { launch_scan_chain<kFusion, kAxis>(stream, work, scratch, step...); },
-        std::tuple_cat(with_exponents_apart(steps)...));
+        std::tuple_cat(carried(steps)...));
   } else if constexpr (kAxis == ScanAxis::kX) {
     Backend<Stream>::template scan<kFusion>(stream, work, scratch, scan, steps...);
   } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/row/run_window.h>
+#include <lanefuse/core/execution_model/scan/window_scan.h>
 
 // Runs a list of steps as a row program. A Write takes the one value that there is, and passes it on as it
 // was stored.
@@ -111,16 +112,6 @@ struct Mirrored {
 template <class Expr>
 Mirrored(Expr, bool) -> Mirrored<Expr>;
 
-template <class Tile, class Op, class Expr, class Link>
-LF_FN auto prefixes_in(Tile& tile, const Scan<Op>& scan, const Expr& elements, Link& link) {
-  if constexpr (kIsFloatProduct<Op>) {
-    return tile.running_products(elements, scan.exclusive, link);
-  } else {
-    using Firsts = decltype(tile.pack_prefixes(scan.op, elements, link));
-    return PackPrefixes<Op, Firsts>{scan.op, scan.exclusive, tile.pack_prefixes(scan.op, elements, link)};
-  }
-}
-
 /// The transform pattern: a chain, as a row program whose operands are the steps.
 struct TransformDPP {
   static constexpr RowKind kKind = RowKind::kColumnwise;
@@ -148,10 +139,10 @@ struct TransformDPP {
         run(row, list_of(row.link_.scan(row.tile_, step, elements)), rest...);
       } else {
         const auto kept = row.keep(Mirrored{item<0>(values), row.tile_.from_end()});
-        const auto elements = Row::template combinable<Op>(kept);
-        const auto prefixes = prefixes_in(row.tile_, step, elements, row.link_);
-        using Results = Scanned<std::remove_const_t<decltype(elements)>, decltype(prefixes)>;
-        run(row, list_of(Mirrored{Results{{}, elements, &prefixes}, row.tile_.from_end()}), rest...);
+        scan_window(row.tile_, step.op, step.exclusive, Row::template combinable<Op>(kept), row.link_,
+                    [&](const auto& results) LANEFUSE_DETAIL_INLINE {
+                      run(row, list_of(Mirrored{results, row.tile_.from_end()}), rest...);
+                    });
       }
     } else {
       run(row, list_of(applied(step, item<kIndex>(values)...)), rest...);

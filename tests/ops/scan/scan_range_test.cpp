@@ -24,14 +24,12 @@ Values exact_products(const Values& factors) {
 }
 
 /// Along a row, down columns, in reverse, exclusive and in a segment. Each result is held to its own size.
-template <class T = float>
-void check_products(Backend backend, const Values& given) {
-  const std::vector<T> factors = as<T>(given);
-  const Values exact = exact_products(to_doubles(factors));
-  const int64_t length = std::ssize(factors);
+template <class Args, class T>
+void check_each_way(Backend backend, const std::vector<T>& elements, const Values& exact) {
+  const int64_t length = std::ssize(elements);
   compare(backend, [&](Trial& trial) {
-    const auto column = trial.input({length, 1}, factors);
-    const auto check = [&](int64_t width, lf::CumprodArgs args) {
+    const auto column = trial.input({length, 1}, elements);
+    const auto check = [&](int64_t width, Args args) {
       const auto out = trial.output<T>({length, width});
       args.x = (args.reverse ? column.flip(0) : column).broadcast_to(out.shape());
       args.out = out;
@@ -39,7 +37,8 @@ void check_products(Backend backend, const Values& given) {
       run_op(trial, args);
       const int64_t late = args.exclusive ? 1 : 0;
       trial.expect_close((args.reverse ? out.flip(0) : out).slice(0, late, length).slice(1, 0, 1),
-                         {exact.begin(), exact.end() - late}, length);
+                         {exact.begin(), exact.end() - late},
+                         std::same_as<Args, lf::CumprodArgs> ? length : 0);
     };
     for (const int64_t width : {1, 4}) {
       check(width, {});
@@ -49,10 +48,45 @@ void check_products(Backend backend, const Values& given) {
   });
 }
 
+template <class T = float>
+void check_products(Backend backend, const Values& given) {
+  const std::vector<T> factors = as<T>(given);
+  check_each_way<lf::CumprodArgs>(backend, factors, exact_products(to_doubles(factors)));
+}
+
+template <class T>
+void check_sums(Backend backend, const Values& given) {
+  const std::vector<T> terms = as<T>(given);
+  check_each_way<lf::CumsumArgs>(backend, terms, reference::scan(to_doubles(terms), std::ssize(terms)));
+}
+
 Values runs(std::initializer_list<std::pair<size_t, double>> counts_and_values) {
   Values all;
   for (const auto& [count, value] : counts_and_values) all.insert(all.end(), count, value);
   return all;
+}
+
+LANEFUSE_TEST(ScanRange, APartialSumMayLeaveTheRange) {
+  // The two terms that overflow together meet in a pack, in a window, and between windows.
+  for (const size_t gap : {0, 6, 1022, 16'382}) {
+    const Values terms =
+        runs({{1, -3e38}, {2 * gap + 1, 0}, {1, 3e38}, {gap, 0}, {1, 3e38}, {4 * gap + 4, 1}});
+    check_sums<float>(backend, terms);
+    check_sums<bf16>(backend, terms);
+  }
+}
+
+LANEFUSE_TEST(ScanRange, ShortRowsWithHugeAndSubnormalTerms) {
+  Values terms;
+  for (int row = 0; row < 40; ++row) {
+    const Values own = row % 7 == 3 ? Values{-0x1p127, 0, 0x1p127, 0x1p127, -0x1p126} : Values(5, 0x3p-149);
+    terms.insert(terms.end(), own.begin(), own.end());
+  }
+  compare(backend, [&](Trial& trial) {
+    const auto out = trial.output<float>({40, 5});
+    run_op(trial, lf::CumsumArgs{trial.input({40, 5}, as<float>(terms)), out});
+    trial.expect_equal(out, reference::scan(terms, 5));
+  });
 }
 
 LANEFUSE_TEST(ScanRange, APartialProductMayLeaveTheRange) {
