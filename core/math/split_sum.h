@@ -11,7 +11,7 @@ namespace lanefuse::detail {
 /// The Operation of a scan whose results alone can overflow. Without huge terms it has Sum<float>'s bits.
 struct UnboundedSum : Sum<float> {};
 
-/// The number p[0] + 2^40 p[1].
+/// The number p[0] + 2^40 p[1]. A part without terms is −0, which changes no sum, not even a zero's sign.
 using Split = Pixel<float, 2>;
 
 inline constexpr float kHugeTerm = 0x1p88F;
@@ -20,7 +20,7 @@ struct ToSplit {
   template <NoPixel V>
   [[nodiscard]] LF_FN Pixel<V, 2> exec(V x) const {
     const auto is_huge = lanefuse::abs(x) >= +kHugeTerm;
-    return {lanefuse::select(is_huge, 0.0F, x), lanefuse::select(is_huge, x, 0.0F) * 0x1p-40F};
+    return {lanefuse::select(is_huge, -0.0F, x), lanefuse::select(is_huge, x, -0.0F) * 0x1p-40F};
   }
 };
 

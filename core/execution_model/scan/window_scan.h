@@ -26,10 +26,10 @@ LF_FN void scan_window(auto& tile, const Product<float>& /*op*/, bool exclusive,
 template <class Link>
 struct WithoutHugeTerms {
   Link* link;
-  float huge_before = 0;
+  float huge_before = -0.0F;
 
   LF_FN float carry(const Sum<float>& /*op*/, float node) {
-    const Split before = link->carry(Sum<Split>{}, Split{node, 0.0F});
+    const Split before = link->carry(Sum<Split>{}, Split{node, -0.0F});
     huge_before = before[1];
     return before[0];
   }

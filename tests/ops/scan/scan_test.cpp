@@ -307,7 +307,7 @@ LANEFUSE_TEST(Scans, RefusesBadInputBeforeWriting) {
     refuses([&](auto& a) { a.out = untouchable<bf16>(trial, {1, 10'000}); },
             "out must have dtype f32, but has bf16");
     refuses([&](auto& a) { a.x = untouchable<uint8_t>(trial, {4}); }, "but has u8");
-    refuses([&](auto& a) { a.scratch = {}; }, "scratch must have at least 88 bytes, but has 0");
+    refuses([&](auto& a) { a.scratch = {}; }, "scratch must have at least 168 bytes, but has 0");
     refuses([&](auto& a) { a.scratch = scratch.slice(0, 4, 1024); }, "16-byte aligned");
     refuses([&](auto& a) { a.out = lf::View(both.data() + 1, {1, 10'000}, both.device()); },
             "must be apart or exactly the same");
@@ -316,7 +316,7 @@ LANEFUSE_TEST(Scans, RefusesBadInputBeforeWriting) {
     refuses([&](auto& a) { a.segment_ids = untouchable<float>(trial, {10'000}); },
             "segment_ids must have dtype i32 or i64, but has f32");
     refuses([&](auto& a) { a.segment_ids = untouchable<int32_t>(trial, {10'000}); },
-            "scratch must have at least 40168 bytes");
+            "scratch must have at least 40248 bytes");
     expect_op_refusal(
         trial, lf::CumprodArgs{good.x, good.out}, [](auto& a) { a.dim = -3; },
         "cumprod: dim -3 is out of range for shape [1, 10000]");
