@@ -44,7 +44,7 @@ LANEFUSE_TEST(Language, ReductionsSteerAlikeOnBothSidesOfEachKernelsLimit) {
 }
 
 LANEFUSE_TEST(Language, ReductionsSteerFromInsideALambda) {
-  for (const int64_t length : {100, 131'073}) {
+  for (const int64_t length : {100, wants_few_lengths() ? 8193 : 131'073}) {
     std::vector<float> columns(length);
     std::iota(columns.begin(), columns.end(), 0);
     std::vector<float> x(length);

@@ -67,7 +67,7 @@ LANEFUSE_TEST(SpecialValues, Routing) {
     for (const int64_t width : {7, 128, 256, 512, 771, 1024}) {
       for (const auto call : {call_topk, call_permute, call_unpermute}) {
         with_salt(backend, lf::detail::join(dtype, ' ', width), [&](Scene& scene) {
-          for (int draw = 0; draw < 6; ++draw) call(scene, dtype, kRows, width);
+          for (int draw = 0; draw < (wants_few_lengths() ? 1 : 6); ++draw) call(scene, dtype, kRows, width);
         });
       }
     }
