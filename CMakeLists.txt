@@ -54,7 +54,8 @@ add_library(lanefuse_base STATIC
   core/fork_safe_mutex.cpp
   core/testing/trial.cpp
   generated/scratch_bytes.cpp
-  generated/specs.cpp)
+  generated/specs.cpp
+  ops/quant/weight.cpp)
 target_compile_features(lanefuse_base PUBLIC cxx_std_20)
 target_include_directories(lanefuse_base PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>" "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/generated/include>"

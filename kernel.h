@@ -2,6 +2,7 @@
 
 // The header for kernel files, which lanefuse_add_kernels() compiles once for each backend.
 
+#include <lanefuse/core/execution_model/gemm/quantized_read.h>
 #include <lanefuse/core/execution_model/operations/choice.h>
 #include <lanefuse/core/execution_model/partition/execute_partition.h>
 #include <lanefuse/core/execution_model/reduce/column_total.h>

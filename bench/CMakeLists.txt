@@ -13,12 +13,12 @@ add_executable(lanefuse_demo EXCLUDE_FROM_ALL demo.cpp routing_case.cpp)
 target_link_libraries(lanefuse_demo PRIVATE lanefuse_bench_support)
 # Only the ops that it runs, so that `./dev run` stays quick as others are added.
 _lanefuse_link_kernels(lanefuse_demo norm/rms_norm scan/cumsum moe/fused_topk moe/moe_permute_nopad moe/moe_unpermute moe/experts
-                       linear/linear)
+                       linear/linear quant/quantize_fp8)
 
 if(BUILD_TESTING)
   _lanefuse_find_benchmark()
   add_executable(lanefuse_bench benchmarks.cpp example_cases.cpp free/cases.cpp pipeline_cases.cpp user_cases.cpp)
-  target_link_libraries(lanefuse_bench PRIVATE lanefuse_bench_support lanefuse_fixtures mamba model_kernels my_ops benchmark::benchmark)
+  target_link_libraries(lanefuse_bench PRIVATE lanefuse_bench_support lanefuse_fixtures mamba model_kernels my_ops nvfp4 benchmark::benchmark)
   lanefuse_add_kernels(lanefuse_bench SOURCES pipeline_kernels.cpp)
   if(lanefuse_HAS_CPU)
     _lanefuse_add_cpu_kernel(lanefuse_bench free/twins_cpu.cpp "${LANEFUSE_CPU_ARCH}")

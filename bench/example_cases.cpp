@@ -1,5 +1,6 @@
 #include "../examples/mamba/mamba.h"
 #include "../examples/model_kernels/model_kernels.h"
+#include "../examples/nvfp4/nvfp4.h"
 #include "../fixtures/case_parts.h"
 #include "cases.h"
 
@@ -14,6 +15,7 @@ using model_kernels::Rgb;
 constexpr int64_t kRows = 8192;
 constexpr int64_t kWidth = 4096;
 constexpr int64_t kElements = kRows * kWidth;
+constexpr int64_t kGatesAndUps = 28672;  // Of Llama-3.1-8B.
 
 // Mamba 2.8B, on four packed sequences.
 constexpr int64_t kChannels = 5120;
@@ -79,6 +81,16 @@ std::vector<Case> example_cases() {
                            std::array{0.96F, -0.26F, 300.0F, 0.26F, 0.96F, -400.0F},
                            arena.template result<lf::Pixel<float, 3>>({2160, 3840}));
   });
+  for (const int64_t rows : {1, 16, 128, 4096}) {
+    const int64_t bytes = kGatesAndUps * kWidth * 9 / 16 + 2 * rows * (kWidth + kGatesAndUps);
+    add("nvfp4_linear/M=" + std::to_string(rows), bytes, [rows](auto& arena) {
+      return std::bind_front([](const auto&... args) { nvfp4_linear(args...); }, arena.stream,
+                             drawn<bf16>(arena, {rows, kWidth}),
+                             drawn<uint8_t>(arena, {kGatesAndUps, kWidth / 2}, 255),
+                             drawn<lf::e4m3>(arena, {kGatesAndUps, kWidth / 16}), 0.01F,
+                             arena.template result<bf16>({rows, kGatesAndUps}));
+    });
+  }
   add("causal_conv1d", kChannels * kTime * 4, [](auto& arena) {
     const mamba::Convolution args{drawn<bf16>(arena, {kChannels, kTime}), drawn<float>(arena, {kChannels, 4}),
                                   drawn<float>(arena, {kChannels, 1}), packing(arena),

@@ -1,6 +1,7 @@
 // Written by ./dev generate from ops/manifest. Do not edit.
 
 #include <lanefuse/ops/attention/attention_kernel.h>
+#include <lanefuse/ops/linear/linear_kernel.h>
 #include <lanefuse/ops/logits/cross_entropy_kernel.h>
 #include <lanefuse/ops/moe/experts_kernel.h>
 #include <lanefuse/ops/moe/moe_permute_nopad_kernel.h>
@@ -37,6 +38,14 @@ size_t scratch_bytes(const FusedMoeArgs& args) {
 
 size_t scratch_bytes(const GroupNormArgs& args) {
   return detail::Definition<GroupNormArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const LinearArgs& args) {
+  return detail::Definition<LinearArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const MoeGroupedGemmArgs& args) {
+  return detail::Definition<MoeGroupedGemmArgs>::scratch_bytes(args);
 }
 
 size_t scratch_bytes(const MoePermuteNopadArgs& args) {

@@ -57,6 +57,9 @@ _lanefuse_add_shipped_ops(norm/rms_norm_fp8
 _lanefuse_add_shipped_ops(norm/softmax
   softmax SoftmaxArgs
 )
+_lanefuse_add_shipped_ops(quant/dequantize
+  dequantize DequantizeArgs
+)
 _lanefuse_add_shipped_ops(quant/quantize_fp8
   quantize_fp8 QuantizeFp8Args
 )

@@ -129,6 +129,21 @@ constinit const Spec Signature<CumsumArgs>::kSpec{
     .commitments = {{"M", kRows}, {"N", 0}},
 };
 
+constinit const Spec Signature<DequantizeArgs>::kSpec{
+    .name = "dequantize",
+    .sizes = {},
+    .views = {
+        {.name = "codes", .dtypes = {DType::u8, DType::i32, DType::e4m3}, .form = ShapeForm::kAny},
+        {.name = "scales", .dtypes = {DType::f32, DType::f16, DType::bf16, DType::u8}, .form = ShapeForm::kAny},
+        {.name = "zeros", .dtypes = {DType::u8}, .form = ShapeForm::kAny, .optional = true},
+        {.name = "out", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kAny},
+    },
+    .options = {
+        {.name = "format", .choices = {"fp8_block", "fp8_row", "int4", "mxfp4"}},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<FusedAddLayerNormArgs>::kSpec{
     .name = "fused_add_layer_norm",
     .sizes = {"N"},
@@ -188,6 +203,7 @@ constinit const Spec Signature<FusedExpertsArgs>::kSpec{
         {.name = "gated"},
         {.name = "interleaved"},
         {.name = "limit", .least = 0},
+        {.name = "quantize_input"},
     },
     .typed_view = 0,
     .object = "FusedExpertsFwdOp",
@@ -220,6 +236,7 @@ constinit const Spec Signature<FusedMoeArgs>::kSpec{
         {.name = "gated"},
         {.name = "interleaved"},
         {.name = "limit", .least = 0},
+        {.name = "quantize_input"},
     },
     .typed_view = 0,
     .object = "FusedMoeFwdOp",
@@ -324,6 +341,7 @@ constinit const Spec Signature<LinearArgs>::kSpec{
     .options = {
         {.name = "activation", .choices = {"none", "silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"}},
         {.name = "gated"},
+        {.name = "quantize_input"},
     },
     .typed_view = 0,
 };
@@ -351,6 +369,7 @@ constinit const Spec Signature<MoeGroupedGemmArgs>::kSpec{
         {.name = "out", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 3, kNone, 0}}},
     },
     .options = {
+        {.name = "quantize_input"},
     },
     .typed_view = 0,
     .object = "MoeGroupedGemmNopadFwdOp",

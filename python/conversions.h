@@ -2,6 +2,8 @@
 
 #include <lanefuse/core/execution_model/call/spec.h>
 #include <lanefuse/ops/image/box.h>
+#include <lanefuse/ops/quant/dequantize.h>
+#include <lanefuse/ops/quant/weight.h>
 #include <lanefuse/python/kernel_binding.h>
 
 // The shipped ops' own types of option, from Python.
@@ -33,6 +35,21 @@ template <class T>
 struct FromPython<Commitment<T>> {
   static Commitment<T> convert(Parameter parameter, nb::handle object) {
     return object.is_none() ? Commitment<T>() : FromPython<T>::convert(parameter, object);
+  }
+};
+
+inline WeightFormat format_named(const char* op, nb::handle name) {
+  const auto& choices = lanefuse::detail::Signature<DequantizeArgs>::kSpec.options.begin()->choices;
+  return static_cast<WeightFormat>(place_among(choices, {op, "format"}, name));
+}
+
+/// A tensor, or a quantised weight's format, codes, scales and zeros.
+template <>
+struct FromPython<AnyWeight> {
+  static AnyWeight convert(Parameter parameter, nb::handle object) {
+    if (!nb::isinstance<nb::tuple>(object) || nb::len(object) != 4) return view_of(parameter, object);
+    const auto part = [&](int place) { return view_of(parameter, object[place]); };
+    return QuantizedWeight(format_named(parameter.op, object[0]), part(1), part(2), part(3));
   }
 };
 

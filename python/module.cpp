@@ -26,13 +26,30 @@ nb::object exchange_matching(nb::handle unit) {
   const Matching before = current_matching();
   Matching wanted = Matching::kNone;
   if (!unit.is_none()) {
-    const int place = place_among({"hopper", "blackwell", "ampere", "ada"}, {"matching", "unit"}, unit);
-    wanted = place < 2 ? Matching::kHopper : Matching::kAmpere;
+    constexpr std::array kUnits{Matching::kHopper, Matching::kBlackwell, Matching::kAmpere,
+                                Matching::kAmpere};
+    wanted = kUnits[place_among({"hopper", "blackwell", "ampere", "ada"}, {"matching", "unit"}, unit)];
   }
   const nb::handle thread_state = PyThreadState_GetDict();
   thread_state[matching_key()] = static_cast<int>(wanted);
   if (before == Matching::kNone) return nb::none();
-  return nb::str(before == Matching::kHopper ? "hopper" : "ampere");
+  return nb::str(before == Matching::kHopper   ? "hopper"
+                 : before == Matching::kAmpere ? "ampere"
+                                               : "blackwell");
+}
+
+/// Each part is a shape and a dtype, as tensors may have no memory yet.
+void check_quantized(nb::handle format, nb::handle codes, nb::handle scales, nb::handle zeros) {
+  constexpr const char* kOp = "QuantizedWeight";
+  const auto outline = [&](const char* name, nb::handle part) -> ConstAnyView {
+    if (part.is_none()) return {};
+    std::vector<int64_t> shape;
+    for (const nb::handle size : part[0]) shape.push_back(nb::cast<int64_t>(size));
+    if (shape.empty()) refuse(kOp, name, " must have 2 dimensions or more, but has shape []");
+    return {nullptr, FromPython<DType>::convert({kOp, name}, part[1]), Dims(shape)};
+  };
+  [[maybe_unused]] const QuantizedWeight checked{format_named(kOp, format), outline("codes", codes),
+                                                 outline("scales", scales), outline("zeros", zeros)};
 }
 
 void define_all(nb::module_& module) {
@@ -46,6 +63,7 @@ void define_all(nb::module_& module) {
   module.def("is_addressable", [=](nb::handle value) { return plain_calls.is_addressable(value); });
   module.def("is_intercepted", [=] { return plain_calls.is_intercepted(); });
   module.def("exchange_matching", exchange_matching, nb::arg().none());
+  module.def("check_quantized", check_quantized, nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("backends", backends);
   module.attr("version") = LANEFUSE_VERSION;
 }

@@ -49,8 +49,8 @@ foreach(family IN LISTS families)
   file(GLOB sources CONFIGURE_DEPENDS ops/${family}/*_test.cpp)
   add_test_program(${family} ${sources})
   _lanefuse_link_kernels(lanefuse_${family}_tests ${own_kernels})
-  if(family STREQUAL moe)  # Its products are linear's.
-    _lanefuse_link_kernels(lanefuse_moe_tests linear/linear)
+  if(family MATCHES "^(moe|linear)$")  # Their products are linear's, which may quantise its input.
+    _lanefuse_link_kernels(lanefuse_${family}_tests linear/linear quant/quantize_fp8 quant/dequantize)
   endif()
 
   # Each op without a GEMM again, with thread fusion off. One backend is enough, since CUDA's bits are compared with
@@ -132,14 +132,16 @@ endif()
 # The examples, in the build tree.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_subdirectory(../examples/alibi alibi)
+add_subdirectory(../examples/nvfp4 nvfp4)
 add_subdirectory(../examples/custom_activation custom_activation)
 add_subdirectory(../examples/custom_op custom_op)
 add_subdirectory(../examples/image_preprocessing image_preprocessing)
 add_subdirectory(../examples/mamba mamba)
 add_subdirectory(../examples/model_kernels model_kernels)
 set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
-add_test_program(example examples/alibi_test.cpp examples/mamba_test.cpp examples/model_kernels_test.cpp)
-target_link_libraries(lanefuse_example_tests PRIVATE alibi mamba model_kernels)
+add_test_program(example examples/alibi_test.cpp examples/mamba_test.cpp examples/model_kernels_test.cpp
+                 examples/nvfp4_test.cpp)
+target_link_libraries(lanefuse_example_tests PRIVATE alibi mamba model_kernels nvfp4)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 if(LANEFUSE_PYTHON)

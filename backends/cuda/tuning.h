@@ -14,6 +14,8 @@ inline constexpr unsigned kFirstWave = 8 * kMultiprocessors;
 
 /// The bytes of input between a block's and those that it prefetches. Much more is evicted before it is used.
 inline constexpr int64_t kPrefetchDistance = 6 << 20;
+/// Unpacked codes are a small part of what their kernel moves.
+inline constexpr int64_t kPrefetchDistanceOfCodes = 1 << 20;
 inline constexpr int kMostPrefetchedInputs = 4;
 
 /// A call is light if at most this many operands have rows of their own. With more, memory hides its
@@ -46,6 +48,12 @@ inline constexpr uint32_t kTilesInBand = 8;
 
 inline constexpr int kMostStreamingBlocks = 32 * kMultiprocessors;
 
+/// Codes are prefetched this many stages ahead of the one that is decoded.
+inline constexpr int kStagesOfCodesAhead = 4;
+
+/// With no more lines of codes than this, warps of 16 lines would leave schedulers idle.
+inline constexpr int kLinesToFillWarps = 32 * kMultiprocessors;
+
 /// Without wgmma, the streaming kernel also takes more tokens if they make no more tiles than this.
 inline constexpr int kFewStreamingTiles = 6 * kMultiprocessors;
 
@@ -68,5 +76,9 @@ inline constexpr int kFewestCyclesInAStage = 300;
 inline constexpr int kCyclesToRoundAToken = 25;
 inline constexpr int kCyclesToFinishAToken = 70;
 inline constexpr float kCyclesForALineFromL2 = 0.004F;
+
+/// For a stage of codes: one warpgroup's slab alone, and one of each side by side.
+inline constexpr int kCyclesToDecodeOneSlab = 780;
+inline constexpr int kCyclesToDecodeTwoSlabs = 1020;
 
 }  // namespace lanefuse::detail::cuda

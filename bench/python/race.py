@@ -9,16 +9,14 @@ import torch
 from calls import arguments, moved_bytes, our_call
 from peers import MISSING, PEERS
 from sweeps import SETS
-from timing import keep_freed_memory, medians, rotation, stopwatch
-from torch import Tensor
+from timing import copy_stopwatches, keep_freed_memory, microseconds, rotation, stopwatch
 from torch.utils._pytree import tree_leaves
 
 import lanefuse
-from fixtures.tensors import normal
 from tools.manifest.workloads import Workload
 
 # The C++ benchmarks have these.
-UNRACED = ("crop_resize_normalize", "fused_experts", "moe_grouped_gemm", "rope_and_cache", "rope_table")
+UNRACED = ("crop_resize_normalize", "dequantize", "fused_experts", "moe_grouped_gemm", "rope_and_cache", "rope_table")
 
 
 def installed(names: list[str]) -> list[str]:
@@ -41,10 +39,8 @@ def distance(theirs: object, ours: object) -> float:
 def race(workload: Workload, device: str, peers: list[str]) -> dict[str, object]:
     first = arguments(workload, device)
     moved = moved_bytes(workload, first)
-    sets, halves = rotation(first, moved), rotation([normal(device, torch.float32, moved // 8)], moved)
-    ours = our_call(workload)
-    stopwatches = {"neg": stopwatch(torch.neg, halves), "clone": stopwatch(Tensor.clone, halves)}
-    stopwatches["lanefuse"] = stopwatch(ours, sets)
+    sets, ours = rotation(first, moved), our_call(workload)
+    stopwatches = copy_stopwatches(device, moved) | {"lanefuse": stopwatch(ours, sets)}
     row: dict[str, object] = {"bytes": moved, "flops": workload.flops}
     for name in peers:
         try:
@@ -58,9 +54,7 @@ def race(workload: Workload, device: str, peers: list[str]) -> dict[str, object]
         except Exception as error:  # Peers have limits of their own, and many ways to say so.
             print(f"{name} failed on {workload}: {str(error)[:200]!r}", file=sys.stderr)
             row[name] = "failed"
-    times = medians(stopwatches)
-    times["copy"] = min(times.pop("neg"), times.pop("clone"))
-    return row | {name: f"{microseconds:.2f}" for name, microseconds in times.items()}
+    return row | microseconds(stopwatches)
 
 
 def main() -> None:

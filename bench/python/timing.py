@@ -5,9 +5,12 @@ import statistics
 import time
 from collections.abc import Callable
 
+import checkout  # noqa: F401
 import torch
 from calls import Call
 from torch import Tensor
+
+from fixtures.tensors import normal
 
 Stopwatch = Callable[[], float]  # Runs one lap, and gives the microseconds for each call in it.
 
@@ -18,6 +21,10 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(option, value)
 
 
+def turns_for(moved_bytes: int) -> int:
+    return min(64, -(-450_000_000 // moved_bytes))
+
+
 def rotation(first: list[Tensor], moved_bytes: int) -> list[list[Tensor]]:
     """Enough copies of some arguments that large ones come from memory."""
 
@@ -25,7 +32,7 @@ def rotation(first: list[Tensor], moved_bytes: int) -> list[list[Tensor]]:
         return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
 
     held = sum(tensor.nbytes for tensor in first)
-    count = min(64, -(-450_000_000 // moved_bytes), -(-6_000_000_000 // held))
+    count = min(turns_for(moved_bytes), -(-6_000_000_000 // held))
     return [first, *([twin(tensor) for tensor in first] for _ in range(count - 1))]
 
 
@@ -70,3 +77,15 @@ def medians(stopwatches: dict[str, Stopwatch]) -> dict[str, float]:
         for name, lap in stopwatches.items():
             laps[name] += [lap() for _ in range(4)][1:]
     return {name: statistics.median(times) for name, times in laps.items()}
+
+
+def copy_stopwatches(device: str, moved_bytes: int) -> dict[str, Stopwatch]:
+    halves = rotation([normal(device, torch.float32, moved_bytes // 8)], moved_bytes)
+    return {"neg": stopwatch(torch.neg, halves), "clone": stopwatch(Tensor.clone, halves)}
+
+
+def microseconds(stopwatches: dict[str, Stopwatch]) -> dict[str, str]:
+    """The copy is the faster of its two stopwatches."""
+    times = medians(stopwatches)
+    times["copy"] = min(times.pop("neg"), times.pop("clone"))
+    return {name: f"{time:.2f}" for name, time in times.items()}

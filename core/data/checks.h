@@ -61,6 +61,7 @@ struct Argument {
   std::optional<DType> dtype;  // Where it is a run-time value.
   bool written = false;
   InPlace in_place = InPlace::kRefused;
+  bool is_quantized = false;  // Then it is only a shape, and its memory is in other Arguments.
 };
 
 inline constexpr int kMaxCpuThreads = 4096;

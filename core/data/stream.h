@@ -35,9 +35,10 @@ std::ostream& operator<<(std::ostream& out, Device device);
 
 /// The GPU whose tensor cores a CPU's matrix products add like.
 enum class Matching : uint8_t {
-  kNone,    ///< The CPU's own order, which is quicker.
-  kHopper,  ///< And Blackwell.
-  kAmpere,  ///< And Ada.
+  kNone,  ///< The CPU's own order, which is quicker.
+  kHopper,
+  kAmpere,     ///< And Ada.
+  kBlackwell,  ///< As Hopper, but that it widens rows of e4m3.
 };
 
 /// Runs work on the CPU; a call returns when its work is done.

@@ -18,7 +18,8 @@ struct GptOssGating {
   }
 };
 
-// NOLINTNEXTLINE(misc-definitions-in-headers): only linear's own file includes this.
+#ifdef LANEFUSE_DETAIL_KERNEL_FILE
+// NOLINTNEXTLINE(misc-definitions-in-headers): linear's own is the only kernel file that includes this.
 void project(Stream stream, const Projection& p, LinearActivation activation) {
   const auto index = static_cast<int>(activation);
   const float limit =
@@ -30,12 +31,12 @@ void project(Stream stream, const Projection& p, LinearActivation activation) {
       const bool is_bare = !p.bias.is_given() && !p.residual.is_given() && !p.limit &&
                            p.row_scales == nullptr && p.out.dtype() != DType::f32;
       if (is_bare && !p.gated && activation == LinearActivation::kNone)
-        return multiply<TF::ENABLED, T>(stream, p, Cast<T>{}, write_as<T>(p.out));
+        return multiply<Weights::kAny, T>(stream, p, Cast<T>{}, write_as<T>(p.out));
       if (is_bare && p.gated && activation == LinearActivation::kSilu)
-        return multiply<TF::ENABLED, T>(stream, p, Gated<Silu>{}, Cast<T>{}, write_as<T>(p.out));
+        return multiply<Weights::kAny, T>(stream, p, Gated<Silu>{}, Cast<T>{}, write_as<T>(p.out));
     }
-    if (!p.gated) return project_ungated<TF::ENABLED, T>(stream, p, Choice(index, each...));
-    project_gated<TF::ENABLED, T>(
+    if (!p.gated) return project_ungated<Weights::kAny, T>(stream, p, Choice(index, each...));
+    project_gated<Weights::kAny, T>(
         stream, p,
         Choice(index, WithBiases<Gated<Activations>>{{each}, limit}..., WithBiases<GptOssGating>{{}, limit}));
   };
@@ -43,6 +44,7 @@ void project(Stream stream, const Projection& p, LinearActivation activation) {
     with(type, Unchanged{}, Silu{}, Gelu{}, GeluTanh{}, Relu{}, SquaredRelu{});
   });
 }
+#endif
 
 /// Makes the views one matrix each, and calls `visit()`. If no stride steps through all their rows, it does
 /// that for each plane.
@@ -87,10 +89,16 @@ struct Definition<LinearArgs> {
     }
   }
 
+  static size_t scratch_bytes(const LinearArgs& args) {
+    return scratch_for_input(args.x, args.quantize_input);
+  }
+
   template <TF kFusion, class T>
   static void launch(auto stream, const LinearArgs& args) {
+    check_quantized_input(name_of(args), "weight", args.weight, args.quantize_input);
     Projection p{args.x, args.weight, args.out, args.bias, args.residual};
     p.gated = args.gated;
+    if (args.quantize_input) p.for_quantized_rows = args.scratch;
     for_each_matrix([&] { project(stream, p, args.activation); }, p.rows, p.out, p.residual);
   }
 };

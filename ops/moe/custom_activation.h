@@ -18,9 +18,9 @@ void run_with_gating(Stream stream, const auto& args, const Gating& gating, cons
     const WithBiases<Gating> pairs{gating, p.limit.value_or(kInfinity)};
     const Choice singles(is_first ? 1 : 0, Unchanged{}, ungated);
     Signature<FusedExpertsArgs>::Types::dispatch(p.rows.dtype(), [&]<class T>(T) {
-      if (p.gated) return project_gated<TF::ENABLED, T>(stream, p, pairs);
+      if (p.gated) return project_gated<Weights::kPlain, T>(stream, p, pairs);
       if constexpr (std::same_as<Stream, CpuStream> || !std::same_as<Ungated, Unchanged>)
-        project_ungated<TF::ENABLED, T>(stream, p, singles);
+        project_ungated<Weights::kPlain, T>(stream, p, singles);
     });
   };
   run<TF::ENABLED>(stream, args, nullptr, multiply);
@@ -28,6 +28,10 @@ void run_with_gating(Stream stream, const auto& args, const Gating& gating, cons
 
 template <class Args, class Activation>
 void run_with_activation(AnyStream auto stream, const Args& args, const Activation& activation) {
+  if (args.w_gate_up.quantized() || args.w_down.quantized())
+    refuse(name_of(args),
+           "w_gate_up and w_down must be plain with your own activation, but one is quantised; "
+           "execute_grouped_gemm takes both");
   if constexpr (kTakesPairs<Activation>) {
     if (!args.gated) refuse(name_of(args), "an activation of two values needs a gate, but gated is false");
     run_with_gating(stream, args, activation, Unchanged{});

@@ -38,11 +38,13 @@ struct GroupWrite {
 /// `multiply(projection, is_first)` applies the activation to the first of the two.
 template <TF kFusion, class T>
 void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, const auto& multiply) {
+  check_quantized_input(op, "w_gate_up", args.w_gate_up, args.quantize_input);
+  check_quantized_input(op, "w_down", args.w_down, args.quantize_input);
   const int64_t local = args.w_down.shape()[0];
   const LocalExpertRead experts(op, args.topk_ids, args.expert_map,
                                 args.expert_map.is_given() ? args.expert_map.shape()[0] : local, local);
   ScratchParts parts(args.scratch);
-  const ExpertScratch own = take_expert_scratch(parts, args.topk_ids.extent().elements(), args.w_down);
+  const ExpertScratch own = take_expert_scratch(parts, args.topk_ids.extent(), args);
   const GroupWrite groups{own.sizes.as<int32_t>(), own.offsets.as<int32_t>()};
   const PairWrite pairs{{experts, by_token(own.row_of_pair.as<int32_t>(), args.topk_ids.shape())},
                         own.token_of_row.as<int32_t>()};
@@ -56,9 +58,10 @@ void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, cons
                            .gather = own.token_of_row,
                            .gated = args.gated,
                            .interleaved = args.interleaved,
-                           .limit = args.limit};
-  // NOLINTNEXTLINE(misc-const-correctness): it changes for f16.
+                           .limit = args.limit,
+                           .for_quantized_rows = own.quantized_rows};
   Projection down{own.activated, args.w_down, own.results, args.bias_down, {}, own.sizes, own.offsets};
+  down.for_quantized_rows = own.quantized_rows;
   const MoeUnpermuteArgs combination{
       own.results,       own.row_of_pair, args.topk_weights, args.out, args.routed_scaling_factor,
       args.shared_output};

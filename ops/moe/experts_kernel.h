@@ -18,15 +18,23 @@ struct Definition<MoeGroupedGemmArgs> {
     check_gemm_weights(name_of(args), "weights", args.weights);
   }
 
+  static size_t scratch_bytes(const MoeGroupedGemmArgs& args) {
+    return scratch_for_input(args.rows, args.quantize_input);
+  }
+
   template <TF kFusion, class T>
   static void launch(auto stream, const MoeGroupedGemmArgs& args) {
+    check_quantized_input(name_of(args), "weights", args.weights, args.quantize_input);
     if (stream.device() == Device::cpu()) {
-      const GroupedGemm<T> gemm{args.rows.as<T>(), args.weights.as<T>(), args.true_sizes.as<int32_t>(),
+      const GroupedGemm<T> gemm{args.rows.as<T>(),
+                                {nullptr, args.weights.shape()},
+                                args.true_sizes.as<int32_t>(),
                                 args.true_offsets.as<int32_t>()};
       check_groups(name_of(args), "true_", row_groups_of(gemm, args.rows.shape()[0]));
     }
-    project(stream, {args.rows, args.weights, args.out, {}, {}, args.true_sizes, args.true_offsets, {}, true},
-            LinearActivation::kNone);
+    Projection p{args.rows, args.weights, args.out, {}, {}, args.true_sizes, args.true_offsets, {}, true};
+    if (args.quantize_input) p.for_quantized_rows = args.scratch;
+    project(stream, p, LinearActivation::kNone);
   }
 };
 
@@ -61,7 +69,7 @@ struct Definition<FusedExpertsArgs> {
 
   static size_t scratch_bytes(const FusedExpertsArgs& args) {
     ScratchParts parts;
-    take_expert_scratch(parts, args.topk_ids.extent().elements(), args.w_down);
+    take_expert_scratch(parts, args.topk_ids.extent(), args);
     return parts.used();
   }
 
@@ -87,7 +95,7 @@ struct Definition<FusedMoeArgs> {
   static size_t scratch_bytes(const FusedMoeArgs& args) {
     ScratchParts parts;
     const Dims choices{args.hidden.extent().rows(), std::clamp(args.top_k, 0, kMaxSelected)};
-    take_expert_scratch(parts, take_routing_scratch(parts, choices).ids.extent().elements(), args.w_down);
+    take_expert_scratch(parts, take_routing_scratch(parts, choices).ids.extent(), args);
     return parts.used();
   }
 
@@ -112,7 +120,8 @@ struct Definition<FusedMoeArgs> {
                              args.bias_down,
                              args.gated,
                              args.interleaved,
-                             args.limit};
+                             args.limit,
+                             args.quantize_input};
     experts.scratch = parts.take(lanefuse::scratch_bytes(experts));
     run_experts<kFusion, T>(name_of(args), stream, experts, multiply...);
   }

@@ -11,6 +11,8 @@ from ._generated.api import *  # noqa: F403
 from ._matching import matching
 from ._parallel import ExpertParallelMoe
 from ._patch import PatchReport, patch, unpatch
+from ._quantize import quantize
+from ._quantized import QuantizedWeight
 from ._torch_op import Kernel, torch_op
 from ._user_ops import CheckReport, CompileError, KernelFile, RowOp, UserOp, check, load, row_op
 
@@ -34,6 +36,7 @@ __all__ = [
     "Kernel",
     "KernelFile",
     "PatchReport",
+    "QuantizedWeight",
     "RowOp",
     "UserOp",
     "backends",
@@ -42,6 +45,7 @@ __all__ = [
     "load",
     "matching",
     "patch",
+    "quantize",
     "row_op",
     "torch_op",
     "unpatch",

@@ -60,6 +60,14 @@ def empty_reduced(x: Tensor, op: str, dim: int | None, keepdim: bool) -> Tensor:
     return x.new_empty(shape, dtype=torch.int64 if op == "argmax" else None)
 
 
+def codes_in_an_element(codes: Tensor) -> int:
+    return {torch.int32: 8, torch.uint8: 2}.get(codes.dtype, 1)
+
+
+def empty_dequantized(codes: Tensor, dtype: torch.dtype) -> Tensor:
+    return codes.new_empty(*codes.shape[:-1], size_of(codes, -1) * codes_in_an_element(codes), dtype=dtype)
+
+
 def empty_queries(qkv: Tensor, k_cache: Tensor) -> Tensor:
     size = size_of(k_cache, -1)
     return qkv.new_empty(*qkv.shape[:-1], max(size_of(qkv, -1) // max(size, 1) - 2 * size_of(k_cache, -2), 0), size)

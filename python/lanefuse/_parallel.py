@@ -1,6 +1,7 @@
 """A mixture-of-experts layer whose experts are spread over the ranks of torch.distributed."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 
 from ._generated.api import fused_experts, moe_permute_nopad, moe_unpermute
 from ._gradients import taint
+from ._quantized import QuantizedWeight
 
 # What overflows float16 is still a normal number after a division by this.
 _FLOAT16_HEADROOM = 2.0**29
@@ -23,16 +25,18 @@ class ExpertParallelMoe(nn.Module):
 
     def __init__(
         self,
-        w_gate_up: Tensor,
-        w_down: Tensor,
+        w_gate_up: Tensor | QuantizedWeight,
+        w_down: Tensor | QuantizedWeight,
         *,
         activation: Literal["silu", "gelu", "gelu_tanh"] = "silu",
         routed_scaling_factor: float = 1.0,
         group: dist.ProcessGroup | None = None,
     ) -> None:
         super().__init__()
-        self.w_gate_up = nn.Parameter(w_gate_up, requires_grad=False)
-        self.w_down = nn.Parameter(w_down, requires_grad=False)
+        self.w_gate_up, self.w_down = (
+            each if isinstance(each, QuantizedWeight) else nn.Parameter(each, requires_grad=False)
+            for each in (w_gate_up, w_down)
+        )
         self.activation = activation
         self.routed_scaling_factor = routed_scaling_factor
         self.group = group
@@ -40,6 +44,13 @@ class ExpertParallelMoe(nn.Module):
         own = torch.full((ranks,), len(w_down), device=w_down.device)
         self.shares: list[int] = self._exchange(own, [1] * ranks, [1] * ranks).tolist()
         """How many experts each rank holds."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        """Quantised weights are no parameters, but follow the layer to another device."""
+        for name, weight in vars(self).items():
+            if isinstance(weight, QuantizedWeight):
+                vars(self)[name] = weight.to(fn(torch.empty(0, device=weight.device)).device)
+        return super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
 
     def _exchange(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
         arrived = rows.new_empty((sum(received), *rows.shape[1:]))

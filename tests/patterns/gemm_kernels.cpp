@@ -28,6 +28,21 @@ struct UpsideDown {
   LF_FN void exec(lf::Position at, uint8_t value) const { write.exec(forwarded_access(at).position, value); }
 };
 
+struct Squares {
+  static constexpr int kCodeBits = 4;
+  static constexpr int kZero = 3;
+  static constexpr bool kLaneByLane = true;
+  std::array<float, 16> table{0, 1, 4, 9, 16, 25, 36, 49, 64, 81, 100, 121, 144, 169, 196, 225};
+
+  [[nodiscard]] LF_FN float exec(int32_t code) const { return table[code]; }
+};
+
+struct SignedBytes {
+  static constexpr int kCodeBits = 8;
+
+  [[nodiscard]] LF_FN auto exec(auto code) const { return (code ^ 128) - 128; }
+};
+
 }  // namespace
 
 template <class Stream>
@@ -61,6 +76,17 @@ void GemmKernels<Stream>::with_reads(Stream stream, const Gemm& gemm, const Epil
       lf::Choice(negates ? 1 : 0, lf::Add{0.0F}, lf::Mul{-1.0F}),
       lf::Optional{lf::PerThreadWrite{views.unrounded}, views.unrounded.data() != nullptr},
       lf::Cast<lf::fp16>{}, lf::PerThreadWrite{views.out});
+}
+
+template <class Stream>
+void GemmKernels<Stream>::own_format(Stream stream, int bits, const lf::View<const lf::bf16>& rows,
+                                     const lf::ConstAnyView& codes, const lf::ConstAnyView& scales,
+                                     const Out<float>& out) {
+  const auto multiply = [&](const auto& weights) {
+    lf::execute_gemm(stream, lf::Gemm{rows, weights}, lf::PerThreadWrite{out});
+  };
+  bits == 4 ? multiply(lf::quantized_read<64, 2>(codes, Squares{}, scales))
+            : multiply(lf::quantized_read<64, 2>(codes, SignedBytes{}, scales));
 }
 
 template struct GemmKernels<lf::Stream>;

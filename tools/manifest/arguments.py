@@ -70,6 +70,7 @@ class View:
     optional: bool
     goes_with: str
     may_be: tuple[str, ...]
+    quantizable: bool
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def _shape(table: Table, key: str) -> tuple[str, tuple[Length, ...]]:
 
 
 def _view(name: str, table: Table, role: str) -> View:
-    own_keys = ["may_be", "goes_with", "widens"] if role == "output" else ["optional"]
+    own_keys = ["may_be", "goes_with", "widens"] if role == "output" else ["optional", "quantizable"]
     table.allow([role, "doc", "dtype", *own_keys])
     dtypes = re.split(r"\s*,\s*|\s+or\s+", table.get("dtype", str).strip())
     dtype_of = "" if dtypes[0] in DTYPES else dtypes.pop(0)
@@ -134,6 +135,7 @@ def _view(name: str, table: Table, role: str) -> View:
         table.get("optional", bool, bool(goes_with)),
         goes_with,
         tuple(table.items("may_be", str, [])),
+        table.get("quantizable", bool, False),
     )
 
 

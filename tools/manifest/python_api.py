@@ -12,6 +12,11 @@ from .table import Table
 WRITES = ("out", "inplace")
 
 
+def parts_of(weight: str) -> list[str]:
+    """A schema takes a QuantizedWeight as its codes, in the weight's own place, and these."""
+    return [f"{weight}_format", f"{weight}_scales", f"{weight}_zeros"]
+
+
 @dataclass(frozen=True)
 class Parameter:
     name: str
@@ -33,6 +38,8 @@ class TorchOp:
 
 def _from_argument(entry: Entry, name: str) -> Parameter | None:
     argument = entry.arguments.get(name)
+    if isinstance(argument, View) and argument.quantizable:
+        return Parameter(name, "Tensor | QuantizedWeight")
     if isinstance(argument, View) and not argument.is_output:
         return Parameter(name, "Tensor | None", "None") if argument.optional else Parameter(name, "Tensor")
     if isinstance(argument, Option) and argument.is_optional:
@@ -100,10 +107,16 @@ class PythonApi:
             added += [each.name for each in itertools.takewhile(lambda each: each.default == "None", passed[::-1])]
         passed = [
             Parameter(
-                each.name, re.sub(r"Literal\[.*\]", "str", each.hint), each.default if each.name in added else None
+                each.name,
+                re.sub(r"Literal\[.*\]", "str", each.hint).removesuffix(" | QuantizedWeight"),
+                each.default if each.name in added else None,
             )
             for each in passed
         ]
+        for weight in (view.name for view in entry.inputs if view.quantizable):
+            hints = ("str | None", "Tensor | None", "Tensor | None")
+            passed += [Parameter(name, hint, "None") for name, hint in zip(parts_of(weight), hints, strict=True)]
+            self.prepare += f"\n{weight}, {', '.join(parts_of(weight))} = weight_parts({weight})"
         self.trigger = next((view.goes_with for view in entry.outputs if view.goes_with), "")
         given = {view.name: view.name for view in entry.outputs if view.name in [each.name for each in passed]}
         self.plain = TorchOp(
@@ -120,7 +133,8 @@ class PythonApi:
         if sum(write in self.names for write in WRITES) + bool(self.trigger) > 1:
             self.section.fail("signature", "may have only one of out, inplace and an optional output")
         if "out" in self.names:
-            return TorchOp(f"{name}_out", [*passed, Parameter("out", "Tensor")], [], {outputs[0].name: "out"})
+            parameters = sorted([*passed, Parameter("out", "Tensor")], key=lambda each: each.default is not None)
+            return TorchOp(f"{name}_out", parameters, [], {outputs[0].name: "out"})
         if "inplace" in self.names:
             return TorchOp(f"{name}_", passed, [], {view.name: view.may_be[0] for view in outputs})
         if self.trigger:

@@ -40,7 +40,7 @@ def _view_facts(entry: Entry, view: View, in_python: bool) -> list[str]:
         per_row = "[..., 1]" if in_python else "[...] or [..., 1]"
         shape = f"broadcasts to {entry.leading.name}" if view.form == BROADCAST else per_row
     presence = f"with {view.goes_with}, " if view.goes_with else "optional " if view.optional else ""
-    facts = [f"{presence}{shape}, in {listed(dtypes)}"]
+    facts = [f"{presence}{shape}, in {listed(dtypes)}" + ", or a QuantizedWeight" * view.quantizable]
     return facts + [f"it may be exactly {listed(view.may_be)}"] * (bool(view.may_be) and not in_python)
 
 

@@ -40,7 +40,7 @@ def _literal(option: Option, value: Any) -> str:
 
 def _type(argument: Argument) -> str:
     if isinstance(argument, View):
-        return "AnyView" if argument.is_output else "ConstAnyView"
+        return "AnyView" if argument.is_output else "AnyWeight" if argument.quantizable else "ConstAnyView"
     return argument.type.cpp if isinstance(argument, Option) else "Scratch"
 
 
@@ -120,6 +120,7 @@ def _object_class(entry: Entry) -> list[str]:
 def _header(entry: Entry, entries: list[Entry]) -> str:
     headers = ["core/execution_model/call/op_object.h", f"ops/{entry.family}/options.h"]
     headers += [header for option in entry.options for header in option.type.headers]
+    headers += ["ops/quant/weight.h" for view in entry.inputs if view.quantizable]
     # An op that is made of others comes with them.
     lenders = {value for value in entry.table.table("arguments").values.values() if isinstance(value, str)}
     headers += [_public_header(other) for other in entries if other.name in lenders]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .arguments import DTYPES, LEADING, PER_ROW, Option, View
 from .entry import Entry
-from .python_api import Parameter, PythonApi, TorchOp
+from .python_api import Parameter, PythonApi, TorchOp, parts_of
 from .text import NOTICE, call, description, listed, wrapped
 
 _FOLDER = "python/lanefuse/_generated"
@@ -19,6 +19,7 @@ _IMPORTS = {
     "from torch import": ["Tensor"],
     "from .. import": ["_core"],
     "from .._objects import": ["OpObject", "shipped"],
+    "from .._quantized import": ["QuantizedWeight", "weight_parts"],
     "from .._torch_op import": ["Kernel", "torch_op"],
     "from . import": ["ops"],
 }
@@ -95,6 +96,12 @@ def _torch_op(api: PythonApi, op: TorchOp) -> list[str]:
     mutates = ", ".join(f'"{name}"' for name in op.targets.values())
     present = {each.name for each in op.parameters} | {view.name for view in op.returned}
     values = [op.targets.get(view.name, view.name) for view in entry.views] + [each.name for each in entry.options]
+    values = [value if value in present else "None" for value in values]
+    for place, view in enumerate(entry.views):
+        if view.quantizable:
+            format_name, *others = parts_of(view.name)
+            parts = ", ".join([format_name, view.name, *others])
+            values[place] = f"{view.name} if {format_name} is None else ({parts})"
     returned = ", ".join(view.name for view in op.returned)
     sizes: dict[str, str] = {}
     allocations = [f"    {view.name} = {_allocation(api, view, sizes)}" for view in op.returned]
@@ -105,7 +112,7 @@ def _torch_op(api: PythonApi, op: TorchOp) -> list[str]:
         ),
         *(f"    {size} = {value}" for size, value in sizes.items()),
         *allocations,
-        *call("    kernel(", (value if value in present else "None" for value in values), ")", _WIDTH),
+        *call("    kernel(", values, ")", _WIDTH),
         *[f"    return {returned}"] * bool(returned),
     ]
 
@@ -134,7 +141,7 @@ def _body(api: PythonApi, indent: str, op_name: str, invoke: Callable[[TorchOp],
         function, arguments = invoke(op)
         return call(f"{indent}{'    ' * (depth - 1)}{start}{function}(", arguments, f"){end}", _WIDTH)
 
-    lines = [indent + line for line in api.prepare.replace("{op}", op_name).splitlines()]
+    lines = [indent + line for line in api.prepare.replace("{op}", op_name).splitlines() if line]
     start, end = (f"return {api.result_class}(*", ")") if api.result_class else ("return ", "")
     if not api.plain.returned:
         return [*lines, *statement(1, "", api.plain), f"{indent}return {', '.join(api.plain.targets.values())}"]

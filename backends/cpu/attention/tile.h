@@ -14,9 +14,6 @@
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
-template <class Unit>
-concept TakesFloats = requires(Unit unit, Factors<float> tokens) { unit.take_tokens(tokens, Group{}, 0, 0); };
-
 /// The rows in a tile, for heads of this size.
 template <class Unit>
 int attention_tile_rows(int64_t size) {

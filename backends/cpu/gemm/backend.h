@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lanefuse/backends/cpu/gemm/fp8_unit.h>
 #include <lanefuse/backends/cpu/gemm/tiles.h>
 #include <lanefuse/backends/cpu/gemm/units.h>
 #include <lanefuse/backends/cpu/simd/simd.h>
@@ -32,17 +33,21 @@ LANEFUSE_DETAIL_FLATTEN void finish_row(const void* epilogue, Position start, in
   });
 }
 
-template <class T>
-void run_gemm(CpuStream stream, const Factors<T>& factors, RowFinisher finisher) {
+template <class Operands, class T = typename Operands::Element>
+void run_gemm(CpuStream stream, const Operands& factors, RowFinisher finisher) {
   int64_t rows = 0;
   for (int group = 0; group < factors.groups.count; ++group) rows += factors.groups[group].size;
   if (rows == 0) return;
   // A product takes about as long as moving a byte. The cap only keeps the count from overflowing.
   const int64_t matrix = std::min<int64_t>(int64_t{factors.lines} * (factors.depth + 1), 1 << 20);
   const int threads = team_size(stream, matrix * rows);
-  with_unit<T, FmaUnit<false>>(stream, [&]<class Unit>(std::type_identity<Unit>) {
-    multiply_tiles<Unit>(threads, factors, finisher);
-  });
+  if constexpr (std::same_as<T, e4m3>) {
+    multiply_tiles<Fp8Unit>(threads, factors, finisher);
+  } else {
+    with_unit<T, FmaUnit<false>>(stream, [&]<class Unit>(std::type_identity<Unit>) {
+      multiply_tiles<Unit>(threads, factors, finisher);
+    });
+  }
 }
 
 template <TF kFusion, class Write>
@@ -73,8 +78,10 @@ void zero_other_rows(CpuStream stream, const RowGroups& groups, const Write& wri
 
 template <>
 struct GemmBackend<CpuStream> {
-  template <class T, class Epilogue>
-  static void multiply(CpuStream stream, const Factors<T>& factors, const Epilogue& epilogue) {
+  static bool has_fp8_unit(CpuStream stream) { return stream.matching == Matching::kHopper; }
+
+  template <class Epilogue>
+  static void multiply(CpuStream stream, const auto& factors, const Epilogue& epilogue) {
     cpu::run_gemm(stream, factors, {&epilogue, cpu::finish_row<Epilogue>});
   }
 

@@ -47,8 +47,8 @@ class FmaUnit {
 
   [[nodiscard]] bool has_few_tokens() const { return are_few_; }
 
-  template <class T>
-  void add_directly(const Slab<T>& weights, const Slab<T>& next, bool is_first, float* sums) {
+  template <class AnySlab>
+  void add_directly(const AnySlab& weights, const AnySlab& next, bool is_first, float* sums) {
     if (is_first) zero(sums, ceil_div(weights.lines, kOutputs) * kOutputs);
     FewTokens{tokens_.data(), pitch_, rows_, sums}.add(weights, next);
   }

@@ -194,6 +194,14 @@ LF_FN void for_each_step(const Factors<T>& factors, int32_t y, int first_k, int 
   }
 }
 
+/// The first `count` elements, or a whole vector, and then zeros.
+template <class T>
+LF_FN Lanes<float> widened_lanes(const T* from, int count) {
+  if (count >= kLanes) return lanefuse::cast<float>(Lanes<T>::load(from));
+  return lanefuse::cast<float>(
+      Lanes<T>(hn::LoadN(Tag<T>{}, reinterpret_cast<const hn::TFromD<Tag<T>>*>(from), count)));
+}
+
 template <class T>
 LF_FN void widen_step(float* to, const T* from) {
   for (int i = 0; i < kStep; i += kLanes) lanefuse::cast<float>(Lanes<T>::load(from + i)).store(to + i);

@@ -3,7 +3,7 @@
 #include <lanefuse/backends/cpu/gemm/panel.h>
 #include <lanefuse/backends/cpu/runtime/arena.h>
 
-// Products of halves, added up bit for bit as a GPU's tensor cores do.
+// Products of halves or of e4m3, added up bit for bit as a GPU's tensor cores do.
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
@@ -16,7 +16,7 @@ class TensorCoreUnit {
   static constexpr int kMostRows = 96;
   static constexpr int kPassTokens = 4;
 
-  template <HalfFloat T>
+  template <NarrowFloat T>
   void take_tokens(const Factors<T>& factors, Group rows, int k, int depth) {
     rows_ = rows.size;
     pitch_ = ceil_div(depth, kStep) * kStep;
@@ -33,7 +33,7 @@ class TensorCoreUnit {
     }
   }
 
-  template <HalfFloat T>
+  template <NarrowFloat T>
   __attribute__((noinline)) LANEFUSE_DETAIL_FLATTEN void add(const Slab<T>& weights, int k, bool is_first,
                                                              float* sums, auto& next) {
     fill_panel<kOutputs>(panel_.data(), weights, next);
@@ -79,7 +79,9 @@ class TensorCoreUnit {
   template <class T>
   static LF_FN hn::Vec<WordTag> exponents_of(const float* values) {
     const auto size = lanefuse::bit_cast<int32_t>(Lanes<float>::load(values)) & 0x7fffffff;
-    const auto exponent = lanefuse::max((size >> 23) - 127, std::same_as<T, fp16> ? -14 : -126);
+    const auto exponent = lanefuse::max((size >> 23) - 127, std::same_as<T, e4m3>   ? -6
+                                                            : std::same_as<T, fp16> ? -14
+                                                                                    : -126);
     return lanefuse::select(size == 0, int{kOfZero},
                             lanefuse::select(exponent == 128, int{kOfNonFinite}, exponent))
         .raw;
@@ -137,7 +139,9 @@ class TensorCoreUnit {
     }
 
     [[nodiscard]] LF_FN Lanes<float> total() const {
-      return Lanes<float>(sum_toward_zero(even_, odd_)) * lanefuse::bit_cast<float>((127 + last_bit_) << 23);
+      const auto cut = lanefuse::bit_cast<int32_t>(Lanes<float>(sum_toward_zero(even_, odd_))) &
+                       -(1 << (23 - kCore.sum_bits));
+      return lanefuse::bit_cast<float>(cut) * lanefuse::bit_cast<float>((127 + last_bit_) << 23);
     }
 
    private:

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/gemm/panel.h>
+#include <functional>
+
+#include <lanefuse/backends/cpu/gemm/coded_slab.h>
 #include <lanefuse/backends/cpu/runtime/arena.h>
 
 // Takes a tile's operands past a Unit, in pieces that suit the caches. The Unit adds up the products, in an
@@ -11,30 +13,45 @@
 //   add(weights, k, is_first, sums, next)    one panel, from column k of those; it advances `next` once
 //                                            for each step that it fills, and for each step of each pass
 // It may have has_few_tokens(). If that holds, its add_directly() takes whole slabs in place of add().
+// It is given codes only if it has kTakesCodes. Otherwise each panel of them is decoded first.
 // It may have a Fallback, which is a Unit for the sums that are not finite or below least_sure_sum(token).
 
 namespace lanefuse::detail::cpu::inline HWY_NAMESPACE {
 
+/// Multiply-adds need no operand rounded to the other's dtype.
+template <class Unit>
+concept TakesFloats = requires(Unit unit, Factors<float> tokens) { unit.take_tokens(tokens, Group{}, 0, 0); };
+
+template <class T>
+Slab<T> slab_of(const Factors<T>& factors, int line, int group, int lines) {
+  return {factors.weights.row(line, group), factors.weights.pitches, lines, factors.depth};
+}
+
+template <class T, class AnyFormat>
+CodedSlab<AnyFormat> slab_of(const CodedFactors<T, AnyFormat>& factors, int line, int group, int lines) {
+  return {&factors.coded, {0, line, group}, lines, factors.depth};
+}
+
 /// The products of a slab with the tokens that the Unit has taken, from their column `first_k` on.
-template <class Unit, class T>
-void add_panels(Unit& unit, const Slab<T>& slab, int first_k, bool is_first, float* sums, auto& next) {
+template <class Unit, class Prepare = std::identity>
+void add_panels(Unit& unit, const auto& slab, int first_k, bool is_first, float* sums, auto& next,
+                const Prepare& prepare = {}) {
   for (int line = 0; line < slab.lines; line += Unit::kOutputs) {
     for (int k = 0; k < std::max(slab.depth, 1); k += Unit::kPanelDepth)
-      unit.add(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth), first_k + k, is_first && k == 0,
-               sums + line, next);
+      unit.add(prepare(slab.part(line, k, Unit::kOutputs, Unit::kPanelDepth)), first_k + k,
+               is_first && k == 0, sums + line, next);
   }
 }
 
 template <class Unit>
 class TileSums {
  public:
-  template <class T>
-  void multiply(const Factors<T>& factors, const GemmTile& tile, int columns) {
+  template <class Operands, class T = typename Operands::Element>
+  void multiply(const Operands& factors, const GemmTile& tile, int columns) {
     const int halves = factors.lines / factors.width;
     const int runs = factors.has_pairs_apart ? 2 : 1;
-    const auto run = [&](int index) -> Slab<T> {
-      return {factors.weights.row(factors.line(tile.column, 2, index), tile.group), factors.weights.pitches,
-              columns * halves / runs, factors.depth};
+    const auto run = [&](int index) {
+      return slab_of(factors, factors.line(tile.column, 2, index), tile.group, columns * halves / runs);
     };
     // A slab is what is prefetched in one piece, so it is long in the direction of the weights' memory.
     const bool is_transposed = run(0).is_transposed();
@@ -47,13 +64,13 @@ class TileSums {
       const int slab_lines = is_transposed || needs_no_panel() ? run(0).lines : Unit::kOutputs;
       for (int index = 0; index < runs; ++index) {
         for (int line = 0; line < run(0).lines; line += slab_lines) {
-          const Slab<T> next =
+          const auto next =
               line + slab_lines < run(0).lines ? run(index).part(line + slab_lines, k, slab_lines, slab_depth)
               : index + 1 < runs               ? run(1).part(0, k, slab_lines, slab_depth)
               : k + slab_depth < factors.depth ? run(0).part(0, k + slab_depth, slab_lines, slab_depth)
-                                               : Slab<T>{};
-          add_slab(run(index).part(line, k, slab_lines, slab_depth), next, passes, k == 0,
-                   &sums_[index * kMostSums / 2 + line]);
+                                               : decltype(run(0)){};
+          add_slab<T>(run(index).part(line, k, slab_lines, slab_depth), next, passes, k == 0,
+                      &sums_[index * kMostSums / 2 + line]);
         }
       }
     }
@@ -72,14 +89,22 @@ class TileSums {
     return false;
   }
 
-  template <class T>
-  void add_slab(const Slab<T>& slab, const Slab<T>& next, int passes, bool is_first, float* sums) {
+  template <class T, class AnySlab>
+  void add_slab(const AnySlab& slab, const AnySlab& next, int passes, bool is_first, float* sums) {
     if constexpr (kMayNeedNoPanel) {
       if (unit_.has_few_tokens()) return unit_.add_directly(slab, next, is_first, sums);
     }
     SlabPrefetcher prefetcher(
-        next, ceil_div(slab.lines, Unit::kOutputs) * ceil_div(slab.depth, kStep) * (1 + passes));
-    add_panels(unit_, slab, 0, is_first, sums, prefetcher);
+        memory_of(next), ceil_div(slab.lines, Unit::kOutputs) * ceil_div(slab.depth, kStep) * (1 + passes));
+    if constexpr (std::same_as<AnySlab, Slab<T>> || requires { Unit::kTakesCodes; }) {
+      add_panels(unit_, slab, 0, is_first, sums, prefetcher);
+    } else {
+      constexpr ptrdiff_t kPitch =
+          Unit::kPanelDepth + kStep;  // It keeps lines in different sets of the cache.
+      ArenaArray<std::conditional_t<TakesFloats<Unit>, float, T>, Unit::kOutputs * kPitch> weights;
+      add_panels(unit_, slab, 0, is_first, sums, prefetcher,
+                 [&](const AnySlab& panel) { return decoded(panel, weights.data(), kPitch); });
+    }
   }
 
   /// Calls `visit(place, sums, which are sure)` for each vector of a token's sums.
@@ -95,8 +120,7 @@ class TileSums {
   }
 
   /// Only the doubtful sums change, so none depends on what else is in its tile.
-  template <class T>
-  void redo_doubtful(const Factors<T>& factors, const GemmTile& tile, int columns) {
+  void redo_doubtful(const auto& factors, const GemmTile& tile, int columns) {
     const int halves = factors.lines / factors.width;
     int first = tile.rows.size;
     int end = 0;

@@ -55,8 +55,8 @@ struct RowFinisher {
 };
 
 /// Threads take the next tile as they come free, since experts' loads may be far from even.
-template <class Unit, class T>
-void multiply_tiles(int threads, const Factors<T>& factors, RowFinisher finisher) {
+template <class Unit>
+void multiply_tiles(int threads, const auto& factors, RowFinisher finisher) {
   const GemmTiles tiles(factors.groups, {Unit::kMostRows, Unit::kPassTokens}, factors.width, Unit::kOutputs,
                         kMostSums / (factors.lines / factors.width), threads);
   std::atomic<int64_t> next = 0;

@@ -3,6 +3,7 @@
 #include <lanefuse/backends/cuda/gemm/general.h>
 #include <lanefuse/backends/cuda/gemm/hopper_launch.h>
 #include <lanefuse/backends/cuda/gemm/streaming.h>
+#include <lanefuse/backends/cuda/gemm/streaming_codes.h>
 
 namespace lanefuse::detail {
 namespace cuda {
@@ -56,7 +57,7 @@ struct GemmBackend<CudaStream> {
   template <class T, class Epilogue>
   static void multiply(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue) {
     using namespace cuda;
-    const bool has_hopper = hopper::can_run<T, Epilogue>(stream, factors);
+    const bool has_hopper = hopper::can_run<Epilogue>(stream, factors);
     if (streaming::suits(factors, has_hopper))
       return streaming::run(stream, factors, epilogue, streaming::tokens_for(factors));
     if constexpr (HalfFloat<T>) {
@@ -66,6 +67,30 @@ struct GemmBackend<CudaStream> {
     }
     general::run(stream, factors, epilogue, general::tokens_for(factors, multiprocessors(stream)));
   }
+
+  template <class T, class AnyFormat, class Epilogue>
+  static void multiply(CudaStream stream, const CodedFactors<T, AnyFormat>& factors,
+                       const Epilogue& epilogue) {
+    using namespace cuda;
+    const bool has_hopper = hopper::can_run<Epilogue>(stream, factors);
+    if constexpr (HalfFloat<T>) {
+      if (streaming_codes::can_run(factors) && streaming_codes::suits(factors, has_hopper))
+        return streaming_codes::run_in_best_shape(stream, factors, epilogue);
+    }
+    if constexpr (NarrowFloat<T>) {
+      if (has_hopper)
+        return hopper::run(stream, factors, epilogue,
+                           hopper::plan_for_codes<Epilogue>(factors, multiprocessors(stream)));
+    }
+    if constexpr (std::same_as<T, e4m3>) {
+      refuse("lanefuse",
+             "on a GPU, rows of e4m3 need weights whose scales each cover 128 columns or a whole row");
+    } else {
+      general::run(stream, factors, epilogue, general::tokens_for(factors, multiprocessors(stream)));
+    }
+  }
+
+  static bool has_fp8_unit(CudaStream stream) { return cuda::has_wgmma_code<cuda::wgmma_probe<>>(stream); }
 
   template <TF kFusion, class Write>
   static void fill_other_rows(CudaStream stream, const RowGroups& groups, OtherRows others,

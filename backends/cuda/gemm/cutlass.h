@@ -25,8 +25,10 @@
 
 namespace lanefuse::detail::cuda {
 
-template <HalfFloat T>
-using CutlassType = std::conditional_t<std::same_as<T, bf16>, cutlass::bfloat16_t, cutlass::half_t>;
+template <NarrowFloat T>
+using CutlassType =
+    std::conditional_t<std::same_as<T, bf16>, cutlass::bfloat16_t,
+                       std::conditional_t<std::same_as<T, fp16>, cutlass::half_t, cutlass::float_e4m3_t>>;
 
 /// 16 rows of weights times 8 tokens, over 16 columns.
 template <HalfFloat T>

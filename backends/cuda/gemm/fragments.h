@@ -99,6 +99,15 @@ LF_DEVICE void finish_each(const Epilogue& epilogue, const GemmTile& tile, int c
   }
 }
 
+/// That, for sums that lie by token and by line.
+template <int kLines, class Epilogue, class T>
+LF_DEVICE void finish_turned(const Epilogue& epilogue, const Factors<T>& factors, const GemmTile& tile,
+                             const float* sums) {
+  finish_each<kLines>(epilogue, tile, factors.width - tile.column, [&](int y, int x, int half) {
+    return sums[y * kLines + (factors.has_pairs_apart ? x + half * kLines / 2 : x * Epilogue::kSums + half)];
+  });
+}
+
 /// Its stores are predicated. A branch around one would take in all the arithmetic for its address.
 template <int kLanes>
 struct MaskedSimd : Simd<kLanes> {

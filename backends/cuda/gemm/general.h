@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/fragments.h>
-#include <lanefuse/backends/cuda/gemm/lines.h>
+#include <lanefuse/backends/cuda/gemm/pipeline.h>
 #include <lanefuse/backends/cuda/gemm/tiles.h>
 
 // The GEMM for sm_80, and on every GPU for f32 and for any strides. A tile is 128 lines of weights by up to
@@ -97,9 +97,9 @@ LF_DEVICE void multiply(Fragments<kBatches>& sums, Shared stage, int batches) {
 }
 
 /// f32 needs the registers of two blocks to keep its loads ahead.
-template <class T, class Epilogue>
+template <class Operands, class Epilogue, class T = Operands::Element>
 __global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 2 : 1)
-    gemm_kernel(const __grid_constant__ Factors<T> factors, const __grid_constant__ Epilogue epilogue,
+    gemm_kernel(const __grid_constant__ Operands factors, const __grid_constant__ Epilogue epilogue,
                 const __grid_constant__ Tiles tiles) {
   extern __shared__ __align__(128) uint4 general_memory[];
   const auto warpgroup = static_cast<int>(threadIdx.x / kWarpgroupThreads);
@@ -135,10 +135,10 @@ int tokens_for(const Factors<T>& factors, int multiprocessors) {
   return std::ranges::min({kLines, kLines / 2, kLines / 4}, {}, time);
 }
 
-template <class T, class Epilogue>
-void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue, int tokens) {
-  constexpr auto kKernel = gemm_kernel<T, Epilogue>;
-  const Block block{kThreads, size_t{kStages} * 2 * Stages<T>::kWeightBytes};
+template <class Operands, class Epilogue>
+void run(CudaStream stream, const Operands& factors, const Epilogue& epilogue, int tokens) {
+  constexpr auto kKernel = gemm_kernel<Operands, Epilogue>;
+  const Block block{kThreads, size_t{kStages} * 2 * Stages<typename Operands::Element>::kWeightBytes};
   const TileShape shape{{static_cast<uint32_t>(tokens), kBatchTokens}, kLines / Epilogue::kSums};
   launch_tiles<kKernel>(stream, tiles_of(factors, shape), block, resident_blocks<kKernel>(stream, block),
                         factors, epilogue);

@@ -6,43 +6,70 @@
 
 namespace lanefuse::detail::cuda::hopper {
 
-/// TMA takes only whole chunks, and strides that go forward.
-template <class T, class Epilogue>
-bool can_run(CudaStream stream, const Factors<T>& factors) {
-  if constexpr (HalfFloat<T>) {
-    const Pitches weights = factors.weights.pitches;
-    return factors.depth > 0 && grain_of_weights(factors) != Grain::kElements &&
-           grain_of(factors.rows, factors.depth) == Grain::kAlongK && weights.x > 0 && weights.y > 0 &&
-           (weights.z > 0 || factors.groups.count == 1) &&
+// TMA takes only whole chunks, and strides that go forward.
+
+template <class T>
+bool can_load_weights(const Factors<T>& factors) {
+  const Pitches weights = factors.weights.pitches;
+  return grain_of_weights(factors) != Grain::kElements && weights.x > 0 && weights.y > 0 &&
+         (weights.z > 0 || factors.groups.count == 1);
+}
+
+template <class T, class AnyFormat>
+bool can_load_weights(const CodedFactors<T, AnyFormat>& factors) {
+  const Strided<uint8_t>& bytes = factors.coded.bytes;
+  return has_regular_codes(factors) && (bytes.pitches.y > 0 || factors.lines == 1) &&
+         (bytes.pitches.z > 0 || factors.groups.count == 1);
+}
+
+template <class Epilogue, class Operands>
+bool can_run(CudaStream stream, const Operands& factors) {
+  if constexpr (NarrowFloat<typename Operands::Element>) {
+    return factors.depth > 0 && can_load_weights(factors) &&
+           grain_of(factors.rows, factors.depth) == Grain::kAlongK &&
            (factors.rows.pitches.y > 0 || factors.source_rows == 1 || factors.gather.data != nullptr) &&
-           has_wgmma_code<gemm_kernel<T, Epilogue>>(stream);
+           has_wgmma_code<gemm_kernel<Operands, Epilogue>>(stream);
   } else {
     return false;
   }
 }
 
-inline CUtensorMap map_of(const void* data, const Extent& extent, int64_t row_pitch, int64_t plane_pitch,
-                          int box_rows) {
-  return tensor_map<3>(data, {extent.width, extent.height, extent.depth},
-                       {row_pitch, plane_pitch > 0 ? plane_pitch : row_pitch}, box_rows);
+template <class T>
+CUtensorMap map_of(const T* data, const Extent& extent, int64_t row_pitch, int64_t plane_pitch, int box_rows,
+                   int box_bytes = kLineBytes) {
+  const int64_t pitch = extent.height == 1 ? extent.width : row_pitch;
+  return tensor_map<3, sizeof(T)>(data, {extent.width, extent.height, extent.depth},
+                                  std::array{pitch, plane_pitch > 0 ? plane_pitch : pitch}, box_rows, 1,
+                                  box_bytes);
 }
 
 template <class T>
-Maps maps_of(const Factors<T>& factors, const Plan& plan) {
+CUtensorMap map_of_weights(const Factors<T>& factors, const Plan& plan) {
   const auto& [data, pitches] = factors.weights;
   const int groups = factors.groups.count;
-  return {plan.is_transposed
-              ? map_of(data, {factors.lines, factors.depth, groups}, pitches.x, pitches.z, kLineElements<T>)
-              : map_of(data, {factors.depth, factors.lines, groups}, pitches.y, pitches.z, plan.lines / 2),
-          factors.gather.data != nullptr
-              ? CUtensorMap{}
-              : map_of(factors.rows.data, {factors.depth, factors.source_rows},
-                       factors.source_rows > 1 ? factors.rows.pitches.y : factors.depth, 0, plan.token_box)};
+  return plan.is_transposed
+             ? map_of(data, {factors.lines, factors.depth, groups}, pitches.x, pitches.z, kLineElements<T>)
+             : map_of(data, {factors.depth, factors.lines, groups}, pitches.y, pitches.z, plan.lines / 2);
 }
 
-template <class T, class Epilogue>
-void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue, const Plan& plan) {
-  constexpr auto kKernel = gemm_kernel<T, Epilogue>;
+template <class T, class AnyFormat>
+CUtensorMap map_of_weights(const CodedFactors<T, AnyFormat>& factors, const Plan& plan) {
+  const auto& [data, pitches] = factors.coded.bytes;
+  const Extent bytes{int64_t{factors.depth} * factors.coded.code_bits / 8, factors.lines,
+                     factors.groups.count};
+  return map_of(data, bytes, pitches.y, pitches.z, plan.lines / 2, plan.line_bytes);
+}
+
+Maps maps_of(const auto& factors, const Plan& plan) {
+  return {map_of_weights(factors, plan), factors.gather.data != nullptr
+                                             ? CUtensorMap{}
+                                             : map_of(factors.rows.data, {factors.depth, factors.source_rows},
+                                                      factors.rows.pitches.y, 0, plan.token_box)};
+}
+
+template <class Operands, class Epilogue>
+void run(CudaStream stream, const Operands& factors, const Epilogue& epilogue, const Plan& plan) {
+  constexpr auto kKernel = gemm_kernel<Operands, Epilogue>;
   const DeviceScope scope(stream);  // Describing the operands needs a context too.
   const auto down = static_cast<uint32_t>(plan.down);
   const TileShape shape{{down * plan.tokens, down * kBatchTokens},

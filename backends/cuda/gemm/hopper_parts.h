@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/lines.h>
+#include <lanefuse/backends/cuda/reduce/team.h>
 
 // What the kernels for sm_90a share: rings of stages, and how TMA and wgmma name memory.
 
@@ -17,6 +18,9 @@ template <auto kKernel>
 bool has_wgmma_code(CudaStream stream) {
   return once_per_device(stream, [] { return attributes_of<kKernel>().maxThreadsPerBlock; }) > 1;
 }
+
+template <class = void>
+__global__ void __launch_bounds__(kHasWgmma ? kWarpSize : 1) wgmma_probe() {}
 
 /// Set one up with cute::initialize_barrier. Where the assert of Barrier::init is on, that call makes ptxas
 /// serialise every wgmma.
@@ -44,25 +48,29 @@ LF_DEVICE uint64_t descriptor(uint32_t chunk, uint32_t part_chunks = 0) {
   return lines.desc_ | chunk;
 }
 
-/// Halves, in boxes of 64 columns by `box_rows` by `box_planes`. Dimensions go from the innermost out.
-template <size_t kRank>
+/// Elements of kSize bytes, in boxes of `box_bytes` by `box_rows` by `box_planes`. Dimensions go from the
+/// innermost out.
+template <size_t kRank, int kSize = 2>
 CUtensorMap tensor_map(const void* data, const std::array<int64_t, kRank>& extents,
-                       const std::array<int64_t, kRank - 1>& pitches, int box_rows, int box_planes = 1) {
+                       const std::array<int64_t, kRank - 1>& pitches, int box_rows, int box_planes = 1,
+                       int box_bytes = kLineBytes) {
   std::array<cuuint64_t, kRank> shape{};
   std::array<cuuint64_t, kRank - 1> strides{};
   std::array<cuuint32_t, kRank> steps{};
   std::ranges::copy(extents, shape.begin());
-  std::ranges::transform(pitches, strides.begin(), [](int64_t pitch) { return pitch * sizeof(bf16); });
+  std::ranges::transform(pitches, strides.begin(), [](int64_t pitch) { return pitch * kSize; });
   steps.fill(1);
   std::array box = steps;
-  box[0] = kLineElements<bf16>;
+  box[0] = box_bytes / kSize;
   box[1] = box_rows;
   box[2] = box_planes;
   CUtensorMap map;
   // Fetching 256 bytes of a row at a time gets 5% more out of DRAM than 128.
   const CUresult status = CUTLASS_CUDA_DRIVER_WRAPPER_CALL(cuTensorMapEncodeTiled)(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void*>(data), shape.data(), strides.data(),
-      box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      &map, kSize == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT8, kRank,
+      const_cast<void*>(data), shape.data(), strides.data(), box.data(), steps.data(),
+      CU_TENSOR_MAP_INTERLEAVE_NONE,
+      box_bytes == kLineBytes ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
       CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     throw CudaError(join("lanefuse: describing an operand to TMA failed with driver error ", status));

@@ -3,6 +3,7 @@
 #include <lanefuse/backends/cuda/gemm/fragments.h>
 #include <lanefuse/backends/cuda/gemm/lines.h>
 #include <lanefuse/backends/cuda/tuning.h>
+#include <lanefuse/core/execution_model/gemm/codes.h>
 
 // The shapes that the Hopper kernel's tiles can have, and the choice among them. None changes a result.
 
@@ -13,6 +14,27 @@ inline constexpr int kMostBatches = 10;
 /// An epilogue with Reads needs the registers of two batches.
 template <class Epilogue>
 inline constexpr int kBatchesWith = Epilogue::kHasReads ? kMostBatches - 2 : kMostBatches;
+
+/// So does decoding.
+inline constexpr int kCodedBatches = kMostBatches - 2;
+
+/// The columns in a stage of codes.
+inline constexpr int kCodedDepth = kFp8Block;
+
+/// Rows of e4m3 have their scales in each stage, once for each slab.
+inline constexpr int kRowScaleBytes = kCodedBatches * kBatchTokens * sizeof(float);
+
+/// Codes have wgmmas of four widths for one slab, and of four for two.
+LF_FN constexpr int coded_width(int slabs, int index) {
+  return slabs == 1 ? kBatchTokens << index : 2 * kBatchTokens * (index + 1);
+}
+
+/// The narrowest of those that holds the tokens.
+LF_FN int coded_index(int slabs, int tokens) {
+  int index = 0;
+  for (int i = 0; i < 3; ++i) index += coded_width(slabs, i) < tokens ? 1 : 0;
+  return index;
+}
 
 inline constexpr int kMostStages = 16;
 inline constexpr uint32_t kBytesForStages = 210 * 1024;
@@ -30,11 +52,14 @@ struct Plan {
   int down;        ///< Those that share weights. A cluster has two blocks at most.
   int token_box;   ///< The lines in one load of tokens.
   bool is_transposed;
+  int line_bytes = kLineBytes;  ///< Of weights, in a stage.
+  int token_parts = 1;          ///< The times that a stage has 128 bytes of each token.
+  int spare_bytes = 0;
 
-  // A stage holds the weights and then the tokens.
+  // A stage holds the weights, the tokens' parts, and what is spare.
   int blocks = across * down;
-  uint32_t weight_bytes = warpgroups * lines * kLineBytes;
-  uint32_t stage_bytes = weight_bytes + tokens * kLineBytes;
+  uint32_t weight_bytes = warpgroups * lines * line_bytes;
+  uint32_t stage_bytes = weight_bytes + token_parts * tokens * kLineBytes + spare_bytes;
   int stages = std::min<int>(kMostStages, kBytesForStages / stage_bytes);
 };
 
@@ -90,6 +115,51 @@ Plan plan_for(const Factors<T>& factors, int multiprocessors) {
   }
   const auto [lines, warpgroups, tokens, down] = best;
   return {lines, warpgroups, tokens, 1, down, tokens, is_transposed};
+}
+
+/// `tokens` is one of the coded widths.
+template <class T, class AnyFormat>
+Plan coded_plan(const CodedFactors<T, AnyFormat>& factors, int lines, int warpgroups, int tokens,
+                int across = 1, int down = 1) {
+  constexpr bool kHasRowScales = std::same_as<T, e4m3>;
+  const int box = factors.groups.is_dense() ? tokens / across : std::min(tokens, 2 * kBatchTokens);
+  return {lines,
+          warpgroups,
+          tokens,
+          across,
+          down,
+          box,
+          false,
+          kCodedDepth * factors.coded.code_bits / 8,
+          kCodedDepth / kLineElements<T>,
+          kHasRowScales ? 4 * kRowScaleBytes : 0};
+}
+
+/// The same for codes, whose stages wait for the tensor cores or for the decoding.
+template <class Epilogue, class T, class AnyFormat>
+Plan plan_for_codes(const CodedFactors<T, AnyFormat>& factors, int multiprocessors) {
+  constexpr int kMostTokens = kCodedBatches * kBatchTokens;
+  const RowGroups& groups = factors.groups;
+  const int busy = std::min(groups.count, groups.height);
+  const int mean = ceil_div(groups.height, busy);
+  const int rows = ceil_div(mean, kMostTokens);
+  const int usual = ceil_div(mean, rows);
+  // A group may well be twice the mean.
+  const int most = groups.is_dense() ? usual : std::min(2 * mean, kMostTokens);
+  const auto steps = static_cast<float>(ceil_div(factors.depth, kCodedDepth));
+  const auto cycles = [&](std::pair<int, int> shape) {
+    const auto [slabs, warpgroups] = shape;
+    const int64_t tiles = int64_t{busy} * rows * ceil_div(factors.lines, slabs * warpgroups * kSlabLines);
+    const int tokens = coded_width(slabs, coded_index(slabs, usual));
+    const int products = slabs * warpgroups * tokens * 2 * int{sizeof(T)};
+    const int decoding = slabs * (warpgroups == 2 ? kCyclesToDecodeTwoSlabs : kCyclesToDecodeOneSlab);
+    const int epilogue = tokens * (kOnlyRounds<Epilogue> ? kCyclesToRoundAToken : kCyclesToFinishAToken);
+    const int stage = std::max(products, decoding) + std::min(products, decoding) / 4;
+    return static_cast<float>(ceil_div(tiles, multiprocessors)) *
+           (steps * static_cast<float>(stage) + static_cast<float>(epilogue));
+  };
+  const auto [slabs, warpgroups] = std::ranges::min({std::pair{2, 2}, {1, 2}, {1, 1}}, {}, cycles);
+  return coded_plan(factors, slabs * kSlabLines, warpgroups, coded_width(slabs, coded_index(slabs, most)));
 }
 
 }  // namespace lanefuse::detail::cuda::hopper

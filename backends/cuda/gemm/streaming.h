@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/fragments.h>
-#include <lanefuse/backends/cuda/gemm/lines.h>
+#include <lanefuse/backends/cuda/gemm/pipeline.h>
 #include <lanefuse/backends/cuda/gemm/tiles.h>
 
 // The GEMM for a few tokens, where only the weights' bandwidth counts. A tile is just 16 lines of weights, so
@@ -134,10 +134,7 @@ __global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 8 : 4)
         factors, tile, [&](Shared stage, auto is_transposed) { sums.add(stage, is_transposed); });
     sums.store(reinterpret_cast<float*>(streaming_memory));
     __syncthreads();
-    finish_each<kLines>(epilogue, tile, factors.width - tile.column, [&](int y, int x, int half) {
-      const int line = factors.has_pairs_apart ? x + half * kLines / 2 : x * Epilogue::kSums + half;
-      return reinterpret_cast<const float*>(streaming_memory)[y * kLines + line];
-    });
+    finish_turned<kLines>(epilogue, factors, tile, reinterpret_cast<const float*>(streaming_memory));
     __syncthreads();
   }
 }

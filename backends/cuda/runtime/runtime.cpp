@@ -47,7 +47,7 @@ Matching matching_of(CudaStream stream) {
   int major = 0;
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, stream.device_index),
         "reading the device's compute capability");
-  return major < 9 ? Matching::kAmpere : Matching::kHopper;
+  return major < 9 ? Matching::kAmpere : major == 9 ? Matching::kHopper : Matching::kBlackwell;
 }
 
 void* allocate(CudaStream stream, size_t bytes) {

@@ -10,7 +10,7 @@ PlanCache::Key PlanCache::key_of(Device device, std::span<const Argument> argume
   for (const Argument& argument : arguments) {
     const Dims& shape = argument.footprint.layout->shape();
     key.push_back(argument.is_given() && argument.dtype ? static_cast<int64_t>(*argument.dtype) : -1);
-    key.push_back(shape.rank());
+    key.push_back(argument.is_quantized ? -shape.rank() : shape.rank());
     key.insert(key.end(), shape.begin(), shape.end());
   }
   return key;

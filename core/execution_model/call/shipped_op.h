@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ranges>
+#include <vector>
 
 #include <lanefuse/core/execution_model/call/plan_cache.h>
 #include <lanefuse/core/execution_model/call/spec_check.h>
@@ -28,14 +29,19 @@ double as_number(const Option& option) {
   }
 }
 
+template <class View>
+concept MayBeQuantized = requires(const View& view) { view.quantized(); };
+
 /// In the Spec's order, and then any scratch.
 template <class Args>
 auto views_of(const Args& args) {
   const auto all = [&](const auto&... view) {
     const ViewRule* next = Signature<Args>::kSpec.views.begin();
-    const auto named = [&](const auto& one) {
+    const auto named = [&]<class View>(const View& one) {
       const ViewRule& rule = *next++;
-      return Argument({rule.name}, one, rule.in_place);
+      Argument argument({rule.name}, one, rule.in_place);
+      if constexpr (MayBeQuantized<View>) argument.is_quantized = one.quantized().has_value();
+      return argument;
     };
     if constexpr (TakesScratch<Args>) {
       return std::array{named(view)..., Argument({"scratch"}, args.scratch)};
@@ -44,6 +50,26 @@ auto views_of(const Args& args) {
     }
   };
   return std::apply(all, Signature<Args>::views(args));
+}
+
+/// Checks the views' memory, with a quantised weight's parts in its place.
+template <class Args, size_t kCount>
+void check_memory_of(AnyStream auto stream, const Args& args, const std::array<Argument, kCount>& all) {
+  if (std::ranges::none_of(all, &Argument::is_quantized)) return check_memory(name_of(args), stream, all);
+  std::vector<Argument> parts(all.begin(), all.end());
+  size_t place = 0;
+  const auto expand = [&]<class View>(const View& view) {
+    if constexpr (MayBeQuantized<View>) {
+      if (const auto& weight = view.quantized()) {
+        parts[place] = Argument(all[place].name, weight->codes());
+        parts.emplace_back(all[place].name, weight->scales());
+        parts.emplace_back(all[place].name, weight->zeros());
+      }
+    }
+    ++place;
+  };
+  std::apply([&](const auto&... view) { (expand(view), ...); }, Signature<Args>::views(args));
+  check_memory(name_of(args), stream, parts);
 }
 
 template <class Args>
@@ -72,7 +98,7 @@ void run(Stream stream, const Args& args, PlanCache* cache, const auto&... extra
   if (cache != nullptr && !known) cache->add(key, plan);
 
   if constexpr (TakesScratch<Args>) check_scratch(spec.name, args.scratch, plan.scratch_bytes);
-  check_memory(spec.name, stream, all);
+  check_memory_of(stream, args, all);
   Signature<Args>::Types::dispatch(all[spec.typed_view].dtype.value_or(DType{}), [&]<class T>(T) {
     Definition<Args>::template launch<kFusion, T>(stream, args, extras...);
   });

@@ -37,7 +37,7 @@ void SpecCheck::check_view(int view) {
     refuse(spec_.name, rule(absent).name, " is required with ", rule(present).name, ", but was not given");
   }
   if (rule(view).optional && !given(view).is_given()) return;
-  check_dtype(view);
+  if (!given(view).is_quantized) check_dtype(view);
   check_shape(view);
 }
 

@@ -7,7 +7,8 @@
 
 namespace lanefuse::detail {
 
-/// Each backend specialises this for its stream, with the static functions multiply and fill_other_rows.
+/// Each backend specialises this for its stream, with the static functions multiply, fill_other_rows and
+/// has_fp8_unit.
 template <class Stream>
 struct GemmBackend {
   static_assert(kNever<Stream>,
@@ -22,6 +23,7 @@ struct Strided {
   Pitches pitches;
 
   explicit Strided(const View<const T>& view) : data(view.data()), pitches(layout_of(view).pitches()) {}
+  Strided(const T* first, Pitches steps) : data(first), pitches(steps) {}
 
   LF_FN const T& operator[](int64_t x) const { return data[x * pitches.x]; }
   [[nodiscard]] LF_FN const T* row(int64_t y, int64_t z = 0) const {
@@ -83,6 +85,8 @@ struct GemmTile {
 /// The operands. A line is a row of weights, which gives one sum for each token.
 template <class T>
 struct Factors {
+  using Element = T;
+
   Strided<T> rows;
   Strided<T> weights;
   Strided<int32_t> gather;  // Without data, there is none.
@@ -106,9 +110,12 @@ struct Factors {
   }
 
   /// What the result's row y is made from. Null stands for zeros.
-  [[nodiscard]] LF_FN const T* row(int32_t y) const {
+  [[nodiscard]] LF_FN const T* row(int32_t y) const { return row_in(rows, y); }
+
+  template <class U>
+  [[nodiscard]] LF_FN const U* row_in(const Strided<U>& matrix, int32_t y) const {
     const int32_t source = gather.data != nullptr ? gather[y] : y;
-    return is_below(source, source_rows) ? rows.row(source) : nullptr;
+    return is_below(source, source_rows) ? matrix.row(source) : nullptr;
   }
 };
 

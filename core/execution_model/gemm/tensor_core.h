@@ -15,16 +15,18 @@ struct TensorCore {
   size_t products;     ///< In one step.
   int term_bits;       ///< The fraction bits that a term keeps, counted from the step's greatest exponent.
   int least_exponent;  ///< Of a step.
+  int sum_bits = 23;   ///< The fraction bits that its sum keeps.
 };
 
 inline constexpr TensorCore kHopperCore{16, 25, -133};
 inline constexpr TensorCore kAmpereCore{8, 24, -132};
+inline constexpr TensorCore kHopperFp8Core{32, 13, -133, 13};
 
 /// How a CPU gets this GPU's sums.
 Matching matching_of(CudaStream stream);
 
 inline void check_matching(const char* op, CpuStream stream) {
-  if (stream.matching <= Matching::kAmpere) return;
+  if (stream.matching <= Matching::kBlackwell) return;
   refuse(op, "the stream's matching must be one of its enum's values, but is ",
          static_cast<int>(stream.matching));
 }
@@ -55,7 +57,7 @@ inline float tensor_core_step(const TensorCore& core, float sum, std::span<const
   double total = cut(sum, top - core.term_bits);
   for (const ExactProduct& term : terms) total += cut(term.value, top - core.term_bits);
   if (total == 0) return 0;
-  total = cut(total, exponent_of(total) - 23) + 0.0;
+  total = cut(total, exponent_of(total) - core.sum_bits) + 0.0;
   return static_cast<float>(std::abs(total) < 0x1p128 ? total : total * HUGE_VAL);
 }
 

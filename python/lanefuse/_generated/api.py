@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, overload
 import torch
 from torch import Tensor
 from .._objects import OpObject, shipped
+from .._quantized import QuantizedWeight, weight_parts
 from . import ops
 from .._arguments import (
     boxes_as_tensor, check_out_dtype, count_local_experts, for_each_row, option_or_rows, rope_table_operands,
@@ -37,6 +38,7 @@ __all__ = [
     "cross_entropy",
     "cumprod",
     "cumsum",
+    "dequantize",
     "fused_add_layer_norm",
     "fused_add_rms_norm",
     "fused_experts",
@@ -336,6 +338,26 @@ class CumsumFwdOp(OpObject):
     __call__ = forward
 
 
+def dequantize(
+    codes: Tensor, scales: Tensor, format: Literal["fp8_block", "fp8_row", "int4", "mxfp4"] = "fp8_block",
+    zeros: Tensor | None = None, *, dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """the weights that codes and scales stand for.
+
+    The shapes and dtypes are those of a QuantizedWeight. Each weight is worked out in f32, and rounded once.
+
+    Args:
+        codes: a tensor, in uint8, int32 or float8_e4m3fn.
+        scales: a tensor, in float32, float16, bfloat16 or uint8.
+        zeros: optional a tensor, in uint8.
+        dtype: float32, float16 or bfloat16.
+
+    Returns:
+        out: a tensor, in float32, float16 or bfloat16; [n, k] or [experts, n, k].
+    """
+    return ops.dequantize(codes, scales, format, zeros, dtype)
+
+
 def fused_add_layer_norm(
     x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-05, *, inplace: bool = False
 ) -> tuple[Tensor, Tensor]:
@@ -433,11 +455,12 @@ class FusedAddRMSNormFwdOp(OpObject):
 
 
 def fused_experts(
-    hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
+    hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor | QuantizedWeight,
+    w_down: Tensor | QuantizedWeight, *,
     activation: Literal["silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"] = "silu",
     expert_map: Tensor | None = None, routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None,
     bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
-    limit: float | None = None
+    limit: float | None = None, quantize_input: bool = False
 ) -> Tensor:
     """down(activation(gate(h)) · up(h)) for each of a token's experts, combined as in moe_unpermute.
 
@@ -449,9 +472,9 @@ def fused_experts(
         hidden: [tokens, hidden size], in float32, float16 or bfloat16.
         topk_weights: [tokens, top_k], in float32.
         topk_ids: [tokens, top_k], in int32 or int64.
-        w_gate_up: [local experts, n, hidden size], in hidden's dtype; for up to 1024 experts; n is twice the ffn size,
-            gate rows first, or once without `gated`.
-        w_down: [local experts, hidden size, ffn size], in hidden's dtype.
+        w_gate_up: [local experts, n, hidden size], in hidden's dtype, or a QuantizedWeight; for up to 1024 experts; n
+            is twice the ffn size, gate rows first, or once without `gated`.
+        w_down: [local experts, hidden size, ffn size], in hidden's dtype, or a QuantizedWeight.
         activation: relu2 is the square of relu, and gpt_oss gives (up + 1) · gate · σ(1.702 · gate); a kernel file may
             give any other.
         expert_map: optional [experts], in int32; each expert's place in the weights, or −1.
@@ -461,13 +484,17 @@ def fused_experts(
         interleaved: gate and up rows alternate, and so do their biases.
         limit: 0 or more; before the activation, the gate is held to at most this, and up to ± this; by default 7 for
             gpt_oss, and otherwise none.
+        quantize_input: for fp8 weights: the rows become e4m3 first, with a scale for each 128 columns.
 
     Returns:
         out: [tokens, hidden size], in hidden's dtype.
     """
+    w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
+    w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
     return ops.fused_experts(
         hidden, topk_weights, topk_ids, w_gate_up, w_down, activation, expert_map, routed_scaling_factor, shared_output,
-        bias_gate_up, bias_down, gated, interleaved, limit
+        bias_gate_up, bias_down, gated, interleaved, limit, quantize_input, w_gate_up_format, w_gate_up_scales,
+        w_gate_up_zeros, w_down_format, w_down_scales, w_down_zeros
     )
 
 
@@ -488,29 +515,34 @@ class FusedExpertsFwdOp(OpObject):
     gated: bool = True
     interleaved: bool = False
     limit: float | None = None
+    quantize_input: bool = False
 
     def forward(
-        self, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
-        expert_map: Tensor | None = None, shared_output: Tensor | None = None, bias_gate_up: Tensor | None = None,
-        bias_down: Tensor | None = None
+        self, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor | QuantizedWeight,
+        w_down: Tensor | QuantizedWeight, *, expert_map: Tensor | None = None, shared_output: Tensor | None = None,
+        bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None
     ) -> Tensor:
         """The arguments and results are those of fused_experts."""
+        w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
+        w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
         return ops.fused_experts._through(
             self, hidden, topk_weights, topk_ids, w_gate_up, w_down, self.activation, expert_map,
-            self.routed_scaling_factor, shared_output, bias_gate_up, bias_down, self.gated, self.interleaved, self.limit
+            self.routed_scaling_factor, shared_output, bias_gate_up, bias_down, self.gated, self.interleaved,
+            self.limit, self.quantize_input, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros, w_down_format,
+            w_down_scales, w_down_zeros
         )
 
     __call__ = forward
 
 
 def fused_moe(
-    hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, top_k: int, *,
-    scoring_func: Literal["softmax", "sigmoid"] = "softmax", renormalize: bool = False,
+    hidden: Tensor, logits: Tensor, w_gate_up: Tensor | QuantizedWeight, w_down: Tensor | QuantizedWeight, top_k: int,
+    *, scoring_func: Literal["softmax", "sigmoid"] = "softmax", renormalize: bool = False,
     correction_bias: Tensor | None = None, num_groups: int = 1, top_groups: int = 1,
     activation: Literal["silu", "gelu", "gelu_tanh", "relu", "relu2", "gpt_oss"] = "silu",
     expert_map: Tensor | None = None, routed_scaling_factor: float = 1.0, shared_output: Tensor | None = None,
     bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
-    limit: float | None = None
+    limit: float | None = None, quantize_input: bool = False
 ) -> Tensor:
     """fused_topk, and then fused_experts.
 
@@ -519,9 +551,9 @@ def fused_moe(
     Args:
         hidden: [tokens, hidden size], in float32, float16 or bfloat16.
         logits: [tokens, experts], in float32, float16 or bfloat16; of up to 1024 experts.
-        w_gate_up: [local experts, n, hidden size], in hidden's dtype; for up to 1024 experts; n is twice the ffn size,
-            gate rows first, or once without `gated`.
-        w_down: [local experts, hidden size, ffn size], in hidden's dtype.
+        w_gate_up: [local experts, n, hidden size], in hidden's dtype, or a QuantizedWeight; for up to 1024 experts; n
+            is twice the ffn size, gate rows first, or once without `gated`.
+        w_down: [local experts, hidden size, ffn size], in hidden's dtype, or a QuantizedWeight.
         top_k: from 1 to 32.
         renormalize: divides the weights by the winners' sum.
         correction_bias: optional [experts], in float32; added to the scores to choose, but not to weigh.
@@ -536,13 +568,18 @@ def fused_moe(
         interleaved: gate and up rows alternate, and so do their biases.
         limit: 0 or more; before the activation, the gate is held to at most this, and up to ± this; by default 7 for
             gpt_oss, and otherwise none.
+        quantize_input: for fp8 weights: the rows become e4m3 first, with a scale for each 128 columns.
 
     Returns:
         out: [tokens, hidden size], in hidden's dtype.
     """
+    w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
+    w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
     return ops.fused_moe(
         hidden, logits, w_gate_up, w_down, top_k, scoring_func, renormalize, correction_bias, num_groups, top_groups,
-        activation, expert_map, routed_scaling_factor, shared_output, bias_gate_up, bias_down, gated, interleaved, limit
+        activation, expert_map, routed_scaling_factor, shared_output, bias_gate_up, bias_down, gated, interleaved,
+        limit, quantize_input, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros, w_down_format, w_down_scales,
+        w_down_zeros
     )
 
 
@@ -568,17 +605,21 @@ class FusedMoeFwdOp(OpObject):
     gated: bool = True
     interleaved: bool = False
     limit: float | None = None
+    quantize_input: bool = False
 
     def forward(
-        self, hidden: Tensor, logits: Tensor, w_gate_up: Tensor, w_down: Tensor, *,
+        self, hidden: Tensor, logits: Tensor, w_gate_up: Tensor | QuantizedWeight, w_down: Tensor | QuantizedWeight, *,
         correction_bias: Tensor | None = None, expert_map: Tensor | None = None, shared_output: Tensor | None = None,
         bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None
     ) -> Tensor:
         """The arguments and results are those of fused_moe."""
+        w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
+        w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
         return ops.fused_moe._through(
             self, hidden, logits, w_gate_up, w_down, self.top_k, self.scoring_func, self.renormalize, correction_bias,
             self.num_groups, self.top_groups, self.activation, expert_map, self.routed_scaling_factor, shared_output,
-            bias_gate_up, bias_down, self.gated, self.interleaved, self.limit
+            bias_gate_up, bias_down, self.gated, self.interleaved, self.limit, self.quantize_input, w_gate_up_format,
+            w_gate_up_scales, w_gate_up_zeros, w_down_format, w_down_scales, w_down_zeros
         )
 
     __call__ = forward
@@ -740,9 +781,10 @@ class LayerNormFwdOp(OpObject):
 
 
 def linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, *,
+    x: Tensor, weight: Tensor | QuantizedWeight, bias: Tensor | None = None, *,
     activation: Literal['silu', 'gelu', 'gelu_tanh', 'relu', 'relu2', 'gpt_oss'] | None = None, gated: bool = False,
-    residual: Tensor | None = None, out_dtype: torch.dtype | None = None, out: Tensor | None = None
+    residual: Tensor | None = None, out_dtype: torch.dtype | None = None, out: Tensor | None = None,
+    quantize_input: bool = False
 ) -> Tensor:
     """activation(x · weightᵀ + bias) + residual.
 
@@ -751,20 +793,28 @@ def linear(
 
     Args:
         x: [..., k], in float32, float16 or bfloat16.
-        weight: [n, k], in x's dtype.
+        weight: [n, k], in x's dtype, or a QuantizedWeight.
         bias: optional [n], in x's dtype.
         activation: as for fused_experts.
         residual: optional [..., width], in x's dtype or float32.
         out_dtype: x's dtype, or float32.
         out: where to write the result; it may be exactly residual.
+        quantize_input: for fp8 weights: the rows become e4m3 first, with a scale for each 128 columns.
 
     Returns:
         out: [..., width], in x's dtype or float32; the width is n, or half of it with `gated`.
     """
     check_out_dtype("linear", x, out_dtype, out)
+    weight, weight_format, weight_scales, weight_zeros = weight_parts(weight)
     if out is None:
-        return ops.linear(x, weight, bias, activation, gated, residual, out_dtype)
-    ops.linear_out(x, weight, bias, activation, gated, residual, out_dtype, out)
+        return ops.linear(
+            x, weight, bias, activation, gated, residual, out_dtype, quantize_input, weight_format, weight_scales,
+            weight_zeros
+        )
+    ops.linear_out(
+        x, weight, bias, activation, gated, residual, out_dtype, out, quantize_input, weight_format, weight_scales,
+        weight_zeros
+    )
     return out
 
 
@@ -782,7 +832,10 @@ def log_softmax(x: Tensor) -> Tensor:
     return ops.log_softmax(x)
 
 
-def moe_grouped_gemm(rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
+def moe_grouped_gemm(
+    rows: Tensor, weights: Tensor | QuantizedWeight, true_sizes: Tensor, true_offsets: Tensor, *,
+    quantize_input: bool = False
+) -> Tensor:
     """out[r] = rows[r] · weights[e]ᵀ, for each row r of expert e.
 
     Rows in no group are zero. Groups that overlap or leave the rows throw on the CPU. The GPU gives NaN in rows that
@@ -790,14 +843,18 @@ def moe_grouped_gemm(rows: Tensor, weights: Tensor, true_sizes: Tensor, true_off
 
     Args:
         rows: [rows, k], in float32, float16 or bfloat16.
-        weights: [experts, n, k], in rows's dtype; of up to 1024 experts.
+        weights: [experts, n, k], in rows's dtype, or a QuantizedWeight; of up to 1024 experts.
         true_sizes: [experts], in int32; how many rows each expert has.
         true_offsets: [experts], in int32; where they start.
+        quantize_input: for fp8 weights: the rows become e4m3 first, with a scale for each 128 columns.
 
     Returns:
         out: [rows, n], in rows's dtype.
     """
-    return ops.moe_grouped_gemm(rows, weights, true_sizes, true_offsets)
+    weights, weights_format, weights_scales, weights_zeros = weight_parts(weights)
+    return ops.moe_grouped_gemm(
+        rows, weights, true_sizes, true_offsets, quantize_input, weights_format, weights_scales, weights_zeros
+    )
 
 
 @shipped
@@ -811,10 +868,17 @@ class MoeGroupedGemmNopadFwdOp(OpObject):
     n: int | None = None
     k: int | None = None
     dtype: torch.dtype | None = None
+    quantize_input: bool = False
 
-    def forward(self, rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
+    def forward(
+        self, rows: Tensor, weights: Tensor | QuantizedWeight, true_sizes: Tensor, true_offsets: Tensor
+    ) -> Tensor:
         """The arguments and results are those of moe_grouped_gemm."""
-        return ops.moe_grouped_gemm._through(self, rows, weights, true_sizes, true_offsets)
+        weights, weights_format, weights_scales, weights_zeros = weight_parts(weights)
+        return ops.moe_grouped_gemm._through(
+            self, rows, weights, true_sizes, true_offsets, self.quantize_input, weights_format, weights_scales,
+            weights_zeros
+        )
 
     __call__ = forward
 

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 from .. import _core
 from .._torch_op import Kernel, torch_op
-from .._arguments import checked_size, empty_in_format_of, empty_like, empty_queries, empty_reduced, size_of
+from .._arguments import (
+    checked_size, empty_dequantized, empty_in_format_of, empty_like, empty_queries, empty_reduced, size_of
+)
 
 
 @torch_op("lanefuse::ada_layer_norm", _core.ada_layer_norm)
@@ -93,6 +95,15 @@ def cumsum_out(
     kernel(x, segment_ids, out, dim, exclusive, reverse)
 
 
+@torch_op("lanefuse::dequantize", _core.dequantize)
+def dequantize(
+    kernel: Kernel, codes: Tensor, scales: Tensor, format: str, zeros: Tensor | None, dtype: torch.dtype
+) -> Tensor:
+    out = empty_dequantized(codes, dtype)
+    kernel(codes, scales, zeros, out, format)
+    return out
+
+
 @torch_op("lanefuse::fused_add_layer_norm", _core.fused_add_layer_norm)
 def fused_add_layer_norm(
     kernel: Kernel, x: Tensor, residual: Tensor, weight: Tensor, bias: Tensor, eps: float
@@ -132,12 +143,17 @@ def fused_experts(
     kernel: Kernel, hidden: Tensor, topk_weights: Tensor, topk_ids: Tensor, w_gate_up: Tensor, w_down: Tensor,
     activation: str, expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None,
     bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
-    limit: float | None = None
+    limit: float | None = None, quantize_input: bool = False, w_gate_up_format: str | None = None,
+    w_gate_up_scales: Tensor | None = None, w_gate_up_zeros: Tensor | None = None, w_down_format: str | None = None,
+    w_down_scales: Tensor | None = None, w_down_zeros: Tensor | None = None
 ) -> Tensor:
     out = empty_like(hidden)
     kernel(
-        hidden, topk_weights, topk_ids, w_gate_up, w_down, expert_map, shared_output, bias_gate_up, bias_down, out,
-        activation, routed_scaling_factor, gated, interleaved, limit
+        hidden, topk_weights, topk_ids,
+        w_gate_up if w_gate_up_format is None else (w_gate_up_format, w_gate_up, w_gate_up_scales, w_gate_up_zeros),
+        w_down if w_down_format is None else (w_down_format, w_down, w_down_scales, w_down_zeros), expert_map,
+        shared_output, bias_gate_up, bias_down, out, activation, routed_scaling_factor, gated, interleaved, limit,
+        quantize_input
     )
     return out
 
@@ -148,13 +164,17 @@ def fused_moe(
     renormalize: bool, correction_bias: Tensor | None, num_groups: int, top_groups: int, activation: str,
     expert_map: Tensor | None, routed_scaling_factor: float, shared_output: Tensor | None,
     bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None, gated: bool = True, interleaved: bool = False,
-    limit: float | None = None
+    limit: float | None = None, quantize_input: bool = False, w_gate_up_format: str | None = None,
+    w_gate_up_scales: Tensor | None = None, w_gate_up_zeros: Tensor | None = None, w_down_format: str | None = None,
+    w_down_scales: Tensor | None = None, w_down_zeros: Tensor | None = None
 ) -> Tensor:
     out = empty_like(hidden)
     kernel(
-        hidden, logits, w_gate_up, w_down, correction_bias, expert_map, shared_output, bias_gate_up, bias_down, out,
-        top_k, scoring_func, renormalize, num_groups, top_groups, activation, routed_scaling_factor, gated, interleaved,
-        limit
+        hidden, logits,
+        w_gate_up if w_gate_up_format is None else (w_gate_up_format, w_gate_up, w_gate_up_scales, w_gate_up_zeros),
+        w_down if w_down_format is None else (w_down_format, w_down, w_down_scales, w_down_zeros), correction_bias,
+        expert_map, shared_output, bias_gate_up, bias_down, out, top_k, scoring_func, renormalize, num_groups,
+        top_groups, activation, routed_scaling_factor, gated, interleaved, limit, quantize_input
     )
     return out
 
@@ -214,20 +234,28 @@ def layer_norm_out(
 @torch_op("lanefuse::linear", _core.linear)
 def linear(
     kernel: Kernel, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, gated: bool,
-    residual: Tensor | None, out_dtype: torch.dtype | None
+    residual: Tensor | None, out_dtype: torch.dtype | None, quantize_input: bool = False,
+    weight_format: str | None = None, weight_scales: Tensor | None = None, weight_zeros: Tensor | None = None
 ) -> Tensor:
     F = size_of(weight, 0) // (2 if gated else 1)
     out = x.new_empty(*x.shape[:-1], F, dtype=out_dtype)
-    kernel(x, weight, bias, residual, out, activation, gated)
+    kernel(
+        x, weight if weight_format is None else (weight_format, weight, weight_scales, weight_zeros), bias, residual,
+        out, activation, gated, quantize_input
+    )
     return out
 
 
 @torch_op("lanefuse::linear_out", _core.linear, mutates=["out"])
 def linear_out(
     kernel: Kernel, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None, gated: bool,
-    residual: Tensor | None, out_dtype: torch.dtype | None, out: Tensor
+    residual: Tensor | None, out_dtype: torch.dtype | None, out: Tensor, quantize_input: bool = False,
+    weight_format: str | None = None, weight_scales: Tensor | None = None, weight_zeros: Tensor | None = None
 ) -> None:
-    kernel(x, weight, bias, residual, out, activation, gated)
+    kernel(
+        x, weight if weight_format is None else (weight_format, weight, weight_scales, weight_zeros), bias, residual,
+        out, activation, gated, quantize_input
+    )
 
 
 @torch_op("lanefuse::log_softmax", _core.log_softmax)
@@ -238,11 +266,18 @@ def log_softmax(kernel: Kernel, x: Tensor) -> Tensor:
 
 
 @torch_op("lanefuse::moe_grouped_gemm", _core.moe_grouped_gemm)
-def moe_grouped_gemm(kernel: Kernel, rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor) -> Tensor:
+def moe_grouped_gemm(
+    kernel: Kernel, rows: Tensor, weights: Tensor, true_sizes: Tensor, true_offsets: Tensor,
+    quantize_input: bool = False, weights_format: str | None = None, weights_scales: Tensor | None = None,
+    weights_zeros: Tensor | None = None
+) -> Tensor:
     R = size_of(rows, -2)
     N = size_of(weights, -2)
     out = rows.new_empty(R, N)
-    kernel(rows, weights, true_sizes, true_offsets, out)
+    kernel(
+        rows, weights if weights_format is None else (weights_format, weights, weights_scales, weights_zeros),
+        true_sizes, true_offsets, out, quantize_input
+    )
     return out
 
 

@@ -19,7 +19,7 @@ PROBE_HIDDEN, _PROBE_FFN = 12, 5
 _at_most, _at_least = map(sympy.Function, ("min", "max"))
 
 # As a formula, and on tensors. gpt_oss also adds 1 to up.
-_ACTIVATIONS: dict[str, tuple[Rule, Callable[[Tensor], Tensor]]] = {
+ACTIVATIONS: dict[str, tuple[Rule, Callable[[Tensor], Tensor]]] = {
     "silu": (silu, F.silu),
     "gelu": (gelu, F.gelu),
     "gelu_tanh": (lambda x: gelu(x, "tanh"), lambda x: F.gelu(x, approximate="tanh")),
@@ -90,14 +90,25 @@ class Options(NamedTuple):
     gating: Gating
     interleaved: bool
 
-    def run(self, hidden: Tensor, weights: Tensor, ids: Tensor, *parameters: Any) -> Tensor:
+    def activated(self, sums: Tensor) -> Tensor:
+        """The steps between the two products, in torch."""
+        activation, limit = self.gating
+        limit = torch.inf if limit is None else limit
+        gate = sums.clamp(max=limit)
+        factor: Tensor | int = 1
+        if self.layout.gated:
+            gate, up = gate.unflatten(-1, (-1, 2)).unbind(-1) if self.interleaved else gate.chunk(2, -1)
+            factor = up.clamp(min=-limit) + (activation == "gpt_oss")
+        return ACTIVATIONS[activation][1](gate) * factor
+
+    def run(self, hidden: Tensor, weights: Tensor, ids: Tensor, *parameters: Any, quantization: Any = ()) -> Tensor:
         first, second, *biases = parameters
         if self.layout.is_transposed:
             first, second = first.mT, second.mT
         activation, limit = self.gating
         if limit is None and activation == "gpt_oss":  # It has one by default.
             limit = torch.inf
-        rest: Any = (*biases, self.layout.gated, self.interleaved, limit)
+        rest: Any = (*biases, self.layout.gated, self.interleaved, limit, *quantization)
         return ops.fused_experts(hidden, weights, ids, first, second, activation, None, 1.0, None, *rest)
 
 
@@ -109,7 +120,7 @@ def recognise(formula: Expr, layout: Layout, weight: Expr) -> Gating:
     limit = bounds.pop() if len(bounds) == 1 and all(each.is_number and each >= 0 for each in bounds) else None
     gate = _clamped(product(hidden, first) + first_bias, max=limit)
     up = _clamped(gate, min=None if limit is None else -limit)
-    for name, (activation, _) in _ACTIVATIONS.items():
+    for name, (activation, _) in ACTIVATIONS.items():
         activated = activation(gate) * (up + int(name == "gpt_oss") if layout.gated else 1)
         if (layout.gated or name != "gpt_oss") and is_same(
             formula, weight * (product(activated, second) + second_bias)
@@ -162,14 +173,9 @@ class Probe:
 
     def _expected(self, options: Options, hidden: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
         first, second, *biases = (each[ids] for each in self._weights)
-        (activation, limit), (first_bias, second_bias) = options.gating, biases or (0, 0)
-        limit = torch.inf if limit is None else limit
-        gate = (torch.einsum("th,tkfh->tkf", hidden, first) + first_bias).clamp(max=limit)
-        factor: Tensor | int = 1
-        if self._layout.gated:
-            gate, up = gate.unflatten(-1, (-1, 2)).unbind(-1) if options.interleaved else gate.chunk(2, -1)
-            factor = up.clamp(min=-limit) + (activation == "gpt_oss")
-        results = torch.einsum("tkf,tkhf->tkh", _ACTIVATIONS[activation][1](gate) * factor, second) + second_bias
+        first_bias, second_bias = biases or (0, 0)
+        activated = options.activated(torch.einsum("th,tkfh->tkf", hidden, first) + first_bias)
+        results = torch.einsum("tkf,tkhf->tkh", activated, second) + second_bias
         return torch.einsum("tkh,tk->th", results, weights)
 
     def confirm(self, gating: Gating, module: Callable[[Tensor], Tensor], hidden: Tensor, *routing: Tensor) -> Options:

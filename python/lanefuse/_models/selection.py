@@ -6,6 +6,7 @@ from . import sdpa
 from .calls import PLAIN_TENSORS, align_weights
 from .experts import Experts, SortedExperts
 from .formula import Unfit
+from .fp8 import Fp8Experts, Fp8Linears
 from .gated_norms import GatedNorms
 from .group_norms import GroupNorms
 from .linears import Linears
@@ -13,6 +14,7 @@ from .norms import Norms
 from .plans import Family, obstacle_to_patching
 from .redirect import forward_slot, is_redirected, redirect, set_strictness
 
+_KNOWN_CLASSES: tuple[Family, ...] = (Fp8Experts(), Fp8Linears())
 _FAMILIES: tuple[Family, ...] = (SortedExperts(), Experts(), Norms(), GatedNorms(), GroupNorms(), Linears())
 
 
@@ -31,8 +33,9 @@ def _obstacle_to_all(module: nn.Module, chosen: dict[nn.Module, Family]) -> str 
 
 def _choose(name: str, module: nn.Module, chosen: dict[nn.Module, Family]) -> Family | str | None:
     """The first family that takes the module. If none does, the reason, if a user would look for one."""
-    expected = [family for family in _FAMILIES if family.is_named_so(name, module)]
-    families = [family for family in _FAMILIES if family in expected or family.may_include(module)]
+    candidates = [family for family in _KNOWN_CLASSES if family.may_include(module)] or _FAMILIES
+    expected = [family for family in candidates if family.is_named_so(name, module)]
+    families = [family for family in candidates if family in expected or family.may_include(module)]
     if families and (obstacle := _obstacle_to_all(module, chosen)):
         return obstacle if expected else None
     reason = None

@@ -25,6 +25,7 @@
 #include <lanefuse/ops/norm/rms_norm_fp8.h>
 #include <lanefuse/ops/norm/silu_and_mul.h>
 #include <lanefuse/ops/norm/softmax.h>
+#include <lanefuse/ops/quant/dequantize.h>
 #include <lanefuse/ops/quant/quantize_fp8.h>
 #include <lanefuse/ops/reduce/reduce.h>
 #include <lanefuse/ops/rope/rope.h>
@@ -37,10 +38,11 @@ namespace lanefuse::detail {
 
 using ShippedOps = std::tuple<
     AdaLayerNormArgs, AdaLayerNormZeroArgs, AttentionArgs, CropResizeNormalizeArgs, CrossEntropyArgs,
-    CumprodArgs, CumsumArgs, FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs,
-    FusedTopKArgs, GatedRmsNormArgs, GeluAndMulArgs, GroupNormArgs, LayerNormArgs, LinearArgs, LogSoftmaxArgs,
-    MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, QuantizeFp8Args, ReduceArgs, RmsNormArgs,
-    RmsNormFp8Args, RopeArgs, RopeAndCacheArgs, RopeTableArgs, SampleArgs, SiluAndMulArgs, SoftmaxArgs
+    CumprodArgs, CumsumArgs, DequantizeArgs, FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs,
+    FusedMoeArgs, FusedTopKArgs, GatedRmsNormArgs, GeluAndMulArgs, GroupNormArgs, LayerNormArgs, LinearArgs,
+    LogSoftmaxArgs, MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs, QuantizeFp8Args, ReduceArgs,
+    RmsNormArgs, RmsNormFp8Args, RopeArgs, RopeAndCacheArgs, RopeTableArgs, SampleArgs, SiluAndMulArgs,
+    SoftmaxArgs
 >;
 
 }  // namespace lanefuse::detail

@@ -3,6 +3,7 @@
 
 #include <lanefuse/core/execution_model/call/op_object.h>
 #include <lanefuse/ops/linear/options.h>
+#include <lanefuse/ops/quant/weight.h>
 
 namespace lanefuse {
 
@@ -12,8 +13,8 @@ namespace lanefuse {
 struct LinearArgs {
   /// [..., k], in f32, f16 or bf16
   ConstAnyView x{};
-  /// [n, k], in x's dtype
-  ConstAnyView weight{};
+  /// [n, k], in x's dtype, or a QuantizedWeight
+  AnyWeight weight{};
   /// [..., width], in x's dtype or f32; it may be exactly residual; the width is n, or half of it with
   /// `gated`
   AnyView out{};
@@ -24,10 +25,15 @@ struct LinearArgs {
   bool gated = false;
   /// optional [..., width], in x's dtype or f32
   ConstAnyView residual{};
+  /// scratch_bytes(args) bytes; none without `quantize_input`
+  Scratch scratch{};
+  /// for fp8 weights: the rows become e4m3 first, with a scale for each 128 columns
+  bool quantize_input = false;
 };
 
 void linear(CpuStream stream, const LinearArgs& args);
 void linear(CudaStream stream, const LinearArgs& args);
+size_t scratch_bytes(const LinearArgs& args);
 
 template <>
 struct detail::Signature<LinearArgs> {
@@ -37,7 +43,7 @@ struct detail::Signature<LinearArgs> {
     return std::tie(args.x, args.weight, args.bias, args.residual, args.out);
   }
   static auto options([[maybe_unused]] auto& args) {
-    return std::tie(args.activation, args.gated);
+    return std::tie(args.activation, args.gated, args.quantize_input);
   }
   static void call(auto stream, const LinearArgs& args) { linear(stream, args); }
 };

@@ -6,6 +6,7 @@
 #include <lanefuse/ops/moe/fused_topk.h>
 #include <lanefuse/ops/moe/moe_unpermute.h>
 #include <lanefuse/ops/moe/options.h>
+#include <lanefuse/ops/quant/weight.h>
 
 namespace lanefuse {
 
@@ -16,11 +17,11 @@ struct FusedMoeArgs {
   ConstAnyView hidden{};
   /// [tokens, experts], in f32, f16 or bf16; of up to 1024 experts
   ConstAnyView logits{};
-  /// [local experts, n, hidden size], in hidden's dtype; for up to 1024 experts; n is twice the ffn size,
-  /// gate rows first, or once without `gated`
-  ConstAnyView w_gate_up{};
-  /// [local experts, hidden size, ffn size], in hidden's dtype
-  ConstAnyView w_down{};
+  /// [local experts, n, hidden size], in hidden's dtype, or a QuantizedWeight; for up to 1024 experts; n is
+  /// twice the ffn size, gate rows first, or once without `gated`
+  AnyWeight w_gate_up{};
+  /// [local experts, hidden size, ffn size], in hidden's dtype, or a QuantizedWeight
+  AnyWeight w_down{};
   /// [tokens, hidden size], in hidden's dtype; it may be exactly hidden or shared_output
   AnyView out{};
   /// from 1 to 32
@@ -54,6 +55,8 @@ struct FusedMoeArgs {
   /// 0 or more; before the activation, the gate is held to at most this, and up to ± this; by default 7 for
   /// gpt_oss, and otherwise none
   std::optional<float> limit{};
+  /// for fp8 weights: the rows become e4m3 first, with a scale for each 128 columns
+  bool quantize_input = false;
 };
 
 void fused_moe(CpuStream stream, const FusedMoeArgs& args);
@@ -65,28 +68,29 @@ class FusedMoeFwdOp : public detail::OpObject<FusedMoeArgs, FusedMoeConfig> {
   explicit FusedMoeFwdOp(const Config& config = {})
       : OpObject(config, {{config.num_tokens, config.num_experts, config.hidden_size, config.ffn_size}}) {}
 
-  [[nodiscard]] size_t scratch_bytes(const ConstAnyView& hidden, const ConstAnyView& w_down) const {
+  [[nodiscard]] size_t scratch_bytes(const ConstAnyView& hidden, const AnyWeight& w_down) const {
     return lanefuse::scratch_bytes(FusedMoeArgs{
         .hidden = hidden, .w_down = w_down, .top_k = config().top_k, .scoring_func = config().scoring_func,
         .renormalize = config().renormalize, .num_groups = config().num_groups,
         .top_groups = config().top_groups, .activation = config().activation,
         .routed_scaling_factor = config().routed_scaling_factor, .gated = config().gated,
-        .interleaved = config().interleaved, .limit = config().limit
+        .interleaved = config().interleaved, .limit = config().limit,
+        .quantize_input = config().quantize_input
     });
   }
 
   void forward(
       AnyStream auto stream, const ConstAnyView& hidden, const ConstAnyView& logits,
-      const ConstAnyView& w_gate_up, const ConstAnyView& w_down, const AnyView& out,
-      const Scratch& scratch = {}, const ConstAnyView& correction_bias = {},
-      const ConstAnyView& expert_map = {}, const ConstAnyView& shared_output = {},
-      const ConstAnyView& bias_gate_up = {}, const ConstAnyView& bias_down = {}
+      const AnyWeight& w_gate_up, const AnyWeight& w_down, const AnyView& out, const Scratch& scratch = {},
+      const ConstAnyView& correction_bias = {}, const ConstAnyView& expert_map = {},
+      const ConstAnyView& shared_output = {}, const ConstAnyView& bias_gate_up = {},
+      const ConstAnyView& bias_down = {}
   ) const {
     call(stream, {
         hidden, logits, w_gate_up, w_down, out, config().top_k, config().scoring_func, config().renormalize,
         correction_bias, config().num_groups, config().top_groups, config().activation, expert_map,
         config().routed_scaling_factor, shared_output, scratch, bias_gate_up, bias_down, config().gated,
-        config().interleaved, config().limit
+        config().interleaved, config().limit, config().quantize_input
     });
   }
 };
@@ -104,7 +108,7 @@ struct detail::Signature<FusedMoeArgs> {
   static auto options([[maybe_unused]] auto& args) {
     return std::tie(
         args.top_k, args.scoring_func, args.renormalize, args.num_groups, args.top_groups, args.activation,
-        args.routed_scaling_factor, args.gated, args.interleaved, args.limit
+        args.routed_scaling_factor, args.gated, args.interleaved, args.limit, args.quantize_input
     );
   }
   static void call(auto stream, const FusedMoeArgs& args) { fused_moe(stream, args); }

@@ -3,6 +3,7 @@
 
 #include <lanefuse/core/execution_model/call/op_object.h>
 #include <lanefuse/ops/moe/options.h>
+#include <lanefuse/ops/quant/weight.h>
 
 namespace lanefuse {
 
@@ -12,29 +13,41 @@ namespace lanefuse {
 struct MoeGroupedGemmArgs {
   /// [rows, k], in f32, f16 or bf16
   ConstAnyView rows{};
-  /// [experts, n, k], in rows's dtype; of up to 1024 experts
-  ConstAnyView weights{};
+  /// [experts, n, k], in rows's dtype, or a QuantizedWeight; of up to 1024 experts
+  AnyWeight weights{};
   /// [experts], in i32; how many rows each expert has
   ConstAnyView true_sizes{};
   /// [experts], in i32; where they start
   ConstAnyView true_offsets{};
   /// [rows, n], in rows's dtype
   AnyView out{};
+  /// scratch_bytes(args) bytes; none without `quantize_input`
+  Scratch scratch{};
+  /// for fp8 weights: the rows become e4m3 first, with a scale for each 128 columns
+  bool quantize_input = false;
 };
 
 void moe_grouped_gemm(CpuStream stream, const MoeGroupedGemmArgs& args);
 void moe_grouped_gemm(CudaStream stream, const MoeGroupedGemmArgs& args);
+size_t scratch_bytes(const MoeGroupedGemmArgs& args);
 
 class MoeGroupedGemmNopadFwdOp : public detail::OpObject<MoeGroupedGemmArgs, MoeGroupedGemmConfig> {
  public:
   explicit MoeGroupedGemmNopadFwdOp(const Config& config = {})
       : OpObject(config, {{config.num_rows, config.num_experts, config.n, config.k}}) {}
 
+  [[nodiscard]] size_t scratch_bytes(const ConstAnyView& rows) const {
+    return lanefuse::scratch_bytes(MoeGroupedGemmArgs{
+        .rows = rows, .quantize_input = config().quantize_input
+    });
+  }
+
   void forward(
-      AnyStream auto stream, const ConstAnyView& rows, const ConstAnyView& weights,
-      const ConstAnyView& true_sizes, const ConstAnyView& true_offsets, const AnyView& out
+      AnyStream auto stream, const ConstAnyView& rows, const AnyWeight& weights,
+      const ConstAnyView& true_sizes, const ConstAnyView& true_offsets, const AnyView& out,
+      const Scratch& scratch = {}
   ) const {
-    call(stream, {rows, weights, true_sizes, true_offsets, out});
+    call(stream, {rows, weights, true_sizes, true_offsets, out, scratch, config().quantize_input});
   }
 };
 
@@ -46,7 +59,7 @@ struct detail::Signature<MoeGroupedGemmArgs> {
     return std::tie(args.rows, args.weights, args.true_sizes, args.true_offsets, args.out);
   }
   static auto options([[maybe_unused]] auto& args) {
-    return std::tie();
+    return std::tie(args.quantize_input);
   }
   static void call(auto stream, const MoeGroupedGemmArgs& args) { moe_grouped_gemm(stream, args); }
 };

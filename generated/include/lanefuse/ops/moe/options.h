@@ -18,6 +18,7 @@ struct FusedExpertsConfig {
   bool gated = true;
   bool interleaved = false;
   std::optional<float> limit{};
+  bool quantize_input = false;
 };
 
 enum class ScoringFunc : uint8_t { kSoftmax, kSigmoid };
@@ -38,6 +39,7 @@ struct FusedMoeConfig {
   bool gated = true;
   bool interleaved = false;
   std::optional<float> limit{};
+  bool quantize_input = false;
 };
 
 struct FusedTopKConfig {
@@ -57,6 +59,7 @@ struct MoeGroupedGemmConfig {
   Commitment<int64_t> n{};
   Commitment<int64_t> k{};
   Commitment<DType> dtype{};
+  bool quantize_input = false;
 };
 
 struct MoePermuteNopadConfig {

@@ -5,4 +5,6 @@
 
 namespace lanefuse {
 
+enum class WeightFormat : uint8_t { kFp8Block, kFp8Row, kInt4, kMxfp4 };
+
 }  // namespace lanefuse
