@@ -14,12 +14,7 @@ struct Int4 {
 
 struct Mxfp4 {
   [[nodiscard]] LF_FN auto exec(auto code, auto exponent) const {
-    // From 1 on, a code's three low bits are a float's last two of exponent and its first of fraction.
-    const auto steps = code & 7;
-    const auto size = lf::bit_cast<float>(lf::select(steps < 2, steps * (126 << 23), (steps + 252) << 22) |
-                                          (code & 8) << 28);
-    const auto scale = lf::bit_cast<float>(lf::max(exponent << 23, 1 << 22));
-    return size * lf::select(exponent == 255, +lf::kNan, scale);
+    return lf::E2m1{}.exec(code) * lf::E8m0{}.exec(lf::cast<float>(exponent));
   }
 };
 

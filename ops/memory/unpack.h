@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/core/execution_model/operations/chain.h>
+#include <lanefuse/ops/memory/per_thread.h>
 
 namespace lanefuse {
 
@@ -39,6 +40,7 @@ class UnpackRead final {
   [[nodiscard]] auto then(const auto&... steps) const { return chain(*this, steps...); }
 
   // For the library's own use.
+  [[nodiscard]] auto source() const { return PerThreadRead{bytes_}; }
   [[nodiscard]] LF_FN const uint8_t* row(Position at) const {
     return bytes_.data() + detail::layout_of(bytes_).offset({0, at.y, at.z});
   }

@@ -85,6 +85,8 @@ struct Job {
       !TakesTurns<Program> &&
       (Tile::kPacks >= kPacksInFlight || Tile::kSize == TeamSize::kAny ||
        Tile::kElementsPerThread * std::max({kRegistersPerElement<Operands>...}) >= kMaxElementsPerThread);
+  /// Its few bytes of codes would not keep memory busy, so it looks ahead even if it is columnwise.
+  static constexpr bool kUnpacks = (Unpacks<Operands> || ...);
   using Ahead =
       LookAhead<kLooksAhead ? std::min(kMostPrefetchedInputs, (int{kIsReadAlongRows<Operands>} + ...)) : 0>;
 

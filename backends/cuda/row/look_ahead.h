@@ -76,6 +76,10 @@ class LookAhead {
     } else if constexpr (Direct<Op>) {
       if (!is_present(operand) || !has_small_pitches(unmarked(operand))) return {};
       return bytes_of(extent, pitched(unmarked(operand)));
+    } else if constexpr (Expands<Op>) {
+      const auto& source = unmarked(operand).source();
+      const bool has_own_rows = is_present(operand) && extent_of(source).rows() == extent.rows();
+      return has_own_rows ? bytes_of(extent_of(source), source) : Bytes{};
     } else {
       return {};
     }

@@ -31,6 +31,7 @@ __global__ void __launch_bounds__(kBoundOnTeam<Job>, kRegistersOfAnSm / Job::kRe
     window_kernel(const __grid_constant__ Job job) {
   if constexpr (Job::kKind == RowKind::kColumnwise) {
     const WindowIndex at = job.grid.window_of_team(blockIdx.x);
+    if constexpr (Job::kUnpacks) job.ahead.fetch();
     if (at.row < job.grid.rows) job.wait_and_run(at, Unlinked{});
   } else if constexpr (Job::kKind == RowKind::kPieces) {
     const WindowIndex at = job.grid.window_of_team(blockIdx.x);
@@ -61,6 +62,7 @@ void launch_windows(CudaStream stream, const Extent& extent, const Program& prog
       extent, kIsInPieces<kKind> ? kPieceLength / Tile::kElementsPerThread : kLargestTeam<kKind>);
   auto job = make_job<kFusion, Tile>(grid, program, operands...);
   if (kKind == RowKind::kReducing || kIsInPieces<kKind>) job.look_ahead();
+  if (kKind == RowKind::kColumnwise && job.kUnpacks) job.look_ahead(kPrefetchDistanceOfCodes);
   launch_windows(stream, job);
 }
 
@@ -141,8 +143,9 @@ bool run_wide_rows(CudaStream stream, const Extent& extent, const Program& progr
     // One pack keeps enough in flight if it is large, or if there is one for each of a table's many rows.
     constexpr bool kLarge = kWidth * kTrafficOf<Lowered...>.widest > 2 * kChunkBytes;
     if constexpr (!kLarge && !(kIsTable<Lowered> || ...)) {
+      constexpr int kPacks = (Unpacks<Lowered> || ...) ? kPacksInFlight : 2;
       if (extent.width > kWarpSize * kWidth)
-        return launch_with(std::type_identity<Tile<Packing, 2, TeamSize::kWholeWarps, kProved>>{});
+        return launch_with(std::type_identity<Tile<Packing, kPacks, TeamSize::kWholeWarps, kProved>>{});
     }
     return launch_with(std::type_identity<Tile<Packing, 1, TeamSize::kAny, kProved>>{});
   }
