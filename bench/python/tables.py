@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PEERS = ("torch", "compile", "Liger", "CUB", "cuDNN", "FlashAttention", "best peer")
+PEERS = ("torch", "compile", "Liger", "CUB", "cuDNN", "FlashAttention", "Humming", "llama.cpp", "best peer")
 Row = dict[str, str]
 Results = dict[str, Row]  # By workload.
 Columns = dict[str, Callable[[Row], str]]  # By title.
@@ -136,21 +136,24 @@ def tables() -> dict[str, str]:
     def on_each(kind: str, *machines: str) -> dict[str, Results]:
         return {machine: read(f"{machine.lower().replace(' ', '')}_{kind}") for machine in machines}
 
+    def raced_examples(machine: str) -> dict[str, Results]:
+        ours, peers = (on_each(kind, machine)[machine] for kind in ("examples", "example_peers"))
+        return {machine: {name: row | peers.get(name, {}) for name, row in ours.items()}}
+
     gpu = on_each("race", "H100")
     cpus = on_each("race", "Xeon", "Zen 3")
     growth: Columns = {title: scaled_column(title, 1) for title in ("× time", "× memory")}
     titles = {"built": "built with CMake", "compiling": "first call, s", "cached": "from the cache, s"}
     strings: Columns = {title: scaled_column(column, 1) for column, title in titles.items()}
     attention_peers = {peer: peer_column(peer) for peer in ("torch", "cuDNN", "FlashAttention")}
-    example_peers = read("zen5_example_peers")
-    raced_examples = {name: row | example_peers.get(name, {}) for name, row in read("zen5_examples").items()}
+    losses = [[name, row["bits"], f"{float(row['perplexity']):.2f}"] for name, row in read("perplexity").items()]
     return {
         "summary": summary(gpu | cpus),
         "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:4]}),
         "rows": cases(on_each("rows", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
         "cliffs": cases(on_each("cliffs", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:3]}),
-        "gpu examples": cases(on_each("examples", "H100"), COPY),
-        "cpu examples": cases({"Zen 5": raced_examples}, COPY | {"torch": peer_column("torch")}),
+        "gpu examples": cases(raced_examples("H100"), COPY | {"torch": peer_column("torch")}, "^(?!.*nvfp4)"),
+        "cpu examples": cases(raced_examples("Zen 5"), COPY | {"torch": peer_column("torch")}),
         "sweeps": sweeps(read("h100_sweeps")),
         "values": cases(on_each("values", "H100", "Zen 3"), COPY),
         "cpu": cases(cpus, SPEED_UP),
@@ -161,6 +164,13 @@ def tables() -> dict[str, str]:
         "batches": batches(read("h100_products")),
         "cpu products": cases(on_each("products", "Xeon", "Zen 3"), COPY | {"torch": peer_column("torch")}),
         "matching": matching(on_each("matching", "Xeon", "Zen 3"), on_each("products", "Xeon", "Zen 3")),
+        "gpu quantised": cases(on_each("quantized", "H100"), COPY | {"Humming": peer_column("Humming")}),
+        "nvfp4": cases(on_each("examples", "H100"), COPY, "nvfp4"),
+        "cpu quantised": cases(
+            {"Zen 5": read("zen5_avx512_quantized")}, COPY | {"llama.cpp": peer_column("llama.cpp")}
+        ),
+        "avx2 quantised": cases(on_each("quantized", "Zen 5"), COPY),
+        "perplexity": markdown(["Weights", "Bits for each", "Perplexity"], losses, 1),
         "gpu attention": cases(on_each("attention", "H100"), COPY | attention_peers),
         "segments": cases({f"{keys} keys": read(f"h100_segment_{keys}") for keys in (256, 512, 1024, 8192)}, TIME),
         "attention": cases(on_each("attention", "Zen 3", "Xeon"), COPY | {"torch": peer_column("torch")}),
