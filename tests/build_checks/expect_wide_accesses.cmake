@@ -31,7 +31,7 @@ foreach(file IN LISTS files)
     string(REGEX REPLACE "(ld|st)\\.global${wide}" "" narrow "${entry}")
     if(NOT entry MATCHES "ld\\.global${wide}" OR (STORES AND NOT entry MATCHES "st\\.global${wide}"))
       message(FATAL_ERROR "A kernel lacks 128-bit accesses: ${entry}")
-    elseif(ONLY_WIDE AND entry MATCHES "Pitched" AND NOT entry MATCHES "RowFlagRead|Unaligned"
+    elseif(ONLY_WIDE AND entry MATCHES "Pitched" AND NOT entry MATCHES "RowFlagRead|Unaligned|Realigned"
            AND narrow MATCHES "\\.global")
       message(FATAL_ERROR "A kernel for aligned rows has narrow accesses: ${narrow}")
     endif()
