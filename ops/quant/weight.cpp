@@ -1,29 +1,27 @@
-#include <lanefuse/core/data/checks.h>
-#include <lanefuse/core/execution_model/scratch_sizes.h>
+#include <lanefuse/core/execution_model/gemm/code_shapes.h>
 #include <lanefuse/ops/quant/weight.h>
 
 namespace lanefuse {
 namespace {
 
-using detail::ceil_div;
 using detail::refuse;
 
 constexpr const char* kOp = "QuantizedWeight";
 
 struct Packing {
   DType dtype;
-  int64_t codes;  // In an element.
+  int code_bits;
 };
 
 Packing packing_of(WeightFormat format) {
   switch (format) {
     case WeightFormat::kFp8Block:
     case WeightFormat::kFp8Row:
-      return {DType::e4m3, 1};
+      return {DType::e4m3, 8};
     case WeightFormat::kInt4:
-      return {DType::i32, 8};
+      return {DType::i32, 4};
     case WeightFormat::kMxfp4:
-      return {DType::u8, 2};
+      return {DType::u8, 4};
   }
   refuse(kOp, "format must be one of its enum's values, but is ", static_cast<int>(format));
 }
@@ -31,13 +29,7 @@ Packing packing_of(WeightFormat format) {
 Dims checked_shape(WeightFormat format, const ConstAnyView& codes) {
   const Packing packing = packing_of(format);
   detail::check_dtype(kOp, "codes", codes, {packing.dtype});
-  Dims shape = codes.shape();
-  const int last = shape.rank() - 1;
-  if (last != 1 && last != 2) refuse(kOp, "codes must have 2 or 3 dimensions, but has shape ", shape);
-  if (codes.strides()[last] != 1 && shape[last] > 1 && codes.extent().elements() > 0)
-    refuse(kOp, "the last dimension of codes must have stride 1, but it has strides ", codes.strides());
-  shape[last] *= packing.codes;
-  return shape;
+  return detail::checked_shape_of_codes(kOp, codes, packing.code_bits);
 }
 
 Extent checked_block(WeightFormat format, int64_t depth, const ConstAnyView& scales) {
@@ -62,10 +54,8 @@ QuantizedWeight::QuantizedWeight(WeightFormat format, const ConstAnyView& codes,
       zeros_(zeros),
       shape_(checked_shape(format, codes)),
       block_(checked_block(format, shape_.end()[-1], scales)) {
-  const int last = shape_.rank() - 1;
-  Dims blocks = shape_;
-  blocks[last] = format == WeightFormat::kFp8Row ? 1 : ceil_div(shape_[last], block_.width);
-  blocks[last - 1] = ceil_div(shape_[last - 1], block_.height);
+  Dims blocks = detail::shape_of_blocks(shape_, block_);
+  if (format == WeightFormat::kFp8Row) blocks[blocks.rank() - 1] = 1;  // Also for a row without weights.
   if (format == WeightFormat::kMxfp4) {
     detail::check_view(kOp, "scales", scales, blocks, {DType::u8});
   } else {

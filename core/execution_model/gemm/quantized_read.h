@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/core/data/checks.h>
+#include <lanefuse/core/execution_model/gemm/code_shapes.h>
 #include <lanefuse/core/execution_model/gemm/codes.h>
 #include <lanefuse/core/execution_model/operations/chain.h>
 
@@ -66,17 +66,9 @@ class QuantizedRead final {
   [[nodiscard]] Dims checked_shape(int code_bits, Extent block) const {
     const char* const op = "quantized_read";
     const auto& [codes, scales, zeros] = parts_;
-    const int last = codes.shape().rank() - 1;
-    if (last != 1 && last != 2)
-      detail::refuse(op, "codes must have 2 or 3 dimensions, but has shape ", codes.shape());
-    if (codes.strides()[last] != 1 && codes.shape()[last] > 1 && codes.extent().elements() > 0)
-      detail::refuse(op, "the last dimension of codes must have stride 1, but it has strides ",
-                     codes.strides());
-    Dims shape = codes.shape();
-    shape[last] *= static_cast<int64_t>(size_of(codes.dtype())) * 8 / code_bits;
-    Dims blocks = shape;
-    blocks[last] = detail::ceil_div(shape[last], block.width);
-    blocks[last - 1] = detail::ceil_div(shape[last - 1], block.height);
+    const Dims shape = detail::checked_shape_of_codes(op, codes, code_bits);
+    const int last = shape.rank() - 1;
+    Dims blocks = detail::shape_of_blocks(shape, block);
     if (shape[last] == 0) blocks[last] = scales.extent().width;
     detail::check_view(op, "scales", scales, blocks,
                        {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::u8});
