@@ -241,6 +241,7 @@ TEST(QuantizedLinear, GpusWithoutTheFp8UnitWidenTheRows) {
     const auto x = random_rows<bf16>(trial, 3, 272);
     const auto [levels, scales] = as_fp8_rows(to_doubles(trial.values(x)), 272);
     std::vector<bf16> widened;
+    widened.reserve(levels.size());
     for (size_t i = 0; i < levels.size(); ++i)
       widened.emplace_back(static_cast<float>(levels[i] * scales[i]));
     const lf::QuantizedWeight weight = PackedWeights(kPackings[0], {20, 272}).in(trial);
