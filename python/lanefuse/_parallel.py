@@ -11,6 +11,11 @@ from ._generated.api import fused_experts, moe_permute_nopad, moe_unpermute
 from ._gradients import taint
 from ._quantized import QuantizedWeight
 
+# torch imports this on an op's first dispatch, and its default arguments then keep the group alive for ever. Gloo's
+# threads would outlast destroy_process_group(), and now and then abort the process as it ends.
+if dist.is_available() and not dist.is_initialized():
+    import torch.distributed.nn
+
 # What overflows float16 is still a normal number after a division by this.
 _FLOAT16_HEADROOM = 2.0**29
 

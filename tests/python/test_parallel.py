@@ -1,6 +1,7 @@
 """ExpertParallelMoe in local processes, against one fused_experts."""
 
 import datetime
+import weakref
 
 import pytest
 import torch
@@ -51,7 +52,9 @@ def run_rank(rank, shares, device, store):
     for result in (layer(hidden, *routing), layer.requires_grad_()(hidden.detach(), *routing)):
         with pytest.raises(RuntimeError, match="inference op"):
             result.sum().backward()
+    group = weakref.ref(dist.group.WORLD)
     dist.destroy_process_group()
+    assert group() is None, "its threads run on, and may abort the process as it ends"
 
 
 @pytest.mark.parametrize("shares", [[5], [4, 4], [3, 0, 4]], ids=str)
