@@ -58,6 +58,7 @@ void define_all(nb::module_& module) {
     (BoundOp<Args>::define(module), ...);
   }(static_cast<lanefuse::detail::ShippedOps*>(nullptr));
   CompiledKernel::define(module);
+  Recording::define(module);
   const PlainCalls plain_calls;
   module.def("is_plain", [=](const nb::tuple& arguments) { return plain_calls.is_plain(arguments); });
   module.def("is_addressable", [=](nb::handle value) { return plain_calls.is_addressable(value); });

@@ -3,6 +3,7 @@
 #include <lanefuse/core/execution_model/call/op_object.h>
 
 #include "conversions.h"
+#include "recording.h"
 
 // How a shipped op and its object reach Python. Both take the op's views and then its options, in the order
 // of its Spec. The scratch comes from torch's allocator.
@@ -70,14 +71,21 @@ class BoundOp {
     const auto options = converted(spec.name, Fields::options(args), next);
     Fields::options(args) = options;
     const Device device = device_among(Fields::views(args));
-    const auto launch = [&](auto stream) { lanefuse::detail::run_prebuilt(stream, args, plans); };
-    if constexpr (lanefuse::detail::TakesScratch<Args>) {
-      const TorchScratch scratch(device, scratch_bytes(args));
-      args.scratch = scratch.view();
-      on_current_stream(spec.name, device, launch);
-    } else {
-      on_current_stream(spec.name, device, launch);
+    size_t bytes = 0;
+    if constexpr (lanefuse::detail::TakesScratch<Args>) bytes = scratch_bytes(args);
+    TorchScratch scratch(device, bytes);
+    if constexpr (lanefuse::detail::TakesScratch<Args>) args.scratch = scratch.view();
+    on_current_stream(spec.name, device,
+                      [&](auto stream) { lanefuse::detail::run_prebuilt(stream, args, plans); });
+#if LANEFUSE_HAS_CPU
+    if (Recording* const recording = Recording::active()) {
+      const auto kept = std::make_shared<TorchScratch>(std::move(scratch));
+      recording->add(arguments, [args, options, kept](CpuStream stream) mutable {
+        Fields::options(args) = options;  // Some are spans.
+        lanefuse::detail::run_prebuilt(stream, args, nullptr);
+      });
     }
+#endif
   }
 
   std::shared_ptr<lanefuse::detail::PlanCache> plans_;

@@ -6,6 +6,7 @@ from pathlib import Path as _Path
 import torch  # noqa: F401
 
 from . import _core
+from ._decoder import Decoder, Generation, Token
 from ._generated import api as _api
 from ._generated.api import *  # noqa: F403
 from ._matching import matching
@@ -32,12 +33,15 @@ def cmake_prefix_path() -> str:
 __all__ = [
     "CheckReport",
     "CompileError",
+    "Decoder",
     "ExpertParallelMoe",
+    "Generation",
     "Kernel",
     "KernelFile",
     "PatchReport",
     "QuantizedWeight",
     "RowOp",
+    "Token",
     "UserOp",
     "backends",
     "check",

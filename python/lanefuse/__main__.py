@@ -1,11 +1,14 @@
-"""python -m lanefuse: says what is installed, and checks a few ops on each device."""
+"""Alone, it says what is installed and checks a few ops on each device."""
 
+import argparse
 import sys
 
 import torch
 import torch.nn.functional as F
 
 import lanefuse
+
+from ._decoder import command
 
 
 def _failures(device: str) -> list[str]:
@@ -28,7 +31,7 @@ def _failures(device: str) -> list[str]:
     return [name for name in ours if not torch.dist(ours[name].cpu().double(), exact[name]) < 2e-5 * exact[name].norm()]
 
 
-def main() -> int:
+def _check_installation() -> int:
     print(f"lanefuse {lanefuse.__version__}, with torch {torch.__version__}")
     status = 0
     built = lanefuse.backends()
@@ -45,6 +48,21 @@ def main() -> int:
             print(f"{device}: {built[device]}, self-check {verdict}")
             status |= bool(failures)
     return status
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m lanefuse", description=__doc__)
+    purpose = "answers a prompt, and prints the speed and a hash of the logits"
+    command.add_arguments(parser.add_subparsers(dest="command").add_parser("generate", help=purpose))
+    options = parser.parse_args()
+    if options.command is None:
+        return _check_installation()
+    try:
+        command.run(options)
+    except (ValueError, OSError, FloatingPointError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":

@@ -102,6 +102,7 @@ def rope_table_operands(
     if not isinstance(rotary_dim, int | torch.SymInt) or rotary_dim < 2 or rotary_dim % 2:
         raise ValueError(f"rope_table: rotary_dim must be an even integer of 2 or more, but is {rotary_dim!r}")
     if frequencies is not None:
+        device = getattr(frequencies, "device", None) if device is None else device  # It outranks torch's default.
         frequencies = torch.as_tensor(frequencies, dtype=torch.float32, device=device)
         if frequencies.shape != (rotary_dim // 2,):
             shape = list(frequencies.shape)

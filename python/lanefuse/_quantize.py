@@ -12,10 +12,9 @@ _E2M1_SIZES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], dtype=torch.float32, de
 
 
 def _scales_for(largest: Tensor, top_level: float, dtype: torch.dtype) -> Tensor:
-    """Rounded up, so that no weight is cut off."""
-    exact = largest.double() / top_level
-    scales = exact.to(dtype)
-    scales = torch.where(scales < exact, scales.nextafter(scales.new_tensor(torch.inf)), scales)
+    """Rounded up, so that no weight is cut off. An exact product decides, since a GPU's quotient may be an ulp off."""
+    scales = (largest.double() / top_level).to(dtype)
+    scales = torch.where(scales.double() * top_level < largest, scales.nextafter(scales.new_tensor(torch.inf)), scales)
     return scales.masked_fill(largest == 0, 1)
 
 
