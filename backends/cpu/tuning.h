@@ -25,6 +25,9 @@ inline constexpr int64_t kWindowsPerChunk = 32;  // A long scan's chunk stays in
 /// A GEMM reads this much of each line of weights at a time.
 inline constexpr int kLongestRunBytes = 8192;
 
+/// With few tokens, it prefetches at least this far ahead in each run of weights.
+inline constexpr int kPrefetchedBytes = 4096;
+
 /// What copying its tokens adds to a GEMM's tile, in columns' worth of products.
 inline constexpr int kCostOfATile = 24;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cpu/gemm/amx.h>
+#include <lanefuse/backends/cpu/gemm/doubt.h>
 #include <lanefuse/backends/cpu/gemm/fma_unit.h>
 #include <lanefuse/backends/cpu/runtime/arena.h>
 
@@ -28,12 +29,12 @@ class AmxUnit {
       return &tokens_[y / kTileRows * kTileRows * pitch_ + (step * kTileRows + y % kTileRows) * kStep];
     };
     for (int y = 0; y < rows_; ++y) {
-      Sizes sizes;
+      TokenSizes sizes;
       for_each_step(factors, rows.start + y, k, depth, [&](int step, const bf16* values) {
         std::memcpy(place(y, step), values, kRowBytes);
         sizes.take(values);
       });
-      doubt_[y] = std::max(k == 0 ? 0.0F : doubt_[y], sizes.doubt(factors.depth));
+      doubt_[y] = std::max(k == 0 ? 0.0F : doubt_[y], sizes.least_sure_sum(factors.depth));
     }
     for (int step = 0; rows_ % kTileRows != 0 && step < pitch_ / kStep; ++step)
       std::fill_n(place(rows_, step), (kTileRows - rows_ % kTileRows) * kStep, bf16{});
@@ -49,38 +50,10 @@ class AmxUnit {
     }
   }
 
-  /// AMX takes subnormal factors and sums as zero. That costs no more than a rounding if a token's sum is
-  /// at least this large, and finite. It depends on that token alone.
   [[nodiscard]] float least_sure_sum(int y) const { return doubt_[y]; }
 
  private:
   static constexpr int64_t kRowBytes = kStep * sizeof(bf16);
-
-  /// The greatest size among a token's elements, and the least but for zeros.
-  class Sizes {
-   public:
-    LF_FN void take(const bf16* step) {
-      for (int i = 0; i < kStep; i += 2 * kLanes) {
-        const auto size =
-            hn::And(hn::LoadU(kTag, reinterpret_cast<const uint16_t*>(step + i)), hn::Set(kTag, 0x7fff));
-        most_ = hn::Max(most_, size);
-        below_least_ = hn::Min(below_least_, hn::Sub(size, hn::Set(kTag, 1)));  // A zero wraps around.
-      }
-    }
-
-    /// Each product loses less than 2^-126 times the token's element, and each sum less than 2^-126.
-    [[nodiscard]] LF_FN float doubt(int depth) const {
-      constexpr uint16_t kLargestSubnormal = 0x7f;
-      const auto most = static_cast<float>(std::bit_cast<bf16>(hn::ReduceMax(kTag, most_)));
-      if (hn::ReduceMin(kTag, below_least_) < kLargestSubnormal) return kInfinity;
-      return most == 0 ? 0 : 0x1p-100F * static_cast<float>(depth) * std::max(1.0F, most);
-    }
-
-   private:
-    static constexpr hn::Repartition<uint16_t, FloatTag> kTag{};
-    hn::Vec<decltype(kTag)> most_ = hn::Zero(kTag);
-    hn::Vec<decltype(kTag)> below_least_ = hn::Set(kTag, 0xffff);
-  };
 
   /// Tiles 0 to 3 hold sums, 4 and 5 tokens, and 6 and 7 weights.
   template <int kDown>

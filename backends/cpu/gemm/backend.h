@@ -44,6 +44,12 @@ void run_gemm(CpuStream stream, const Operands& factors, RowFinisher finisher) {
   if constexpr (std::same_as<T, e4m3>) {
     multiply_tiles<Fp8Unit>(threads, factors, finisher);
   } else {
+#ifdef LANEFUSE_DETAIL_MAY_HAVE_PAIRS
+    if constexpr (std::same_as<T, bf16>) {
+      if (stream.matching == Matching::kNone && PairedTerms::are_quicker())
+        return multiply_tiles<PairUnit>(threads, factors, finisher);
+    }
+#endif
     with_unit<T, FmaUnit<false>>(stream, [&]<class Unit>(std::type_identity<Unit>) {
       multiply_tiles<Unit>(threads, factors, finisher);
     });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/gemm/panel.h>
+#include <lanefuse/backends/cpu/gemm/terms.h>
 #include <lanefuse/core/execution_model/gemm/codes.h>
 
 // Quantised weights, a vector at a time.
@@ -37,8 +37,8 @@ Slab<uint8_t> memory_of(const CodedSlab<AnyFormat>& slab) {
   return slab.bytes();
 }
 
-/// Decodes kRows of a slab's lines side by side.
-template <class Format, int kRows>
+/// Decodes kRows of a slab's lines side by side, into vectors of Words.
+template <class Format, int kRows, class Terms = SingleTerms<>>
 class LineDecoder {
   static constexpr int kBits = Format::kCodeBits;
   static constexpr int kMostBlocks = kLongestRunBytes / 2 / Format::kRun + kLanes;
@@ -62,21 +62,26 @@ class LineDecoder {
       levels_[i] = format.level((lane_numbers() + i * kLanes) & 15);
   }
 
-  /// Makes `row` stand for a line of the slab.
-  [[gnu::noinline]] void start(int row, int line) {
-    const Position at{first_.x, first_.y + line, first_.z};
-    bytes_[row] = codes_.first_byte(at);
+  /// Makes each row stand for a line of the slab.
+  [[gnu::noinline]] void start(const std::array<int, kRows> lines) {
+    const Codes codes = codes_;  // Copies, which no store can change.
+    const Position first = first_;
     const int blocks = depth_ > 0 ? ((in_block_ + depth_ - 1) >> column_bits_) + 1 : 0;
-    const bool has_zeros = Format::kHasZeros && codes_.zeros.data != nullptr;
-    const Entries zeros{has_zeros ? codes_.zero_at(at) : nullptr, codes_.zeros.pitches, blocks};
-    const Entries scales{codes_.scale_at(at), codes_.scales.pitches, blocks};
-    float* const own = &blocks_[2 * row * kMostBlocks];
-    DTypeSet<float, bf16, fp16, e4m3, uint8_t>::dispatch(codes_.scale_type, [&]<class S>(S) {
-      for (int x = 0; x < blocks; x += kLanes) {
-        const Lanes<float> zero =
-            has_zeros ? zeros.template at<uint8_t>(x) : static_cast<float>(Format::usual_zero());
-        format_.scale(scales.template at<S>(x), zero).store(own + x);
-        if constexpr (Format::kHasZeros) zero.store(own + kMostBlocks + x);
+    const bool has_zeros = Format::kHasZeros && codes.zeros.data != nullptr;
+    float* own = blocks_.data();
+    DTypeSet<float, bf16, fp16, e4m3, uint8_t>::dispatch(codes.scale_type, [&]<class S>(S) {
+#pragma GCC unroll 1
+      for (int row = 0; row < kRows; ++row, own += 2 * kMostBlocks) {
+        const Position at{first.x, first.y + lines[row], first.z};
+        bytes_[row] = codes.first_byte(at);
+        const Entries zeros{has_zeros ? codes.zero_at(at) : nullptr, codes.zeros.pitches, blocks};
+        const Entries scales{codes.scale_at(at), codes.scales.pitches, blocks};
+        for (int x = 0; x < blocks; x += kLanes) {
+          const Lanes<float> zero =
+              has_zeros ? zeros.template at<uint8_t>(x) : static_cast<float>(Format::usual_zero());
+          format_.scale(scales.template at<S>(x), zero).store(own + x);
+          if constexpr (Format::kHasZeros) zero.store(own + kMostBlocks + x);
+        }
       }
     });
   }
@@ -85,7 +90,12 @@ class LineDecoder {
 
   /// Calls `visit(row, k, weights)` for each vector of a whole step.
   LF_FN void for_whole_step(auto row, ptrdiff_t k, const auto& visit) const {
-    decode(row, k, bytes_[row] + k * kBits / 8, visit);
+    const uint8_t* const bytes = bytes_[row] + k * kBits / 8;
+    if constexpr (Terms::kPerWord == 2 && kHasTable && Format::kRun >= kStep) {
+      visit(row, k, Terms::looked_up(bytes, weights(row, k, levels_.front())));
+    } else {
+      pass_on(row, k, visit, [&](int x) LANEFUSE_DETAIL_INLINE { return decode(row, k, x, bytes); });
+    }
   }
 
   /// The same for the last step, which zeros fill up.
@@ -93,8 +103,9 @@ class LineDecoder {
     std::array<uint8_t, kStepBytes> spare{};
     std::copy_n(bytes_[row] + k * kBits / 8, std::min<ptrdiff_t>((depth_ - k) * kBits / 8, kStepBytes),
                 spare.data());
-    decode(row, k, spare.data(), [&](auto /*row*/, ptrdiff_t x, Lanes<float> weights) LANEFUSE_DETAIL_INLINE {
-      visit(row, x, lanefuse::select(lane_numbers() < static_cast<int>(depth_ - x), weights, 0.0F));
+    pass_on(row, k, visit, [&](int x) LANEFUSE_DETAIL_INLINE {
+      return lanefuse::select(lane_numbers() < static_cast<int>(depth_ - k - x),
+                              decode(row, k, x, spare.data()), 0.0F);
     });
   }
 
@@ -117,21 +128,31 @@ class LineDecoder {
     }
   };
 
-  LF_FN void decode(auto row, ptrdiff_t k, const uint8_t* bytes, const auto& visit) const {
-    const auto decode_vector = [&](int x) LANEFUSE_DETAIL_INLINE {
-      const float* const block = &blocks_[2 * row * kMostBlocks] +
-                                 ((in_block_ + k + x / Format::kRun * Format::kRun) >> column_bits_);
-      const auto weights = [&](Lanes<float> levels) {
-        return Format::weight(levels, Format::kHasZeros ? block[kMostBlocks] : 0.0F, *block);
-      };
-      if constexpr (kHasTable) {
-        visit(row, k + x,
-              looked_up(nibbles(bytes + x / 2), weights(levels_.front()), weights(levels_.back())));
-      } else {
-        visit(row, k + x, weights(levels_at(bytes + x * kBits / 8)));
-      }
-    };
-    with_indices<kStep / kLanes>([&](auto... i) LANEFUSE_DETAIL_INLINE { (decode_vector(i * kLanes), ...); });
+  static LF_FN void pass_on(auto row, ptrdiff_t k, const auto& visit, const auto& floats_at) {
+    if constexpr (Terms::kPerWord == 2) {
+      visit(row, k, Terms::rounded(floats_at(0), floats_at(kLanes)));
+    } else {
+      with_indices<kStep / kLanes>([&](auto... i) LANEFUSE_DETAIL_INLINE {
+        (visit(row, k + i * kLanes, floats_at(i * kLanes)), ...);
+      });
+    }
+  }
+
+  /// What some levels stand for in the run that starts at k.
+  [[nodiscard]] LF_FN Lanes<float> weights(int row, ptrdiff_t k, Lanes<float> levels) const {
+    const float* const block = &blocks_[2 * row * kMostBlocks] + ((in_block_ + k) >> column_bits_);
+    return Format::weight(levels, Format::kHasZeros ? block[kMostBlocks] : 0.0F, *block);
+  }
+
+  /// The vector at x in the step that starts at k and at `bytes`.
+  [[nodiscard]] LF_FN Lanes<float> decode(int row, ptrdiff_t k, int x, const uint8_t* bytes) const {
+    k += x / Format::kRun * Format::kRun;
+    if constexpr (kHasTable) {
+      return looked_up(nibbles(bytes + x / 2), weights(row, k, levels_.front()),
+                       weights(row, k, levels_.back()));
+    } else {
+      return weights(row, k, levels_at(bytes + x * kBits / 8));
+    }
   }
 
   /// Each lane's code is in its lowest bits, below others.
@@ -200,7 +221,7 @@ template <class T, class AnyFormat>
       const auto store = [row = to + line * pitch](int /*row*/, ptrdiff_t k, Lanes<float> weights) {
         lanefuse::cast<T>(weights).store(row + k);
       };
-      decoder.start(0, line);
+      decoder.start({line});
       int k = 0;
       for (; k + kStep <= slab.depth; k += kStep) decoder.for_whole_step(0, k, store);
       if (k < slab.depth) decoder.for_last_step(0, k, store);

@@ -202,9 +202,4 @@ LF_FN Lanes<float> widened_lanes(const T* from, int count) {
       Lanes<T>(hn::LoadN(Tag<T>{}, reinterpret_cast<const hn::TFromD<Tag<T>>*>(from), count)));
 }
 
-template <class T>
-LF_FN void widen_step(float* to, const T* from) {
-  for (int i = 0; i < kStep; i += kLanes) lanefuse::cast<float>(Lanes<T>::load(from + i)).store(to + i);
-}
-
 }  // namespace lanefuse::detail::cpu::inline HWY_NAMESPACE

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lanefuse/backends/cpu/gemm/panel.h>
+#include <lanefuse/backends/cpu/gemm/terms.h>
 #include <lanefuse/backends/cpu/runtime/arena.h>
 
 // Products of halves or of e4m3, added up bit for bit as a GPU's tensor cores do.
@@ -22,7 +22,7 @@ class TensorCoreUnit {
     pitch_ = ceil_div(depth, kStep) * kStep;
     for (int y = 0; y < rows_; ++y) {
       for_each_step(factors, rows.start + y, k, depth, [&](int step, const T* values) {
-        widen_step(&tokens_[y * pitch_ + step * kStep], values);
+        store_step<SingleTerms<>>(&tokens_[y * pitch_ + step * kStep], values);
       });
     }
     const Tag<uint32_t> words;

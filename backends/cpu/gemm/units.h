@@ -3,6 +3,10 @@
 #include <lanefuse/backends/cpu/gemm/fma_unit.h>
 #include <lanefuse/backends/cpu/gemm/tensor_core_unit.h>
 
+#ifdef LANEFUSE_DETAIL_MAY_HAVE_PAIRS
+#include <lanefuse/backends/cpu/gemm/pair_unit.h>
+#endif
+
 #if defined(__linux__) && defined(__AVX512BW__)
 #define LANEFUSE_DETAIL_MAY_HAVE_AMX
 #include <lanefuse/backends/cpu/gemm/amx_unit.h>
