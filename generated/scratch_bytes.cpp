@@ -5,8 +5,12 @@
 #include <lanefuse/ops/logits/cross_entropy_kernel.h>
 #include <lanefuse/ops/moe/experts_kernel.h>
 #include <lanefuse/ops/moe/moe_permute_nopad_kernel.h>
+#include <lanefuse/ops/norm/group_norm_backward_kernel.h>
 #include <lanefuse/ops/norm/group_norm_kernel.h>
+#include <lanefuse/ops/norm/layer_norm_backward_kernel.h>
+#include <lanefuse/ops/norm/rms_norm_backward_kernel.h>
 #include <lanefuse/ops/reduce/reduce_kernel.h>
+#include <lanefuse/ops/scan/cumprod_backward_kernel.h>
 #include <lanefuse/ops/scan/cumprod_kernel.h>
 #include <lanefuse/ops/scan/cumsum_kernel.h>
 
@@ -24,6 +28,10 @@ size_t scratch_bytes(const CumprodArgs& args) {
   return detail::Definition<CumprodArgs>::scratch_bytes(args);
 }
 
+size_t scratch_bytes(const CumprodBackwardArgs& args) {
+  return detail::Definition<CumprodBackwardArgs>::scratch_bytes(args);
+}
+
 size_t scratch_bytes(const CumsumArgs& args) {
   return detail::Definition<CumsumArgs>::scratch_bytes(args);
 }
@@ -36,8 +44,20 @@ size_t scratch_bytes(const FusedMoeArgs& args) {
   return detail::Definition<FusedMoeArgs>::scratch_bytes(args);
 }
 
+size_t scratch_bytes(const GatedRmsNormBackwardArgs& args) {
+  return detail::Definition<GatedRmsNormBackwardArgs>::scratch_bytes(args);
+}
+
 size_t scratch_bytes(const GroupNormArgs& args) {
   return detail::Definition<GroupNormArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const GroupNormBackwardArgs& args) {
+  return detail::Definition<GroupNormBackwardArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const LayerNormBackwardArgs& args) {
+  return detail::Definition<LayerNormBackwardArgs>::scratch_bytes(args);
 }
 
 size_t scratch_bytes(const LinearArgs& args) {
@@ -54,6 +74,10 @@ size_t scratch_bytes(const MoePermuteNopadArgs& args) {
 
 size_t scratch_bytes(const ReduceArgs& args) {
   return detail::Definition<ReduceArgs>::scratch_bytes(args);
+}
+
+size_t scratch_bytes(const RmsNormBackwardArgs& args) {
+  return detail::Definition<RmsNormBackwardArgs>::scratch_bytes(args);
 }
 
 }  // namespace lanefuse

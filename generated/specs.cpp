@@ -4,6 +4,22 @@
 
 namespace lanefuse::detail {
 
+constinit const Spec Signature<ActAndMulBackwardArgs>::kSpec{
+    .name = "act_and_mul_backward",
+    .sizes = {"2 * N", "N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}},
+        {.name = "up", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}, .optional = true},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dup", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 1, kNone, 0}}, .optional = true, .goes_with = 2},
+    },
+    .options = {
+        {.name = "activation", .choices = {"silu", "gelu", "gelu_tanh"}},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<AdaLayerNormArgs>::kSpec{
     .name = "ada_layer_norm",
     .sizes = {"N"},
@@ -19,6 +35,22 @@ constinit const Spec Signature<AdaLayerNormArgs>::kSpec{
     .typed_view = 0,
     .object = "AdaLayerNormFwdOp",
     .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<AdaLayerNormBackwardArgs>::kSpec{
+    .name = "ada_layer_norm_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "scale", .dtype_of = 0, .dtypes = {DType::f32}, .form = ShapeForm::kBroadcast},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dscale", .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
 };
 
 constinit const Spec Signature<AdaLayerNormZeroArgs>::kSpec{
@@ -93,6 +125,22 @@ constinit const Spec Signature<CrossEntropyArgs>::kSpec{
     .typed_view = 0,
 };
 
+constinit const Spec Signature<CrossEntropyBackwardArgs>::kSpec{
+    .name = "cross_entropy_backward",
+    .sizes = {"classes"},
+    .views = {
+        {.name = "logits", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "labels", .dtypes = {DType::i64, DType::i32}, .form = ShapeForm::kLeading},
+        {.name = "dlosses", .dtypes = {DType::f32}, .form = ShapeForm::kLeading},
+        {.name = "dlogits", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "ignore_index"},
+        {.name = "label_smoothing", .least = 0, .most = 1},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<CumprodArgs>::kSpec{
     .name = "cumprod",
     .sizes = {"N"},
@@ -109,6 +157,22 @@ constinit const Spec Signature<CumprodArgs>::kSpec{
     .typed_view = 0,
     .object = "CumprodFwdOp",
     .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<CumprodBackwardArgs>::kSpec{
+    .name = "cumprod_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "segment_ids", .dtypes = {DType::i32, DType::i64}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "exclusive"},
+        {.name = "reverse"},
+    },
+    .typed_view = 0,
 };
 
 constinit const Spec Signature<CumsumArgs>::kSpec{
@@ -264,6 +328,23 @@ constinit const Spec Signature<FusedTopKArgs>::kSpec{
     .commitments = {{"num_tokens", 0}, {"num_experts", 1}},
 };
 
+constinit const Spec Signature<FusedTopKBackwardArgs>::kSpec{
+    .name = "fused_topk_backward",
+    .sizes = {"tokens", "experts", "top_k"},
+    .views = {
+        {.name = "logits", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "weights", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "ids", .dtypes = {DType::i32}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "dweights", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "dlogits", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+    },
+    .options = {
+        {.name = "scoring_func", .choices = {"softmax", "sigmoid"}},
+        {.name = "renormalize"},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<GatedRmsNormArgs>::kSpec{
     .name = "gated_rms_norm",
     .sizes = {"N"},
@@ -272,6 +353,25 @@ constinit const Spec Signature<GatedRmsNormArgs>::kSpec{
         {.name = "gate", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
         {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
         {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+        {.name = "gate_first"},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<GatedRmsNormBackwardArgs>::kSpec{
+    .name = "gated_rms_norm_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "gate", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dgate", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dweight", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
     },
     .options = {
         {.name = "eps", .least = 0},
@@ -311,6 +411,26 @@ constinit const Spec Signature<GroupNormArgs>::kSpec{
     .typed_view = 0,
 };
 
+constinit const Spec Signature<GroupNormBackwardArgs>::kSpec{
+    .name = "group_norm_backward",
+    .sizes = {"batch", "groups", "size of a group", "channels"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 3, kNone, 0}}, .optional = true},
+        {.name = "bias", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 3, kNone, 0}}, .optional = true},
+        {.name = "dx", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}, {1, 2, kNone, 0}}},
+        {.name = "dweight", .dtypes = {DType::f32}, .lengths = {{1, 3, kNone, 0}}},
+        {.name = "dbias", .dtypes = {DType::f32}, .lengths = {{1, 3, kNone, 0}}},
+    },
+    .options = {
+        {.name = "channels", .size = 3, .least = 0},
+        {.name = "eps", .least = 0},
+        {.name = "activation", .choices = {"none", "silu", "relu"}},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<LayerNormArgs>::kSpec{
     .name = "layer_norm",
     .sizes = {"N"},
@@ -326,6 +446,24 @@ constinit const Spec Signature<LayerNormArgs>::kSpec{
     .typed_view = 0,
     .object = "LayerNormFwdOp",
     .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<LayerNormBackwardArgs>::kSpec{
+    .name = "layer_norm_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "dresidual", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dweight", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dbias", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+    },
+    .typed_view = 0,
 };
 
 constinit const Spec Signature<LinearArgs>::kSpec{
@@ -352,6 +490,19 @@ constinit const Spec Signature<LogSoftmaxArgs>::kSpec{
     .views = {
         {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
         {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<LogSoftmaxBackwardArgs>::kSpec{
+    .name = "log_softmax_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
     },
     .options = {
     },
@@ -415,6 +566,25 @@ constinit const Spec Signature<MoeUnpermuteArgs>::kSpec{
     .commitments = {{"num_tokens", 2}, {"top_k", 3}, {"hidden_size", 1}},
 };
 
+constinit const Spec Signature<MoeUnpermuteBackwardArgs>::kSpec{
+    .name = "moe_unpermute_backward",
+    .sizes = {"rows", "hidden size", "tokens", "top_k"},
+    .views = {
+        {.name = "rows", .dtypes = {DType::f32, DType::f16, DType::bf16}, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .lengths = {{1, 2, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "weights", .dtypes = {DType::f32}, .lengths = {{1, 2, kNone, 0}, {1, 3, kNone, 0}}},
+        {.name = "starts", .dtypes = {DType::i64}, .lengths = {{1, 0, kNone, 1}}},
+        {.name = "fwd_idx", .dtypes = {DType::i32}, .lengths = {{1, 2, 3, 0}}},
+        {.name = "pairs", .dtypes = {DType::i64}, .lengths = {{1, 2, 3, 0}}},
+        {.name = "drows", .dtype_of = 0, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}},
+        {.name = "dweights", .dtypes = {DType::f32}, .lengths = {{1, 2, kNone, 0}, {1, 3, kNone, 0}}},
+    },
+    .options = {
+        {.name = "routed_scaling_factor"},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<QuantizeFp8Args>::kSpec{
     .name = "quantize_fp8",
     .sizes = {"N", "⌈N / block⌉"},
@@ -444,6 +614,20 @@ constinit const Spec Signature<ReduceArgs>::kSpec{
     .typed_view = 0,
 };
 
+constinit const Spec Signature<ReduceBackwardArgs>::kSpec{
+    .name = "reduce_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "op", .choices = {"max", "min", "logsumexp"}},
+    },
+    .typed_view = 0,
+};
+
 constinit const Spec Signature<RmsNormArgs>::kSpec{
     .name = "rms_norm",
     .sizes = {"N"},
@@ -459,6 +643,24 @@ constinit const Spec Signature<RmsNormArgs>::kSpec{
     .typed_view = 0,
     .object = "RMSNormFwdOp",
     .commitments = {{"M", kRows}, {"N", 0}},
+};
+
+constinit const Spec Signature<RmsNormBackwardArgs>::kSpec{
+    .name = "rms_norm_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "weight", .dtype_of = 0, .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "dresidual", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .optional = true},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dweight", .dtypes = {DType::f32}, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "eps", .least = 0},
+        {.name = "weight_offset"},
+    },
+    .typed_view = 0,
 };
 
 constinit const Spec Signature<RmsNormFp8Args>::kSpec{
@@ -512,6 +714,22 @@ constinit const Spec Signature<RopeAndCacheArgs>::kSpec{
     .options = {
         {.name = "interleaved"},
         {.name = "eps", .least = 0},
+        {.name = "round_norm"},
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<RopeBackwardArgs>::kSpec{
+    .name = "rope_backward",
+    .sizes = {"heads", "D", "length", "rotary_dim / 2"},
+    .views = {
+        {.name = "dy", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+        {.name = "positions", .dtypes = {DType::i64, DType::i32}, .form = ShapeForm::kLeading},
+        {.name = "table", .dtypes = {DType::f32}, .lengths = {{1, 2, kNone, 0}, {2, 3, kNone, 0}}},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}, {1, 1, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+        {.name = "interleaved"},
     },
     .typed_view = 0,
 };
@@ -571,6 +789,19 @@ constinit const Spec Signature<SoftmaxArgs>::kSpec{
     .views = {
         {.name = "x", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
         {.name = "out", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}, .in_place = InPlace::kAllowed},
+    },
+    .options = {
+    },
+    .typed_view = 0,
+};
+
+constinit const Spec Signature<SoftmaxBackwardArgs>::kSpec{
+    .name = "softmax_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "y", .dtypes = {DType::f32, DType::f16, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dy", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "dx", .dtype_of = 0, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
     },
     .options = {
     },

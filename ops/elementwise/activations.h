@@ -5,6 +5,20 @@
 // Each has the meaning of PyTorch's function of that name. All but Relu give floats.
 
 namespace lanefuse {
+namespace detail {
+
+/// P(Z > size) over exp(-size^2 / 2), for sizes up to 16.
+LF_FN auto gaussian_tail_fit(auto size) {
+  const auto t = lanefuse::apply(ModerateReciprocal{}, lanefuse::fma(size, 0.25F, 1.0F));
+  return polynomial(t, 0.0251737554F, -0.150107846F, 0.290469021F, -0.199219286F, 0.197142527F, 0.0349362604F,
+                    0.103219725F, 0.0985929444F, 0.099792853F) *
+         t;
+}
+
+inline constexpr float kGeluLinear = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+inline constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+
+}  // namespace detail
 
 struct Relu {
   template <class V>
@@ -33,22 +47,18 @@ struct Silu {
 
 struct Gelu {
   [[nodiscard]] LF_FN auto exec(auto x) const {
-    // relu(x) - |x| P(Z > |x|), with that tail as exp(-x^2 / 2) times a fit. 1 + erf would cancel where x is
-    // negative.
+    // relu(x) - |x| P(Z > |x|), since 1 + erf would cancel where x is negative.
     const auto size = lanefuse::min(lanefuse::abs(lanefuse::cast<float>(x)), 16.0F);
-    const auto t = lanefuse::apply(detail::ModerateReciprocal{}, lanefuse::fma(size, 0.25F, 1.0F));
-    const auto fit =
-        detail::polynomial(t, 0.0251737554F, -0.150107846F, 0.290469021F, -0.199219286F, 0.197142527F,
-                           0.0349362604F, 0.103219725F, 0.0985929444F, 0.099792853F);
-    return lanefuse::select(x < 0.0F, 0.0F, x) - lanefuse::exp_neg_abs(size * 0.5F * size) * (fit * t * size);
+    return lanefuse::select(x < 0.0F, 0.0F, x) -
+           lanefuse::exp_neg_abs(size * 0.5F * size) * (detail::gaussian_tail_fit(size) * size);
   }
 };
 
 /// (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and loses nothing where u is negative.
 struct GeluTanh {
   [[nodiscard]] LF_FN auto exec(auto x) const {
-    constexpr float kScale = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-    return x * lanefuse::sigmoid(x * lanefuse::fma(lanefuse::cast<float>(x) * x, 0.044715F * kScale, kScale));
+    return x * lanefuse::sigmoid(x * lanefuse::fma(lanefuse::cast<float>(x) * x, +detail::kGeluCubic,
+                                                   +detail::kGeluLinear));
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <lanefuse/core/data/layout.h>
 #include <lanefuse/core/error.h>
 #include <lanefuse/core/math/cast.h>
 
@@ -26,5 +27,12 @@ Value checked_fill(const char* op, const char* name, const Fill& fill) {
   }
   return value;
 }
+
+struct ZerosRead {
+  Extent size;
+
+  [[nodiscard]] LF_FN Extent extent() const { return size; }
+  [[nodiscard]] static LF_FN float exec(Position /*at*/) { return 0.0F; }
+};
 
 }  // namespace lanefuse::detail

@@ -6,8 +6,8 @@
 #include <lanefuse/core/execution_model/transform/execute_transpose.h>
 #include <lanefuse/ops/elementwise/activations.h>
 #include <lanefuse/ops/memory/repeat.h>
+#include <lanefuse/ops/norm/channel_affine.h>
 #include <lanefuse/ops/norm/group_layout.h>
-#include <lanefuse/ops/norm/parts.h>
 
 namespace lanefuse::detail {
 
@@ -56,36 +56,6 @@ struct GroupStatistics {
     const auto h = row.keep(row.load(x));
     const auto [mean, factor, error, scale] = standardization(row, h, eps);
     row.store_at(statistics, 0, Pixel{mean, factor, error, scale});
-  }
-};
-
-/// Each channel's weight and bias, in a row for each group.
-template <class T>
-struct AffineRead {
-  /// It is read for each pack, so it does without a view's general offsets.
-  struct Parameter {
-    const void* data;
-    int64_t stride;
-    bool is_wide;
-
-    explicit Parameter(const ConstAnyView& view)
-        : data(view.data()), stride(layout_of(view).pitches().x), is_wide(holds_floats(view)) {}
-
-    [[nodiscard]] LF_FN float at(int64_t channel, float absent) const {
-      if (is_wide) return static_cast<const float*>(data)[channel * stride];
-      return data != nullptr ? static_cast<float>(static_cast<const T*>(data)[channel * stride]) : absent;
-    }
-  };
-
-  static constexpr bool kBroadcasts = true;
-  Parameter weight;
-  Parameter bias;
-  Extent size;
-
-  [[nodiscard]] LF_FN Extent extent() const { return size; }
-  [[nodiscard]] LF_FN Pixel<float, 2> exec(Position at) const {
-    const int64_t channel = at.y * size.width + at.x;
-    return {weight.at(channel, 1.0F), bias.at(channel, 0.0F)};
   }
 };
 

@@ -29,9 +29,16 @@ LF_FN float seldom_mean(auto& row, const Value& value) {
                     (1.0F / static_cast<float>(row.length())));
 }
 
-/// A lazy h / sqrt(mean(h^2) + eps). A tiny h is lifted first, since the reciprocal of its size may be no
-/// float.
-LF_FN auto over_rms(auto& row, const auto& h, float eps) {
+/// h / sqrt(mean(h^2) + eps) is h * lift * scale. A tiny h is lifted first, since the reciprocal of its size
+/// may be no float.
+struct RmsScaling {
+  float lift;
+  float scale;
+
+  LF_FN auto operator()(const auto& value) const { return value * lift * scale; }
+};
+
+LF_FN RmsScaling rms_scaling(auto& row, const auto& h, float eps) {
   const float mean_square = over_parts(row.mean(h * h)) + eps;
   float lift = 1.0F;
   float scale = lanefuse::rsqrt(mean_square);
@@ -40,8 +47,11 @@ LF_FN auto over_rms(auto& row, const auto& h, float eps) {
     lift = lanefuse::max(factor, 1.0F);
     scale = lanefuse::rsqrt(seldom_mean(row, squared(h * factor)) + eps) * lanefuse::min(factor, 1.0F);
   }
-  return h * lift * scale;
+  return {lift, scale};
 }
+
+/// That, as a lazy value.
+LF_FN auto over_rms(auto& row, const auto& h, float eps) { return rms_scaling(row, h, eps)(h); }
 
 /// The mean of a row whose sum may overflow. With both signs in it, so might h - mean. Its spread is then as
 /// large as its mean, and 0 will do as a first guess.
@@ -56,6 +66,8 @@ struct Standardization {
   float factor;
   float error;
   float scale;
+
+  LF_FN auto operator()(const auto& h) const { return lanefuse::fma(h - mean, factor, -error) * scale; }
 };
 
 LF_FN Standardization standardization(auto& row, const auto& h, float eps) {
@@ -79,9 +91,6 @@ LF_FN Standardization standardization(auto& row, const auto& h, float eps) {
 }
 
 /// That, as a lazy value.
-LF_FN auto standardized(auto& row, const auto& h, float eps) {
-  const auto [mean, factor, error, scale] = standardization(row, h, eps);
-  return lanefuse::fma(h - mean, factor, -error) * scale;
-}
+LF_FN auto standardized(auto& row, const auto& h, float eps) { return standardization(row, h, eps)(h); }
 
 }  // namespace lanefuse::detail

@@ -8,12 +8,15 @@ namespace lanefuse::detail {
 struct Turn {
   int32_t rotary_dim;
   bool interleaved;
+  bool goes_back = false;
 
   LF_FN void operator()(auto& row, const auto& h, const auto& cosines, const auto& sines,
                         const auto& out) const {
     if (!cosines) return row.store(out, +kNan);
     const auto partner = interleaved ? row.neighbour(h) : row.other_half(h, rotary_dim);
-    const auto is_second = (row.columns() & (interleaved ? 1 : -1)) >= (interleaved ? 1 : rotary_dim / 2);
+    // To go back, the two of each pair trade roles.
+    const int32_t least = interleaved ? 1 : goes_back ? -rotary_dim / 2 : rotary_dim / 2;
+    const auto is_second = ((row.columns() ^ (goes_back ? -1 : 0)) & (interleaved ? 1 : -1)) >= least;
     row.store(
         out, lanefuse::select(row.columns() < rotary_dim,
                               lanefuse::fma(h, row.load(cosines),
@@ -68,12 +71,14 @@ struct RopeOfHalves {
 };
 
 /// A token's rows are its heads of q, then of k, then of v.
+template <class T>
 struct RopeAndCache {
   static constexpr RowKind kKind = RowKind::kShort;
   Turn turn;
   float eps;
   int64_t heads;
   int64_t kv_heads;
+  bool rounds_norm;
 
   template <class Indices, class Angles, class Weight, class Target>
   LF_FN void exec(auto& row, auto qkv, Indices positions, Indices slots, Angles cosines, Angles sines,
@@ -88,6 +93,7 @@ struct RopeAndCache {
     if (is_v) return row.store(v_cache[slot][at.y - heads - kv_heads], h);
     const Weight weight = is_q ? q_weight : k_weight;
     if (weight) row.update(h, over_rms(row, h, eps) * row.load(weight));
+    if (HalfFloat<T> && weight && rounds_norm) row.update(h, lanefuse::cast<float>(lanefuse::cast<T>(h)));
     turn(row, h, cosines[position], sines[position], is_q ? q[at.z][at.y] : k_cache[slot][at.y - heads]);
   }
 };

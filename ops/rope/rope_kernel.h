@@ -6,6 +6,7 @@
 #include <lanefuse/ops/rope/programs.h>
 #include <lanefuse/ops/rope/rope.h>
 #include <lanefuse/ops/rope/rope_and_cache.h>
+#include <lanefuse/ops/rope/rope_backward.h>
 #include <lanefuse/ops/rope/rope_table.h>
 #include <lanefuse/ops/rope/table.h>
 
@@ -38,29 +39,49 @@ inline Turn turn_of(const auto& args) {
   return {static_cast<int32_t>(args.table.extent().width), args.interleaved};
 }
 
+template <TF kFusion, class T>
+void turn_heads(auto stream, const RopeArgs& args, const Turn& turn) {
+  const int64_t size = args.x.extent().width;
+  with_parameter_type<T>(holds_floats(args.norm_weight), [&]<class Weight>(Weight) {
+    const PerRow positions{read_indices(with_unit_dims(args.positions, 2))};
+    if (turn.interleaved || turn.rotary_dim != size || !std::has_single_bit(static_cast<uint64_t>(size))) {
+      return execute_rows<kFusion>(stream, Rope{turn, args.eps}, read_as<T>(args.x), positions,
+                                   angles_of(args, 0, size), angles_of(args, 1, size),
+                                   read_if_given<Weight>(args.norm_weight), write_as<T>(args.out));
+    }
+    const int traded = turn.goes_back ? 1 : 0;
+    with_indices<2>([&](auto... half) {
+      execute_rows<kFusion>(stream, RopeOfHalves{args.eps},
+                            PerThreadRead{half_of(args.x.as<T>(), half ^ traded)}..., positions,
+                            Table{PerThreadRead{half_of(args.table.as<float>(), half)}}...,
+                            Optional{PerThreadRead{half_of(read_as<Weight>(args.norm_weight).view, half)},
+                                     args.norm_weight.is_given()}...,
+                            PerThreadWrite{half_of(args.out.as<T>(), half ^ traded)}...);
+    });
+  });
+}
+
 template <>
 struct Definition<RopeArgs> {
   static void check(const RopeArgs& args) { check_head(name_of(args), args.table, args.x.extent().width); }
 
   template <TF kFusion, class T>
   static void launch(auto stream, const RopeArgs& args) {
-    const int64_t size = args.x.extent().width;
-    with_parameter_type<T>(holds_floats(args.norm_weight), [&]<class Weight>(Weight) {
-      const Turn turn = turn_of(args);
-      const PerRow positions{read_indices(with_unit_dims(args.positions, 2))};
-      if (turn.interleaved || turn.rotary_dim != size || !std::has_single_bit(static_cast<uint64_t>(size))) {
-        return execute_rows<kFusion>(stream, Rope{turn, args.eps}, read_as<T>(args.x), positions,
-                                     angles_of(args, 0, size), angles_of(args, 1, size),
-                                     read_if_given<Weight>(args.norm_weight), write_as<T>(args.out));
-      }
-      with_indices<2>([&](auto... half) {
-        execute_rows<kFusion>(stream, RopeOfHalves{args.eps}, PerThreadRead{half_of(args.x.as<T>(), half)}...,
-                              positions, Table{PerThreadRead{half_of(args.table.as<float>(), half)}}...,
-                              Optional{PerThreadRead{half_of(read_as<Weight>(args.norm_weight).view, half)},
-                                       args.norm_weight.is_given()}...,
-                              PerThreadWrite{half_of(args.out.as<T>(), half)}...);
-      });
-    });
+    turn_heads<kFusion, T>(stream, args, turn_of(args));
+  }
+};
+
+template <>
+struct Definition<RopeBackwardArgs> {
+  static void check(const RopeBackwardArgs& args) {
+    check_head(name_of(args), args.table, args.dy.extent().width);
+  }
+
+  template <TF kFusion, class T>
+  static void launch(auto stream, const RopeBackwardArgs& args) {
+    Turn turn = turn_of(args);
+    turn.goes_back = true;
+    turn_heads<kFusion, T>(stream, {args.dy, args.positions, args.table, args.dx, args.interleaved}, turn);
   }
 };
 
@@ -88,7 +109,8 @@ struct Definition<RopeAndCacheArgs> {
     const Extent cache = args.k_cache.extent();
     const int64_t size = cache.width;
     check_values(name_of(args), "slots", args.slots, {0, cache.depth - 1, -1});
-    const RopeAndCache program{turn_of(args), args.eps, args.q.extent().height, cache.height};
+    const RopeAndCache<T> program{turn_of(args), args.eps, args.q.extent().height, cache.height,
+                                  args.round_norm};
     const auto heads = args.qkv.as<T>().reshape(
         with_last(with_last(args.slots.shape(), program.heads + 2 * cache.height), size));
     const bool has_floats = holds_floats(args.q_norm_weight) || holds_floats(args.k_norm_weight);

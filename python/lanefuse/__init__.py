@@ -1,14 +1,15 @@
-"""Ops for PyTorch inference, ours and your own, with the same results on CPUs and GPUs."""
+"""Ops for PyTorch, ours and your own, with the same results on CPUs and GPUs."""
 
 from pathlib import Path as _Path
 
 # Before _core, so that both use torch's OpenMP runtime.
 import torch  # noqa: F401
 
-from . import _core
+from . import _backward, _core  # noqa: F401
 from ._decoder import Decoder, Generation, Token
 from ._generated import api as _api
 from ._generated.api import *  # noqa: F403
+from ._linear_cross_entropy import linear_cross_entropy
 from ._matching import matching
 from ._parallel import ExpertParallelMoe
 from ._patch import PatchReport, patch, unpatch
@@ -46,6 +47,7 @@ __all__ = [
     "backends",
     "check",
     "cmake_prefix_path",
+    "linear_cross_entropy",
     "load",
     "matching",
     "patch",

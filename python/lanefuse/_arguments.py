@@ -1,7 +1,7 @@
 """What the generated ops allocate with, and the conversions that manifest entries call."""
 
 from collections.abc import Sequence
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -45,6 +45,27 @@ def check_out_dtype(op: str, x: Tensor, out_dtype: torch.dtype | None, out: Tens
         raise ValueError(f"{op}: out_dtype must be x's {x.dtype} or torch.float32, but is {out_dtype!r}")
     if isinstance(out, Tensor) and out.dtype != out_dtype:
         raise ValueError(f"{op}: out_dtype is {out_dtype}, but out has dtype {out.dtype}")
+
+
+def in_autocast_dtype(*operands: Any) -> Any:
+    """Under autocast, a product's operands are converted as torch's would be."""
+    if not torch._C._is_any_autocast_enabled() or not isinstance(operands[0], Tensor):
+        return operands
+    device = operands[0].device.type
+    if device not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
+        return operands
+    dtype, floats = torch.get_autocast_dtype(device), (torch.float32, torch.float16, torch.bfloat16)
+    return [each.to(dtype) if isinstance(each, Tensor) and each.dtype in floats else each for each in operands]
+
+
+def alike_under_autocast(*operands: Any) -> Any:
+    """The same, but only if they have several dtypes, which would be refused."""
+    if (
+        not torch._C._is_any_autocast_enabled()
+        or len({each.dtype for each in operands if isinstance(each, Tensor)}) < 2
+    ):
+        return operands
+    return in_autocast_dtype(*operands)
 
 
 def empty_in_format_of(x: Tensor) -> Tensor:

@@ -1,35 +1,46 @@
-"""Makes a backward pass through an inference op fail, where it would otherwise be silently wrong."""
+"""Gives an op its backward. Where it has none, a backward pass fails, and is never silently wrong."""
 
-from collections.abc import Iterable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import is_expandable_to
 from torch.autograd import forward_ad
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+Gradients = Tensor | Sequence[Tensor | None] | Mapping[str, Tensor | None]
+"""For the tensors among an op's arguments: in their order, or by name. None stands for zero."""
+Unread = Callable[[Mapping[str, Any], Set[str]], Iterable[str]]
+"""From a call's arguments and the names of those that need gradients, the tensors whose values its backward spares."""
+
+_SAVED = object()
+_ONLY_ONCE = "has no second derivative. A patched model needs lanefuse.unpatch for one."
+_ONLY_INFERENCE = "is an inference op and has no gradient. Detach its inputs or use torch.no_grad()."
 
 
 # An op, so that it fails when a compiled backward runs, and not when the forward is compiled.
 @torch.library.custom_op("lanefuse::_no_gradient", mutates_args=())
-def _no_gradient(op: str, grad: Tensor, shape: list[int], dtype: torch.dtype) -> Tensor:
-    raise RuntimeError(f"{op} is an inference op and has no gradient. Detach its inputs or use torch.no_grad().")
+def _no_gradient(message: str, grad: Tensor, shape: list[int], dtype: torch.dtype) -> Tensor:
+    raise RuntimeError(message)
 
 
 @_no_gradient.register_fake
-def _(op: str, grad: Tensor, shape: list[int], dtype: torch.dtype) -> Tensor:
+def _(message: str, grad: Tensor, shape: list[int], dtype: torch.dtype) -> Tensor:
     return grad.new_empty(shape, dtype=dtype)
 
 
 def refuse_backward(definition: Any, name: str | None) -> None:
-    """Without a name, the op's first argument is the one to report."""
+    """Without a name, the op's first argument is the message."""
 
     def remember(ctx: Any, inputs: Sequence[Any], output: object) -> None:
-        ctx.op = name or inputs[0]
+        ctx.message = f"{name} {_ONLY_INFERENCE}" if name else inputs[0]
         ctx.inputs = [(list(value.shape), value.dtype) if isinstance(value, Tensor) else None for value in inputs]
 
     def backward(ctx: Any, grad: Tensor, *more: Tensor) -> tuple[Tensor | None, ...]:
         pairs = zip(ctx.inputs, ctx.needs_input_grad, strict=False)
-        return tuple(_no_gradient(ctx.op, grad, *spec) if needed else None for spec, needed in pairs)
+        return tuple(_no_gradient(ctx.message, grad, *spec) if needed else None for spec, needed in pairs)
 
     definition.register_autograd(backward, setup_context=remember)
 
@@ -37,23 +48,25 @@ def refuse_backward(definition: Any, name: str | None) -> None:
 def refuse_forward_mode(op: str) -> None:
     """torch would take the tangent for zero."""
     if forward_ad._current_level >= 0:
-        raise RuntimeError(f"{op} is an inference op, and can't run under forward-mode AD.")
+        raise RuntimeError(f"{op} can't run under forward-mode AD.")
 
 
 @torch.library.custom_op("lanefuse::_tainted_zero", mutates_args=())
-def _tainted_zero(op: str, source: Tensor) -> Tensor:
+def _tainted_zero(message: str, source: Tensor) -> Tensor:
     return source.new_zeros(())
 
 
-_tainted_zero.register_fake(lambda op, source: source.new_empty(()))
+_tainted_zero.register_fake(lambda message, source: source.new_empty(()))
 refuse_backward(_tainted_zero, None)
 
 
-def taint(op: str, written: Sequence[Tensor], inputs: Iterable[object]) -> None:
+def taint(op: str, written: Sequence[Tensor], inputs: Iterable[object], reason: str = _ONLY_INFERENCE) -> None:
     """Tells autograd that tensors were overwritten from the inputs, by writing to none of their elements."""
     if not torch.is_grad_enabled():
         return
-    zeros = [_tainted_zero(op, each) for each in inputs if isinstance(each, Tensor) and each.requires_grad]
+    zeros = [
+        _tainted_zero(f"{op} {reason}", each) for each in inputs if isinstance(each, Tensor) and each.requires_grad
+    ]
     for tensor in written if zeros else ():
         tensor[None][:0].copy_(sum(zeros[1:], zeros[0]))
 
@@ -76,3 +89,93 @@ def refuse_backward_of_writes(definition: Any, name: str, places: Sequence[int])
 
 def _base_of(tensor: Tensor) -> Tensor:
     return tensor if tensor._base is None else tensor._base
+
+
+def _asked_for(op: str, function: Callable[..., Gradients], arguments: Sequence[str], results: int) -> list[str]:
+    if not callable(function):
+        raise ValueError(f"{op}: a backward must be a function, but is of type {type(function).__name__}")
+    known = [*arguments, "output", *(f"output_{index}" for index in range(results)), "needs"]
+    parameters = list(inspect.signature(function).parameters.values())
+    if not parameters:
+        raise ValueError(f"{op}: a backward must take the gradient of the result first, but takes nothing")
+    names = [each.name for each in parameters[1:] if each.kind is not each.VAR_KEYWORD]
+    for each in parameters[1:]:
+        if each.name not in known and each.kind is not each.VAR_KEYWORD and each.default is each.empty:
+            raise ValueError(f"{op}: a backward may take {', '.join(known)}, but takes {each.name}")
+    names += arguments if parameters[-1].kind is parameters[-1].VAR_KEYWORD else []
+    return [name for name in dict.fromkeys(names) if name in known]
+
+
+def _by_name(op: str, found: Gradients, shapes: Mapping[str, torch.Size]) -> Mapping[str, Tensor | None]:
+    if not isinstance(found, Mapping):
+        listed = list(found) if isinstance(found, (tuple, list)) else [found]
+        if len(listed) > len(shapes):
+            raise RuntimeError(f"{op}: its backward gives {len(listed)} gradients, for the tensors {', '.join(shapes)}")
+        found = dict(zip(shapes, listed, strict=False))
+    for name, shape in shapes.items():
+        each = found.get(name)
+        # Autograd adds up the gradient of a broadcast itself.
+        if each is not None and not (isinstance(each, Tensor) and is_expandable_to(shape, each.shape)):
+            described = f"has {list(each.shape)}" if isinstance(each, Tensor) else f"is a {type(each).__name__}"
+            raise RuntimeError(f"{op}: the gradient of {name} must be a tensor of shape {list(shape)}, but {described}")
+    return found
+
+
+def register_backward(
+    definition: Any, op: str, function: Callable[..., Gradients], unread: Unread | None = None
+) -> None:
+    """See TorchOp.register_backward."""
+    schema = definition._opoverload._schema
+    arguments = [each.name for each in schema.arguments if each.name != "op_object"]
+    asked = _asked_for(op, function, arguments, len(schema.returns))
+
+    def remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        given = dict(zip(arguments, inputs, strict=False))
+        tensors = {name: each for name, each in given.items() if isinstance(each, Tensor)}
+        ctx.needs = {name for name, is_needed in zip(arguments, ctx.needs_input_grad, strict=False) if is_needed}
+        ctx.shapes, ctx.dtypes = ({name: getattr(x, key) for name, x in tensors.items()} for key in ("shape", "dtype"))
+        for name in set(unread(given, ctx.needs) if unread else ()) & tensors.keys():
+            given[name] = tensors[name].new_empty(()).expand(tensors[name].shape)
+        results = {f"output_{index}": each for index, each in enumerate(tree_leaves(output))}
+        known = {"output": output, "needs": frozenset(ctx.needs), **results} | given
+        values, ctx.structure = tree_flatten({name: known[name] for name in asked})
+        ctx.values = [_SAVED if isinstance(each, Tensor) else each for each in values]
+        ctx.save_for_backward(*(each for each in values if isinstance(each, Tensor)))
+
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        remaining = iter(saved)
+        named = tree_unflatten([next(remaining) if each is _SAVED else each for each in ctx.values], ctx.structure)
+        with torch.no_grad(), torch._C._DisableAutocast():
+            # That of a sum is expanded from one element, which a kernel would read as a strided row.
+            dense = [each.contiguous() if each is not None and each.stride()[-1:] == (0,) else each for each in grads]
+            found = _by_name(op, function(dense if dense[1:] else dense[0], **named), ctx.shapes)
+        gradients: list[Tensor | None] = []
+        for name, is_needed in zip([*arguments, ""], ctx.needs_input_grad, strict=False):
+            if is_needed and name not in found:
+                message = f"{op} has no gradient for {name}. Detach it."
+                gradients.append(_no_gradient(message, grads[0], list(ctx.shapes[name]), ctx.dtypes[name]))
+            else:
+                gradients.append(found[name] if is_needed else None)
+        if torch.is_grad_enabled():  # As under create_graph.
+            gradients = [None if each is None else each.detach().clone() for each in gradients]
+            taint(op, [each for each in gradients if each is not None], (*grads, *saved), _ONLY_ONCE)
+        return tuple(gradients)
+
+    definition.register_autograd(backward, setup_context=remember)
+
+
+def differentiate(function: Callable[..., Tensor], grad: Tensor, **tensors: Tensor) -> dict[str, Tensor]:
+    """The gradients of function(**tensors) by autograd, from within a backward or an op, where it is turned off."""
+    if not tensors:
+        return {}
+    keys = torch._C.DispatchKey  # An op runs below these.
+    with (
+        torch._C._SetExcludeDispatchKeyGuard(keys.AutogradFunctionality, False),
+        torch._C._SetExcludeDispatchKeyGuard(keys.ADInplaceOrView, False),
+        torch.enable_grad(),
+        torch.autograd.graph.saved_tensors_hooks(lambda each: each.detach(), lambda each: each),  # Not a caller's.
+    ):
+        leaves = {name: each.detach().requires_grad_() for name, each in tensors.items()}
+        found = torch.autograd.grad(function(**leaves), list(leaves.values()), grad, materialize_grads=True)
+    return dict(zip(leaves, found, strict=True))

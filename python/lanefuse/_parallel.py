@@ -99,10 +99,9 @@ class ExpertParallelMoe(nn.Module):
         experts = torch.arange(held, device=rows.device).repeat(ranks)
         rows = self._unweighted_results(rows, experts.repeat_interleave(incoming_sizes, output_size=len(rows)))
 
-        # Back into the permuted rows, whose history makes a backward pass fail.
-        results = outgoing.perm_h[: sum(sent)].to(rows.dtype)
+        results = outgoing.perm_h.detach()[: sum(sent)].to(rows.dtype)  # They come back into the permuted rows.
         dist.all_to_all_single(results.detach(), rows.detach(), sent, received, group=self.group)
-        taint("ExpertParallelMoe", [results], self.parameters())
+        taint("ExpertParallelMoe", [results], [hidden, *self.parameters()])
         return moe_unpermute(
             results,
             outgoing.fwd_idx,

@@ -122,3 +122,8 @@ def weight_parts(weight: Any) -> tuple[Tensor, str | None, Tensor | None, Tensor
     if isinstance(weight, QuantizedWeight):
         return weight.codes, weight.format, weight.scales, weight.zeros
     return weight, None, None, None
+
+
+def weight_parts_named(name: str) -> tuple[str, ...]:
+    """The parameters of a torch op that take those."""
+    return name, f"{name}_format", f"{name}_scales", f"{name}_zeros"

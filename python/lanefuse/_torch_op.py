@@ -4,6 +4,7 @@ import functools
 import inspect
 import json
 import numbers
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -14,13 +15,21 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import _core
 from ._core import is_addressable, is_plain
-from ._gradients import refuse_backward, refuse_backward_of_writes, refuse_forward_mode
+from ._gradients import (
+    Gradients,
+    Unread,
+    refuse_backward,
+    refuse_backward_of_writes,
+    refuse_forward_mode,
+    register_backward,
+)
 from ._memory import aligned_twins, bytes_of, refuse_missing_storage
 
 Kernel = Callable[..., None]
 P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
+Backward = TypeVar("Backward", bound=Callable[..., Gradients])
 
 
 class Committed(Protocol):
@@ -53,6 +62,19 @@ class TorchOp(Protocol[P, R_co]):
     """What torch_op returns: the function that it decorates, without the kernel."""
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    def register_backward(self, function: Backward, *, unread: Unread | None = None) -> Backward:
+        """Makes the op differentiable, and returns the function, so that this serves as a decorator.
+
+        The function takes the gradient of the result first, or a list if there are several. Its other parameters name
+        what it needs, and only that is saved: any of the op's arguments, `output` or `output_0`, `output_1` and so on,
+        and `needs`, the set of the arguments that need gradients. It gives the gradients of the op's tensors, in their
+        order or as a dict by name.
+
+        Args:
+            unread: from a call's arguments as a dict and its `needs`, the names of tensors whose values the function
+                won't read this time. It then gets only their shapes and dtypes.
+        """
 
     def _through(self, owner: Committed, *args: Any) -> R_co:
         """The same call with an op object's kernel, which holds it to the commitments."""
@@ -100,7 +122,7 @@ def _register(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[
     def run(*args: Any) -> R:
         refuse_forward_mode(name)
         recipe = args[count] if len(args) > count else ""
-        chosen = _shared_kernel_from(recipe) if recipe else kernel
+        chosen = _shared_kernel_from(recipe) if recipe.startswith("[") else kernel
         if is_addressable(args):
             return body(chosen, *args[:count])
         return _run_on_aligned_memory(
@@ -145,11 +167,21 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
         return result
 
     eager = mutate if mutates else body
+    tag = ""
+
+    def set_backward(function: Backward, *, unread: Unread | None = None) -> Backward:
+        nonlocal tag
+        if mutates:
+            raise ValueError(f"{op.__name__}: an op that writes to its arguments can't have a backward")
+        register_backward(registered, name, function, unread)
+        # torch caches a compiled backward on disk by the forward's graph, and would miss a change to a user's.
+        tag = "" if name.startswith("lanefuse::") else uuid.uuid4().hex
+        return function
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             if is_dynamo_compiling() or not is_plain((*args, *kwargs.values()) if kwargs else args):
-                return registered(*args, **kwargs)
+                return registered(*args, **kwargs, op_object=tag) if tag else registered(*args, **kwargs)
             return eager(kernel, *args, **kwargs) if kwargs else eager(kernel, *args)
         except (AttributeError, RuntimeError, TypeError):
             _refuse_wrong_types(op.__name__, parameters, args)
@@ -167,17 +199,17 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
     op: Any = call
     op.__name__, op.__doc__ = name.rpartition(":")[2], body.__doc__
     op.__signature__ = signature.replace(parameters=parameters)
-    op._through = through
+    op._through, op.register_backward = through, set_backward
     return op
 
 
 def torch_op(
     name: str, kernel: Kernel, *, mutates: Sequence[str] = ()
 ) -> Callable[[Callable[Concatenate[Kernel, P], R]], TorchOp[P, R]]:
-    """Registers a C++ kernel as the inference op `name`, such as "my_ops::leaky_relu", for every device.
+    """Registers a C++ kernel as the op `name`, such as "my_ops::leaky_relu", for every device.
 
     The decorated function takes a kernel and then the op's arguments, with type hints. It allocates the outputs,
     calls the kernel and returns them. Given a kernel that does nothing, it is also the op's fake implementation.
-    `mutates` names the arguments that the kernel writes.
+    `mutates` names the arguments that the kernel writes. The op has no gradient until its `register_backward` is called.
     """
     return functools.partial(_make_op, name, kernel, mutates)

@@ -14,11 +14,26 @@ import lanefuse as lf
 ROOT = Path(__file__).parents[2]
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 REPORTS = {
-    "openai-community/gpt2": "swapped 25 LayerNorm\nswapped 12 GPT2Attention\nswapped 48 Conv1D\nswapped 1 Linear",
-    "HuggingFaceTB/SmolLM2-135M-Instruct": "swapped 30 LlamaAttention\nswapped 211 Linear\nswapped 61 LlamaRMSNorm",
-    GRANITE: (
-        "swapped 24 GraniteMoeAttention\nswapped 97 Linear\nswapped 49 GraniteMoeRMSNorm\nswapped 24 GraniteMoeExperts"
-    ),
+    "openai-community/gpt2": """swapped 25 LayerNorm
+swapped 12 GPT2Attention
+swapped 48 Conv1D
+swapped 1 Linear
+still in torch: the own steps of 1 GPT2LMHeadModel, 1 GPT2Model, 2 Embedding, 37 Dropout, 12 GPT2Block, 12 GPT2MLP, \
+12 NewGELUActivation""",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": """swapped 30 LlamaAttention
+swapped 211 Linear
+swapped 30 LlamaMLP
+swapped 61 LlamaRMSNorm
+swapped 1 LlamaRotaryEmbedding
+still in torch: the own steps of 1 LlamaForCausalLM, 1 LlamaModel, 1 Embedding, 30 LlamaDecoderLayer""",
+    GRANITE: """swapped 24 GraniteMoeAttention
+swapped 97 Linear
+swapped 49 GraniteMoeRMSNorm
+swapped 24 GraniteMoeTopKRouter
+swapped 24 GraniteMoeExperts
+swapped 1 GraniteMoeRotaryEmbedding
+still in torch: the own steps of 1 GraniteMoeForCausalLM, 1 GraniteMoeModel, 1 Embedding, 24 GraniteMoeDecoderLayer, \
+24 GraniteMoeMoE""",
 }
 
 

@@ -27,10 +27,17 @@ MODELS = {
         dict(vocab_size=99, n_embd=64, n_layer=2, n_head=4, bos_token_id=1, eos_token_id=1),
         {"LayerNorm": 5, "GPT2Attention": 2, "Conv1D": 8, "Linear": 1},
     ),
-    "llama": (SIZES, {"LlamaRMSNorm": 5, "LlamaAttention": 2, "Linear": 15}),
-    "gemma": (SIZES, {"GemmaRMSNorm": 5, "GemmaAttention": 2, "Linear": 15}),
-    "qwen3_moe": (MOE, {"Qwen3MoeRMSNorm": 9, "Qwen3MoeAttention": 2, "Qwen3MoeExperts": 2, "Linear": 9}),
-    "gpt_oss": (dict(SIZES, num_local_experts=4), {"GptOssRMSNorm": 5, "GptOssExperts": 2, "Linear": 9}),
+    "llama": (SIZES, {"LlamaRMSNorm": 5, "LlamaAttention": 2, "Linear": 15, "LlamaMLP": 2, "LlamaRotaryEmbedding": 1}),
+    "gemma": (SIZES, {"GemmaRMSNorm": 5, "GemmaAttention": 2, "Linear": 15, "GemmaMLP": 2, "GemmaRotaryEmbedding": 1}),
+    "qwen3_moe": (
+        MOE,
+        {"Qwen3MoeRMSNorm": 9, "Qwen3MoeAttention": 2, "Qwen3MoeExperts": 2, "Linear": 9}
+        | {"Qwen3MoeTopKRouter": 2, "Qwen3MoeRotaryEmbedding": 1},
+    ),
+    "gpt_oss": (
+        dict(SIZES, num_local_experts=4),
+        {"GptOssRMSNorm": 5, "GptOssExperts": 2, "Linear": 9} | {"GptOssTopKRouter": 2, "GptOssRotaryEmbedding": 1},
+    ),
 }
 NORMS = [nn.LayerNorm, nn.RMSNorm, LlamaRMSNorm, GemmaRMSNorm, T5LayerNorm]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
@@ -54,7 +61,9 @@ def test_a_patched_model_agrees(device, kind):
     prompt = prompt_on(device, 30)
     exact = original(prompt).logits
     assert distance(model(prompt).logits, exact) < 2e-5
-    assert len(our_ops_in(lambda: model(prompt))) == len(report.swapped)
+    # A router is two ops, and a rotary embedding two in each layer.
+    ops = sum(2 if "Router" in each else 4 if "Rotary" in each else 1 for each in report.swapped.values())
+    assert len(our_ops_in(lambda: model(prompt))) == ops
     greedy = dict(max_new_tokens=8, do_sample=False, attention_mask=torch.ones_like(prompt))
     assert torch.equal(model.generate(prompt, **greedy), original.generate(prompt, **greedy))
 
@@ -177,7 +186,6 @@ class Marked(torch.Tensor):
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        (lambda norm, x: torch.enable_grad()(norm)(x), "needs gradients"),
         (lambda norm, x: norm.double()(x.double()), "is given torch.float64"),
         (lambda norm, x: norm(x.as_subclass(Marked)), "is given a Marked"),
         (lambda norm, x: norm(x[:, :1]), r"has weight of shape \[8\], for rows of 1"),
@@ -209,7 +217,7 @@ def test_gradients_are_those_of_the_unpatched_model(device):
     model = random_model("qwen3_moe", MOE, device, experts_implementation="eager").train()
     prompt = prompt_on(device)
     with torch.enable_grad():
-        for each in (pair := patched_beside_original(model, strict=False)):
+        for each in (pair := patched_beside_original(model)):
             each(prompt, labels=prompt).loss.backward()
     for ours, theirs in zip(*(each.parameters() for each in pair), strict=True):
         assert distance(ours.grad, theirs.grad) < 2e-5
@@ -306,6 +314,7 @@ def test_a_patched_model_compiles_whole_with_our_ops(device):
     assert distance(compiled(prompt, use_cache=False).logits, original(prompt).logits) < 2e-5
     assert set(our_ops_in(lambda: compiled(prompt, use_cache=False))) == {
         "rms_norm",
+        "fused_topk",
         "fused_experts",
         "linear",
         "attention",

@@ -345,6 +345,7 @@ def test_experts_that_do_more_are_left_with_the_reason(cpu):
         "up_first": "UpFirstExperts pairs or weighs its rows in another way than fused_experts",
         "doubles": "Qwen3MoeExperts is in torch.float64",
         "mish": "Qwen3MoeExperts runs mish",
+        **{f"lfm2.model.layers.{i}.feed_forward.gate": "Lfm2MoeTopKRouter also takes expert_bias" for i in range(2)},
     }
 
 
@@ -391,12 +392,13 @@ def test_transformers_can_ask_for_our_experts(device):
     compiled = torch.compile(experts_of(model), fullgraph=True, backend="aot_eager")
     inputs = routed(device)
     assert torch.equal(compiled(*inputs), experts_of(model)(*inputs))
-    with torch.enable_grad():
-        ours = model(prompt).logits
-        with pytest.raises(RuntimeError, match="lanefuse::fused_experts is an inference op"):
-            ours.sum().backward()
-    model.set_experts_implementation("eager")
-    assert distance(ours, model(prompt).logits) < 2e-5
+    found = []
+    for implementation in ("lanefuse", "eager"):
+        model.set_experts_implementation(implementation)
+        with torch.enable_grad():
+            logits = model(prompt).logits
+            found.append([logits, *torch.autograd.grad(logits.square().sum(), experts_of(model).down_proj)])
+    assert all(distance(ours, theirs) < 2e-5 for ours, theirs in zip(*found, strict=True))
 
     model = random_model("qwen3_moe", dict(MOE, hidden_act="mish"), device, experts_implementation="lanefuse")
     with pytest.raises(ValueError, match="can't run this model: Qwen3MoeExperts runs mish"):

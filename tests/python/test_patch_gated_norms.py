@@ -111,7 +111,6 @@ def test_the_result_is_laid_out_as_before(device, name):
         (lambda norm, x: norm(x, x[:1].expand_as(x)), "is given a tensor that is expanded"),
         (lambda norm, x: norm(x, x.double()), "is given torch.float64"),
         (lambda norm, x: norm(x[(None,) * 6], x[(None,) * 6]), "is given 8 dimensions"),
-        (lambda norm, x: torch.enable_grad()(norm.requires_grad_(False))(x, nn.Parameter(x)), "needs gradients"),
     ],
 )
 def test_other_calls_run_the_modules_own_code_unless_strict(device, call, reason):
@@ -121,6 +120,15 @@ def test_other_calls_run_the_modules_own_code_unless_strict(device, call, reason
     lf.patch(norm, strict=True)
     with pytest.raises(RuntimeError, match=f"Mamba2RMSNormGated {reason}"):
         call(norm, x)
+
+
+@pytest.mark.parametrize("group", [8, 24])
+def test_gradients_are_the_modules_own(device, group):
+    inputs, found = torch.randn(2, 3, 24, device=device, requires_grad=True), []
+    with torch.enable_grad():
+        for norm in patched_beside_original(shaken(mamba_norm(24, group)).to(device)):
+            found.append(torch.autograd.grad(norm(*inputs).sin().sum(), [inputs, norm.weight]))
+    torch.testing.assert_close(*found)
 
 
 def test_a_call_that_failed_fails_alike(device):

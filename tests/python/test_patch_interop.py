@@ -60,7 +60,7 @@ def test_offloaded_modules_are_swapped(device, no_grad, patches_first):
     accelerate.cpu_offload(model, torch.device(device))
     assert lf.patch(model, strict=True).skipped == {}
     assert distance(model(prompt).logits, expected) < 2e-5
-    assert len(our_ops_in(lambda: model(prompt))) == 22
+    assert len(our_ops_in(lambda: model(prompt))) == 30
     lf.unpatch(model)
     assert our_ops_in(lambda: model(prompt)) == []
     assert distance(model(prompt).logits, expected) < 2e-5
@@ -82,7 +82,7 @@ def test_experts_quantised_by_torchao_run_their_own_code(cpu, no_grad, patches_f
         reason = lf.patch(model).skipped["model.layers.0.mlp.experts"]
         assert reason == "Qwen3MoeExperts has a Int8Tensor as gate_up_proj"
     assert distance(model(prompt).logits, original(prompt).logits) < 2e-5
-    assert set(our_ops_in(lambda: model(prompt))) == {"rms_norm", "linear", "attention"}
+    assert set(our_ops_in(lambda: model(prompt))) == {"rms_norm", "linear", "rope", "attention", "fused_topk"}
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_fsdp_works_in_either_order(device, mesh, patches_first):
         assert lf.patch(model).skipped["model.norm"] == "Qwen3MoeRMSNorm has a DTensor as weight"
     with torch.no_grad():
         assert distance(model(prompt).logits, original(prompt).logits) < 2e-5
-        assert len(our_ops_in(lambda: model(prompt))) == (22 if patches_first else 2)
+        assert len(our_ops_in(lambda: model(prompt))) == (30 if patches_first else 6)
     for each in (model, original):
         each(prompt, labels=prompt).loss.backward()
     assert distance(model.model.norm.weight.grad.full_tensor(), original.model.norm.weight.grad) < 2e-5

@@ -145,9 +145,28 @@ def test_meta_tensors_get_shapes_alone():
     ]
 
 
-def test_a_backward_is_refused(cpu):
-    with pytest.raises(RuntimeError, match="soft_cap.* has no gradient"):
-        soft_cap(torch.randn(4, 4, requires_grad=True)).sum().backward()
+def test_a_backward_is_refused_until_one_is_given(device):
+    op = lanefuse.row_op(SOFT_CAP, scalars={"cap": 30.0}, name="trained_cap")
+    x = torch.randn(4, 4, device=device, requires_grad=True)
+    with pytest.raises(RuntimeError, match="trained_cap.* has no gradient"):
+        op(x).sum().backward()
+
+    compiled = torch.compile(lambda x: op(x, cap=2.0), fullgraph=True)
+    for factor in (1, 3):  # A compiled graph follows a new one, past torch's cache on disk too.
+        op.register_backward(lambda grad, output, cap, factor=factor: factor * grad * (1 - (output / cap) ** 2))
+        for y in (op(x, cap=2.0), compiled(x)):
+            assert_close(torch.autograd.grad(y.sum(), x)[0], factor * torch.cosh(x / 2) ** -2)
+
+    with pytest.raises(ValueError, match="a backward may take x, cap, output, output_0, needs, but takes y"):
+        op.register_backward(lambda grad, y: grad)
+    for wrong, message in (
+        (lambda grad: grad[0], r"gradient of x must be a tensor of shape \[4, 4\], but has \[4\]"),
+        (lambda grad: (grad, grad), "gives 2 gradients, for the tensors x"),
+        (lambda grad: {"cap": grad}, "has no gradient for x"),
+    ):
+        op.register_backward(wrong)
+        with pytest.raises(RuntimeError, match=message):
+            op(x).sum().backward()
 
 
 def test_copies_and_pickles_work(cpu):

@@ -4,30 +4,10 @@ import copy
 
 import pytest
 import torch
-from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, mutating_call
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, mutating_call, opcheck
+from torch.utils._pytree import tree_leaves
 
 import lanefuse as lf
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.namespace == "lanefuse":
-            self.calls.append((op, copy.deepcopy(args), kwargs))
-        return op(*args, **kwargs)
-
-
-def opcheck(call):
-    with Recorder() as recorder:
-        call()
-    [(op, args, kwargs)] = recorder.calls
-    torch.library.opcheck(op, args, kwargs)
-    return op
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -77,30 +57,13 @@ def test_meta_tensors_give_shapes():
     assert (weights.shape, ids.dtype, ids.is_meta) == ((5, 8), torch.int32, True)
 
 
-def requiring_grad(tensor):
-    return tensor.requires_grad_() if tensor.is_floating_point() else tensor
-
-
-WITH_INTEGERS_AT_ONE_END = ("crop_resize_normalize", "sample", "reduce_rows")
-
-
-@pytest.mark.parametrize("name", [name for name in CASES if name not in WITH_INTEGERS_AT_ONE_END])
-def test_forward_works_on_parameters_and_backward_fails(device, name):
-    args, kwargs = tree_map_only(torch.Tensor, requiring_grad, CASES[name].arguments(device))
-    kwargs |= {key: each.detach() for key, each in kwargs.items() if key.endswith("_cache")}  # They are written.
-    got = CASES[name](*args, **kwargs)
-    CASES[name].check(got, args, kwargs)
-    with pytest.raises(RuntimeError, match=f"lanefuse::{CASES[name].op} is an inference op and has no gradient"):
-        tree_leaves(got)[0].float().sum().backward()
-
-
 @pytest.mark.parametrize("compiles", [False, True])
-@pytest.mark.parametrize("way", ["new", "out", "inplace"])
-def test_backward_fails_however_the_result_is_written(device, way, compiles):
+@pytest.mark.parametrize("way", ["out", "inplace"])
+def test_backward_fails_through_a_write(device, way, compiles):
     def model(x, weight):
         if way == "inplace":
             return lf.fused_add_rms_norm(x * 1, x * 0, weight, inplace=True)[0]
-        return lf.rms_norm(x, weight, out=torch.zeros_like(x) if way == "out" else None)
+        return lf.rms_norm(x, weight, out=torch.zeros_like(x))
 
     run = torch.compile(model, fullgraph=True, backend="aot_eager") if compiles else model
     x = torch.randn(3, 8, device=device)

@@ -20,6 +20,7 @@ DRAWS = (
     "logits",
     "skewed logits",
     "expert ids",
+    "ascending",
     "permutation",
     "16 runs",
     "group sizes",

@@ -109,6 +109,7 @@ class Layer(NamedTuple):
             q_norm_weight=self.q_norm,
             k_norm_weight=self.k_norm,
             eps=config.eps,
+            round_norm=True,
         )
         return lf.attention(
             q,

@@ -93,7 +93,8 @@ class Steps:
 
     def _forward(self, layout: _Layout, words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         seeds, offsets, *parts = layout.unpacked(words)
-        return self._model(Batch._make([*parts, self._rows, self._ones]), self._cache), seeds, offsets
+        with torch._C._DisableAutocast():
+            return self._model(Batch._make([*parts, self._rows, self._ones]), self._cache), seeds, offsets
 
     @torch.inference_mode()
     def logits(self, spans: list[Span]) -> Tensor:

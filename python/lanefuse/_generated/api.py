@@ -10,8 +10,8 @@ from .._objects import OpObject, shipped
 from .._quantized import QuantizedWeight, weight_parts
 from . import ops
 from .._arguments import (
-    boxes_as_tensor, check_out_dtype, count_local_experts, for_each_row, option_or_rows, rope_table_operands,
-    scan_operands
+    alike_under_autocast, boxes_as_tensor, check_out_dtype, count_local_experts, for_each_row, in_autocast_dtype,
+    option_or_rows, rope_table_operands, scan_operands
 )
 
 
@@ -31,12 +31,16 @@ __all__ = [
     "MoeUnpermuteFwdOp",
     "Permutation",
     "RMSNormFwdOp",
+    "act_and_mul_backward",
     "ada_layer_norm",
+    "ada_layer_norm_backward",
     "ada_layer_norm_zero",
     "attention",
     "crop_resize_normalize",
     "cross_entropy",
+    "cross_entropy_backward",
     "cumprod",
+    "cumprod_backward",
     "cumsum",
     "dequantize",
     "fused_add_layer_norm",
@@ -44,26 +48,65 @@ __all__ = [
     "fused_experts",
     "fused_moe",
     "fused_topk",
+    "fused_topk_backward",
     "gated_rms_norm",
+    "gated_rms_norm_backward",
     "gelu_and_mul",
     "group_norm",
+    "group_norm_backward",
     "layer_norm",
+    "layer_norm_backward",
     "linear",
     "log_softmax",
+    "log_softmax_backward",
     "moe_grouped_gemm",
     "moe_permute_nopad",
     "moe_unpermute",
+    "moe_unpermute_backward",
     "quantize_fp8",
     "reduce",
+    "reduce_backward",
     "rms_norm",
+    "rms_norm_backward",
     "rms_norm_fp8",
     "rope",
     "rope_and_cache",
+    "rope_backward",
     "rope_table",
     "sample",
     "silu_and_mul",
     "softmax",
+    "softmax_backward",
 ]
+
+
+@overload
+def act_and_mul_backward(
+    x: Tensor, dy: Tensor, up: None = None, *, activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+) -> Tensor: ...
+@overload
+def act_and_mul_backward(
+    x: Tensor, dy: Tensor, up: Tensor, *, activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+) -> tuple[Tensor, Tensor]: ...
+def act_and_mul_backward(
+    x: Tensor, dy: Tensor, up: Tensor | None = None, *, activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
+) -> tuple[Tensor, ...]:
+    """The gradients of silu_and_mul and of gelu_and_mul.
+
+    Without up, dx holds the gate's gradient and then up's, as x does their values.
+
+    Args:
+        x: [..., 2 · N], in float32, float16 or bfloat16; with up, it is the gate alone: [..., N].
+        dy: [..., N], in x's dtype; the gradient of the forward's result.
+        up: optional [..., N], in x's dtype.
+
+    Returns:
+        dx: [..., 2 · N], in x's dtype.
+        dup: with up, [..., N], in x's dtype.
+    """
+    if up is None:
+        return ops.act_and_mul_backward(x, dy, activation)
+    return ops.act_and_mul_backward_with_up(x, dy, up, activation)
 
 
 def ada_layer_norm(x: Tensor, scale: Tensor, shift: Tensor, eps: float = 1e-05) -> Tensor:
@@ -99,6 +142,25 @@ class AdaLayerNormFwdOp(OpObject):
         return ops.ada_layer_norm._through(self, x, scale, shift, self.eps)
 
     __call__ = forward
+
+
+def ada_layer_norm_backward(x: Tensor, dy: Tensor, scale: Tensor, eps: float = 1e-05) -> tuple[Tensor, Tensor]:
+    """The gradients of ada_layer_norm, with scale's for each element of x.
+
+    Where scale was broadcast, add up dscale. Shift's gradient is dy, added up likewise. For ada_layer_norm_zero, give
+    gate · scale as the scale.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        dy: [..., N], in x's dtype; the gradient of the forward's result.
+        scale: broadcasts to x, in x's dtype or float32; as [B, 1, N] does to [B, T, N].
+        eps: 0 or more.
+
+    Returns:
+        dx: [..., N], in x's dtype.
+        dscale: [..., N], in float32.
+    """
+    return ops.ada_layer_norm_backward(x, dy, scale, eps)
 
 
 def ada_layer_norm_zero(x: Tensor, scale: Tensor, shift: Tensor, gate: Tensor, eps: float = 1e-05) -> Tensor:
@@ -170,6 +232,8 @@ def attention(
         out: [..., heads, D], in q's dtype.
     """
     if out is None:
+        q, k, v = in_autocast_dtype(q, k, v)
+    if out is None:
         return ops.attention(
             q, k, v, causal, scale, window, softcap, sinks, lengths, page_table, query_starts, key_starts
         )
@@ -221,6 +285,26 @@ def cross_entropy(
         out: a tensor, in float32; of the labels' shape if nothing is reduced, and else of none.
     """
     return ops.cross_entropy(logits, labels, ignore_index, label_smoothing, reduction)
+
+
+def cross_entropy_backward(
+    logits: Tensor, labels: Tensor, dlosses: Tensor, *, ignore_index: int = -100, label_smoothing: float = 0.0
+) -> Tensor:
+    """The gradient of cross_entropy.
+
+    A row whose label is ignore_index gets zeros. Any other label out of range throws on the CPU, and gives NaN on the
+    GPU.
+
+    Args:
+        logits: [..., classes], in float32, float16 or bfloat16.
+        labels: [...], in int64 or int32.
+        dlosses: [...], in float32; the gradient of each row's loss; for a mean, the result's over the rows that count.
+        label_smoothing: from 0 to 1.
+
+    Returns:
+        dlogits: [..., classes], in logits's dtype.
+    """
+    return ops.cross_entropy_backward(logits, labels, dlosses, ignore_index, label_smoothing)
 
 
 def cumprod(
@@ -279,6 +363,27 @@ class CumprodFwdOp(OpObject):
         return out
 
     __call__ = forward
+
+
+def cumprod_backward(
+    x: Tensor, dy: Tensor, *, exclusive: bool = False, reverse: bool = False, segment_ids: Tensor | None = None
+) -> Tensor:
+    """The gradient of cumprod along the last dimension.
+
+    It divides by nothing, so zeros are right. The exponent is carried apart, as in cumprod. The gradient of cumsum is
+    cumsum, in the other direction.
+
+    Args:
+        x: [..., N], in float32.
+        dy: [..., N], in x's dtype; the gradient of the forward's result.
+        exclusive: leaves each element out of its own result.
+        reverse: starts from the end.
+        segment_ids: optional [N], in int32 or int64; wherever they change, the scan starts anew.
+
+    Returns:
+        dx: [..., N], in x's dtype.
+    """
+    return ops.cumprod_backward(x, dy, exclusive, reverse, segment_ids)
 
 
 def cumsum(
@@ -489,6 +594,9 @@ def fused_experts(
     Returns:
         out: [tokens, hidden size], in hidden's dtype.
     """
+    hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down = alike_under_autocast(
+        hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down
+    )
     w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
     w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
     return ops.fused_experts(
@@ -523,6 +631,9 @@ class FusedExpertsFwdOp(OpObject):
         bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None
     ) -> Tensor:
         """The arguments and results are those of fused_experts."""
+        hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down = alike_under_autocast(
+            hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down
+        )
         w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
         w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
         return ops.fused_experts._through(
@@ -573,6 +684,9 @@ def fused_moe(
     Returns:
         out: [tokens, hidden size], in hidden's dtype.
     """
+    hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down = alike_under_autocast(
+        hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down
+    )
     w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
     w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
     return ops.fused_moe(
@@ -613,6 +727,9 @@ class FusedMoeFwdOp(OpObject):
         bias_gate_up: Tensor | None = None, bias_down: Tensor | None = None
     ) -> Tensor:
         """The arguments and results are those of fused_moe."""
+        hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down = alike_under_autocast(
+            hidden, w_gate_up, w_down, shared_output, bias_gate_up, bias_down
+        )
         w_gate_up, w_gate_up_format, w_gate_up_scales, w_gate_up_zeros = weight_parts(w_gate_up)
         w_down, w_down_format, w_down_scales, w_down_zeros = weight_parts(w_down)
         return ops.fused_moe._through(
@@ -675,6 +792,28 @@ class FusedTopKOp(OpObject):
     __call__ = forward
 
 
+def fused_topk_backward(
+    logits: Tensor, weights: Tensor, ids: Tensor, dweights: Tensor, *,
+    scoring_func: Literal["softmax", "sigmoid"] = "softmax", renormalize: bool = False
+) -> Tensor:
+    """The gradient of fused_topk's weights.
+
+    The choice itself has none, and so neither has a correction bias. An id out of range throws on the CPU, and makes
+    its token NaN on the GPU.
+
+    Args:
+        logits: [tokens, experts], in float32, float16 or bfloat16; of up to 1024 experts.
+        weights: [tokens, top_k], in float32; as fused_topk gave them, like the ids.
+        ids: [tokens, top_k], in int32.
+        dweights: [tokens, top_k], in float32.
+        renormalize: divides the weights by the winners' sum.
+
+    Returns:
+        dlogits: [tokens, experts], in logits's dtype.
+    """
+    return ops.fused_topk_backward(logits, weights, ids, dweights, scoring_func, renormalize)
+
+
 def gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor, eps: float = 1e-06, *, gate_first: bool = False) -> Tensor:
     """rms_norm(x, weight) · silu(gate), or with gate_first rms_norm(x · silu(gate), weight).
 
@@ -690,6 +829,28 @@ def gated_rms_norm(x: Tensor, gate: Tensor, weight: Tensor, eps: float = 1e-06, 
         out: [..., N], in x's dtype.
     """
     return ops.gated_rms_norm(x, gate, weight, eps, gate_first)
+
+
+def gated_rms_norm_backward(
+    x: Tensor, dy: Tensor, gate: Tensor, weight: Tensor, eps: float = 1e-06, *, gate_first: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of gated_rms_norm.
+
+    The rows are added up in an order that only their number decides.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        dy: [..., N], in x's dtype; the gradient of the forward's result.
+        gate: [..., N], in x's dtype.
+        weight: [N], in x's dtype or float32.
+        eps: 0 or more.
+
+    Returns:
+        dx: [..., N], in x's dtype.
+        dgate: [..., N], in x's dtype.
+        dweight: [N], in float32.
+    """
+    return ops.gated_rms_norm_backward(x, dy, gate, weight, eps, gate_first)
 
 
 def gelu_and_mul(
@@ -731,6 +892,31 @@ def group_norm(
         out: a tensor, in x's dtype; of x's shape.
     """
     return ops.group_norm(x, groups, weight, bias, eps, activation)
+
+
+def group_norm_backward(
+    x: Tensor, dy: Tensor, channels: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-05,
+    *, activation: Literal['silu', 'relu'] | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of group_norm, with each group as a row.
+
+    The images are added up in an order that only their number decides.
+
+    Args:
+        x: [batch, groups, size of a group], in float32, float16 or bfloat16; a row holds the channels of its group, one
+            after another.
+        dy: [batch, groups, size of a group], in x's dtype; the gradient of the forward's result.
+        channels: 0 or more.
+        weight: optional [channels], in x's dtype or float32.
+        bias: optional [channels], in x's dtype or float32.
+        eps: 0 or more.
+
+    Returns:
+        dx: [batch, groups, size of a group], in x's dtype.
+        dweight: [channels], in float32.
+        dbias: [channels], in float32.
+    """
+    return ops.group_norm_backward(x, dy, channels, weight, bias, eps, activation)
 
 
 def layer_norm(
@@ -780,6 +966,29 @@ class LayerNormFwdOp(OpObject):
     __call__ = forward
 
 
+def layer_norm_backward(
+    x: Tensor, dy: Tensor, weight: Tensor | None = None, eps: float = 1e-05, *, dresidual: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of layer_norm and of fused_add_layer_norm.
+
+    The rows are added up in an order that only their number decides.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        dy: [..., N], in x's dtype; the gradient of the forward's result.
+        weight: optional [N], in x's dtype or float32.
+        eps: 0 or more.
+        dresidual: optional [..., N], in x's dtype; added to dx; after a fused add, x is residual_out and this its
+            gradient.
+
+    Returns:
+        dx: [..., N], in x's dtype.
+        dweight: [N], in float32.
+        dbias: [N], in float32.
+    """
+    return ops.layer_norm_backward(x, dy, weight, eps, dresidual)
+
+
 def linear(
     x: Tensor, weight: Tensor | QuantizedWeight, bias: Tensor | None = None, *,
     activation: Literal['silu', 'gelu', 'gelu_tanh', 'relu', 'relu2', 'gpt_oss'] | None = None, gated: bool = False,
@@ -804,6 +1013,8 @@ def linear(
     Returns:
         out: [..., width], in x's dtype or float32; the width is n, or half of it with `gated`.
     """
+    if out is None:
+        x, weight, bias = in_autocast_dtype(x, weight, bias)
     check_out_dtype("linear", x, out_dtype, out)
     weight, weight_format, weight_scales, weight_zeros = weight_parts(weight)
     if out is None:
@@ -832,6 +1043,21 @@ def log_softmax(x: Tensor) -> Tensor:
     return ops.log_softmax(x)
 
 
+def log_softmax_backward(x: Tensor, dy: Tensor) -> Tensor:
+    """The gradient of log_softmax, from its input x.
+
+    The result would not do: in half precision, it has too few digits for exp.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        dy: [..., N], in x's dtype; the gradient of the forward's result.
+
+    Returns:
+        dx: [..., N], in x's dtype.
+    """
+    return ops.log_softmax_backward(x, dy)
+
+
 def moe_grouped_gemm(
     rows: Tensor, weights: Tensor | QuantizedWeight, true_sizes: Tensor, true_offsets: Tensor, *,
     quantize_input: bool = False
@@ -851,6 +1077,7 @@ def moe_grouped_gemm(
     Returns:
         out: [rows, n], in rows's dtype.
     """
+    rows, weights = alike_under_autocast(rows, weights)
     weights, weights_format, weights_scales, weights_zeros = weight_parts(weights)
     return ops.moe_grouped_gemm(
         rows, weights, true_sizes, true_offsets, quantize_input, weights_format, weights_scales, weights_zeros
@@ -874,6 +1101,7 @@ class MoeGroupedGemmNopadFwdOp(OpObject):
         self, rows: Tensor, weights: Tensor | QuantizedWeight, true_sizes: Tensor, true_offsets: Tensor
     ) -> Tensor:
         """The arguments and results are those of moe_grouped_gemm."""
+        rows, weights = alike_under_autocast(rows, weights)
         weights, weights_format, weights_scales, weights_zeros = weight_parts(weights)
         return ops.moe_grouped_gemm._through(
             self, rows, weights, true_sizes, true_offsets, self.quantize_input, weights_format, weights_scales,
@@ -991,6 +1219,31 @@ class MoeUnpermuteFwdOp(OpObject):
     __call__ = forward
 
 
+def moe_unpermute_backward(
+    rows: Tensor, dy: Tensor, fwd_idx: Tensor, weights: Tensor, pairs: Tensor, starts: Tensor, *,
+    routed_scaling_factor: float = 1.0
+) -> tuple[Tensor, Tensor]:
+    """The gradients of moe_unpermute's rows and weights.
+
+    A row that several pairs use adds their gradients in the order of `pairs`, and one that none uses gets zeros. An
+    index out of range throws on the CPU. It makes what it affects NaN on the GPU, as does a pair that is listed under
+    another row than its own on both. The gradient of moe_permute_nopad is moe_unpermute, with weights of 1.
+
+    Args:
+        rows: [rows, hidden size], in float32, float16 or bfloat16.
+        dy: [tokens, hidden size], in rows's dtype; the gradient of the forward's result.
+        fwd_idx: [tokens · top_k], in int32.
+        weights: [tokens, top_k], in float32.
+        pairs: [tokens · top_k], in int64; the order that sorts fwd_idx.
+        starts: [rows + 1], in int64; where each row's pairs start in that order.
+
+    Returns:
+        drows: [rows, hidden size], in rows's dtype.
+        dweights: [tokens, top_k], in float32.
+    """
+    return ops.moe_unpermute_backward(rows, dy, fwd_idx, weights, pairs, starts, routed_scaling_factor)
+
+
 def quantize_fp8(x: Tensor, block: int = 128) -> tuple[Tensor, Tensor]:
     """x as fp8 values, and for each block of a row a scale to multiply them by.
 
@@ -1025,6 +1278,21 @@ def reduce(
         out: a tensor, in x's dtype or int64; x's shape without what is reduced; integers are for argmax.
     """
     return ops.reduce(x, op, dim, keepdim)
+
+
+def reduce_backward(x: Tensor, dy: Tensor, op: Literal["max", "min", "logsumexp"]) -> Tensor:
+    """The gradient of reduce's max, min or logsumexp along the last dimension.
+
+    Equal extremes share it evenly, as with torch's amax.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        dy: [...], in x's dtype; the gradient of the forward's result.
+
+    Returns:
+        dx: [..., N], in x's dtype.
+    """
+    return ops.reduce_backward(x, dy, op)
 
 
 def rms_norm(
@@ -1071,6 +1339,30 @@ class RMSNormFwdOp(OpObject):
         return out
 
     __call__ = forward
+
+
+def rms_norm_backward(
+    x: Tensor, dy: Tensor, weight: Tensor | None = None, eps: float = 1e-06, *, weight_offset: float = 0.0,
+    dresidual: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The gradients of rms_norm and of fused_add_rms_norm.
+
+    The rows are added up in an order that only their number decides.
+
+    Args:
+        x: [..., N], in float32, float16 or bfloat16.
+        dy: [..., N], in x's dtype; the gradient of the forward's result.
+        weight: optional [N], in x's dtype or float32.
+        eps: 0 or more.
+        weight_offset: 1 for Gemma.
+        dresidual: optional [..., N], in x's dtype; added to dx; after a fused add, x is residual_out and this its
+            gradient.
+
+    Returns:
+        dx: [..., N], in x's dtype.
+        dweight: [N], in float32.
+    """
+    return ops.rms_norm_backward(x, dy, weight, eps, weight_offset, dresidual)
 
 
 @overload
@@ -1133,7 +1425,7 @@ def rope(
 def rope_and_cache(
     qkv: Tensor, positions: Tensor, table: Tensor, slots: Tensor, k_cache: Tensor, v_cache: Tensor, *,
     interleaved: bool = False, q_norm_weight: Tensor | None = None, k_norm_weight: Tensor | None = None,
-    eps: float = 1e-06
+    eps: float = 1e-06, round_norm: bool = False
 ) -> Tensor:
     """rope on the q and k of each packed row, with k and v written to the row's slot in paged caches.
 
@@ -1151,14 +1443,33 @@ def rope_and_cache(
         q_norm_weight: optional [D], in qkv's dtype or float32.
         k_norm_weight: optional [D], in qkv's dtype or float32; with both, they have one dtype.
         eps: 0 or more.
+        round_norm: rounds each normalised head to qkv's dtype, as rms_norm and then rope would.
 
     Returns:
         q: [..., heads, D], in qkv's dtype.
     """
     positions = for_each_row(qkv, positions)
     return ops.rope_and_cache(
-        qkv, positions, table, slots, k_cache, v_cache, interleaved, q_norm_weight, k_norm_weight, eps
+        qkv, positions, table, slots, k_cache, v_cache, interleaved, q_norm_weight, k_norm_weight, eps, round_norm
     )
+
+
+def rope_backward(dy: Tensor, positions: Tensor, table: Tensor, *, interleaved: bool = False) -> Tensor:
+    """The gradient of rope without a norm: it turns each head back.
+
+    With a norm, rms_norm_backward follows.
+
+    Args:
+        dy: [..., heads, D], in float32, float16 or bfloat16; the gradient of the forward's result.
+        positions: [...], in int64 or int32.
+        table: [length, 2 · rotary_dim / 2], in float32; from rope_table.
+        interleaved: pairs neighbours, and not the two halves.
+
+    Returns:
+        dx: [..., heads, D], in dy's dtype.
+    """
+    positions = for_each_row(dy, positions, 2)
+    return ops.rope_backward(dy, positions, table, interleaved)
 
 
 def rope_table(
@@ -1240,3 +1551,16 @@ def softmax(x: Tensor) -> Tensor:
         out: [..., N], in x's dtype.
     """
     return ops.softmax(x)
+
+
+def softmax_backward(y: Tensor, dy: Tensor) -> Tensor:
+    """The gradient of softmax, from its result y.
+
+    Args:
+        y: [..., N], in float32, float16 or bfloat16.
+        dy: [..., N], in y's dtype; the gradient of the forward's result.
+
+    Returns:
+        dx: [..., N], in y's dtype.
+    """
+    return ops.softmax_backward(y, dy)

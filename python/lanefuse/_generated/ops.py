@@ -11,11 +11,37 @@ from .._arguments import (
 )
 
 
+@torch_op("lanefuse::act_and_mul_backward", _core.act_and_mul_backward)
+def act_and_mul_backward(kernel: Kernel, x: Tensor, dy: Tensor, activation: str) -> Tensor:
+    dx = empty_like(x)
+    kernel(x, dy, None, dx, None, activation)
+    return dx
+
+
+@torch_op("lanefuse::act_and_mul_backward_with_up", _core.act_and_mul_backward)
+def act_and_mul_backward_with_up(
+    kernel: Kernel, x: Tensor, dy: Tensor, up: Tensor, activation: str
+) -> tuple[Tensor, Tensor]:
+    N = size_of(dy, -1)
+    dx = empty_like(x)
+    dup = x.new_empty(*x.shape[:-1], N)
+    kernel(x, dy, up, dx, dup, activation)
+    return dx, dup
+
+
 @torch_op("lanefuse::ada_layer_norm", _core.ada_layer_norm)
 def ada_layer_norm(kernel: Kernel, x: Tensor, scale: Tensor, shift: Tensor, eps: float) -> Tensor:
     out = empty_like(x)
     kernel(x, scale, shift, out, eps)
     return out
+
+
+@torch_op("lanefuse::ada_layer_norm_backward", _core.ada_layer_norm_backward)
+def ada_layer_norm_backward(kernel: Kernel, x: Tensor, dy: Tensor, scale: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    dx = empty_like(x)
+    dscale = empty_like(x, torch.float32)
+    kernel(x, dy, scale, dx, dscale, eps)
+    return dx, dscale
 
 
 @torch_op("lanefuse::ada_layer_norm_zero", _core.ada_layer_norm_zero)
@@ -67,6 +93,15 @@ def cross_entropy(
     return out
 
 
+@torch_op("lanefuse::cross_entropy_backward", _core.cross_entropy_backward)
+def cross_entropy_backward(
+    kernel: Kernel, logits: Tensor, labels: Tensor, dlosses: Tensor, ignore_index: int, label_smoothing: float
+) -> Tensor:
+    dlogits = empty_like(logits)
+    kernel(logits, labels, dlosses, dlogits, ignore_index, label_smoothing)
+    return dlogits
+
+
 @torch_op("lanefuse::cumprod", _core.cumprod)
 def cumprod(kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None) -> Tensor:
     out = empty_like(x, torch.int64 if x.dtype is torch.int32 else None)
@@ -79,6 +114,15 @@ def cumprod_out(
     kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None, out: Tensor
 ) -> None:
     kernel(x, segment_ids, out, dim, exclusive, reverse)
+
+
+@torch_op("lanefuse::cumprod_backward", _core.cumprod_backward)
+def cumprod_backward(
+    kernel: Kernel, x: Tensor, dy: Tensor, exclusive: bool, reverse: bool, segment_ids: Tensor | None
+) -> Tensor:
+    dx = empty_like(x)
+    kernel(x, dy, segment_ids, dx, exclusive, reverse)
+    return dx
 
 
 @torch_op("lanefuse::cumsum", _core.cumsum)
@@ -192,11 +236,32 @@ def fused_topk(
     return weights, ids
 
 
+@torch_op("lanefuse::fused_topk_backward", _core.fused_topk_backward)
+def fused_topk_backward(
+    kernel: Kernel, logits: Tensor, weights: Tensor, ids: Tensor, dweights: Tensor, scoring_func: str, renormalize: bool
+) -> Tensor:
+    dlogits = empty_like(logits)
+    kernel(logits, weights, ids, dweights, dlogits, scoring_func, renormalize)
+    return dlogits
+
+
 @torch_op("lanefuse::gated_rms_norm", _core.gated_rms_norm)
 def gated_rms_norm(kernel: Kernel, x: Tensor, gate: Tensor, weight: Tensor, eps: float, gate_first: bool) -> Tensor:
     out = empty_like(x)
     kernel(x, gate, weight, out, eps, gate_first)
     return out
+
+
+@torch_op("lanefuse::gated_rms_norm_backward", _core.gated_rms_norm_backward)
+def gated_rms_norm_backward(
+    kernel: Kernel, x: Tensor, dy: Tensor, gate: Tensor, weight: Tensor, eps: float, gate_first: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    N = size_of(x, -1)
+    dx = empty_like(x)
+    dgate = empty_like(x)
+    dweight = x.new_empty(N, dtype=torch.float32)
+    kernel(x, dy, gate, weight, dx, dgate, dweight, eps, gate_first)
+    return dx, dgate, dweight
 
 
 @torch_op("lanefuse::gelu_and_mul", _core.gelu_and_mul)
@@ -217,6 +282,19 @@ def group_norm(
     return out
 
 
+@torch_op("lanefuse::group_norm_backward", _core.group_norm_backward)
+def group_norm_backward(
+    kernel: Kernel, x: Tensor, dy: Tensor, channels: int, weight: Tensor | None, bias: Tensor | None, eps: float,
+    activation: str | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    C = max(channels, 0)
+    dx = empty_like(x)
+    dweight = x.new_empty(C, dtype=torch.float32)
+    dbias = x.new_empty(C, dtype=torch.float32)
+    kernel(x, dy, weight, bias, dx, dweight, dbias, channels, eps, activation)
+    return dx, dweight, dbias
+
+
 @torch_op("lanefuse::layer_norm", _core.layer_norm)
 def layer_norm(kernel: Kernel, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
     out = empty_like(x)
@@ -229,6 +307,18 @@ def layer_norm_out(
     kernel: Kernel, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, out: Tensor
 ) -> None:
     kernel(x, weight, bias, out, eps)
+
+
+@torch_op("lanefuse::layer_norm_backward", _core.layer_norm_backward)
+def layer_norm_backward(
+    kernel: Kernel, x: Tensor, dy: Tensor, weight: Tensor | None, eps: float, dresidual: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    N = size_of(x, -1)
+    dx = empty_like(x)
+    dweight = x.new_empty(N, dtype=torch.float32)
+    dbias = x.new_empty(N, dtype=torch.float32)
+    kernel(x, dy, weight, dresidual, dx, dweight, dbias, eps)
+    return dx, dweight, dbias
 
 
 @torch_op("lanefuse::linear", _core.linear)
@@ -263,6 +353,13 @@ def log_softmax(kernel: Kernel, x: Tensor) -> Tensor:
     out = empty_like(x)
     kernel(x, out)
     return out
+
+
+@torch_op("lanefuse::log_softmax_backward", _core.log_softmax_backward)
+def log_softmax_backward(kernel: Kernel, x: Tensor, dy: Tensor) -> Tensor:
+    dx = empty_like(x)
+    kernel(x, dy, dx)
+    return dx
 
 
 @torch_op("lanefuse::moe_grouped_gemm", _core.moe_grouped_gemm)
@@ -312,6 +409,19 @@ def moe_unpermute(
     return out
 
 
+@torch_op("lanefuse::moe_unpermute_backward", _core.moe_unpermute_backward)
+def moe_unpermute_backward(
+    kernel: Kernel, rows: Tensor, dy: Tensor, fwd_idx: Tensor, weights: Tensor, pairs: Tensor, starts: Tensor,
+    routed_scaling_factor: float
+) -> tuple[Tensor, Tensor]:
+    T = size_of(dy, -2)
+    K = size_of(weights, -1)
+    drows = empty_like(rows)
+    dweights = rows.new_empty(T, K, dtype=torch.float32)
+    kernel(rows, dy, weights, starts, fwd_idx, pairs, drows, dweights, routed_scaling_factor)
+    return drows, dweights
+
+
 @torch_op("lanefuse::quantize_fp8", _core.quantize_fp8)
 def quantize_fp8(kernel: Kernel, x: Tensor, block: int) -> tuple[Tensor, Tensor]:
     B = -(size_of(x, -1) // -max(block, 1))
@@ -328,6 +438,13 @@ def reduce(kernel: Kernel, x: Tensor, op: str, dim: int | None, keepdim: bool) -
     return out
 
 
+@torch_op("lanefuse::reduce_backward", _core.reduce_backward)
+def reduce_backward(kernel: Kernel, x: Tensor, dy: Tensor, op: str) -> Tensor:
+    dx = empty_like(x)
+    kernel(x, dy, dx, op)
+    return dx
+
+
 @torch_op("lanefuse::rms_norm", _core.rms_norm)
 def rms_norm(kernel: Kernel, x: Tensor, weight: Tensor | None, eps: float, weight_offset: float) -> Tensor:
     out = empty_like(x)
@@ -340,6 +457,18 @@ def rms_norm_out(
     kernel: Kernel, x: Tensor, weight: Tensor | None, eps: float, weight_offset: float, out: Tensor
 ) -> None:
     kernel(x, weight, out, eps, weight_offset)
+
+
+@torch_op("lanefuse::rms_norm_backward", _core.rms_norm_backward)
+def rms_norm_backward(
+    kernel: Kernel, x: Tensor, dy: Tensor, weight: Tensor | None, eps: float, weight_offset: float,
+    dresidual: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    N = size_of(x, -1)
+    dx = empty_like(x)
+    dweight = x.new_empty(N, dtype=torch.float32)
+    kernel(x, dy, weight, dresidual, dx, dweight, eps, weight_offset)
+    return dx, dweight
 
 
 @torch_op("lanefuse::rms_norm_fp8", _core.rms_norm_fp8)
@@ -382,11 +511,20 @@ def rope_out(
 @torch_op("lanefuse::rope_and_cache", _core.rope_and_cache, mutates=["k_cache", "v_cache"])
 def rope_and_cache(
     kernel: Kernel, qkv: Tensor, positions: Tensor, table: Tensor, slots: Tensor, k_cache: Tensor, v_cache: Tensor,
-    interleaved: bool, q_norm_weight: Tensor | None, k_norm_weight: Tensor | None, eps: float
+    interleaved: bool, q_norm_weight: Tensor | None, k_norm_weight: Tensor | None, eps: float, round_norm: bool
 ) -> Tensor:
     q = empty_queries(qkv, k_cache)
-    kernel(qkv, positions, table, slots, q_norm_weight, k_norm_weight, k_cache, v_cache, q, interleaved, eps)
+    kernel(
+        qkv, positions, table, slots, q_norm_weight, k_norm_weight, k_cache, v_cache, q, interleaved, eps, round_norm
+    )
     return q
+
+
+@torch_op("lanefuse::rope_backward", _core.rope_backward)
+def rope_backward(kernel: Kernel, dy: Tensor, positions: Tensor, table: Tensor, interleaved: bool) -> Tensor:
+    dx = empty_like(dy)
+    kernel(dy, positions, table, dx, interleaved)
+    return dx
 
 
 @torch_op("lanefuse::rope_table", _core.rope_table, mutates=["table"])
@@ -418,3 +556,10 @@ def softmax(kernel: Kernel, x: Tensor) -> Tensor:
     out = empty_like(x)
     kernel(x, out)
     return out
+
+
+@torch_op("lanefuse::softmax_backward", _core.softmax_backward)
+def softmax_backward(kernel: Kernel, y: Tensor, dy: Tensor) -> Tensor:
+    dx = empty_like(y)
+    kernel(y, dy, dx)
+    return dx

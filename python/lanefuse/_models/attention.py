@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
+from .._arguments import in_autocast_dtype
 from .._generated.api import attention
+from .._gradients import Gradients, differentiate, register_backward
 from .calls import check_plain
 from .formula import Unfit
 from .masks import key_ranges
@@ -43,6 +45,12 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **op
         raise Unfit(f"is given what we refuse: {error}") from error
 
 
+def _by_torch(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+    return nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True).transpose(
+        1, 2
+    )
+
+
 @torch.library.custom_op("lanefuse::_masked_attention", mutates_args=())
 def _attend_when_run(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None, blame: str
@@ -53,11 +61,19 @@ def _attend_when_run(
     except Unfit as reason:
         if blame:
             raise RuntimeError(f"{blame} {reason}") from None
-    attended = nn.functional.scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
-    return attended.transpose(1, 2).contiguous()
+    return _by_torch(query, key, value, mask, scale).contiguous()
 
 
 _attend_when_run.register_fake(lambda query, *_: query.new_empty(query.transpose(1, 2).shape))
+
+
+def _backward(grad: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Gradients:
+    return differentiate(
+        lambda **all: _by_torch(**all, mask=mask, scale=scale), grad, query=query, key=key, value=value
+    )
+
+
+register_backward(_attend_when_run, "lanefuse::attention", _backward)
 
 
 def serve(
@@ -75,12 +91,13 @@ def serve(
         raise Unfit("is given other than tensors of four dimensions")
     check_plain((*tensors, mask, sinks))
     query, key, value = tensors
+    if mask is not None and mask.requires_grad and torch.is_grad_enabled():
+        raise Unfit("is given a mask that needs gradients")
     if options.get("dropout"):
         raise Unfit("has dropout")
     if torch.float64 in (query.dtype, key.dtype, value.dtype):
         raise Unfit("is given float64")
-    if torch.is_autocast_enabled(query.device.type):
-        query, key, value = (each.to(torch.get_autocast_dtype(query.device.type)) for each in tensors)
+    query, key, value = in_autocast_dtype(*tensors)
     if query.shape[3] > 256 or value.shape != key.shape or query.shape[0] != key.shape[0] or key.shape[2] == 0:
         raise Unfit(f"is given shapes {list(query.shape)}, {list(key.shape)} and {list(value.shape)}")
     scale = options.get("scaling")

@@ -52,8 +52,6 @@ def _check_tensors(tensors: Sequence[Any]) -> None:
             continue
         if type(tensor) not in PLAIN_TENSORS:
             raise Unfit(f"is given a {type(tensor).__name__}")
-        if tensor.requires_grad and torch.is_grad_enabled():
-            raise Unfit("needs gradients. Call it under torch.no_grad()")
         if tensor.layout != torch.strided or tensor.is_nested:
             raise Unfit("is given a sparse or nested tensor")
         if tensor.device.type not in _DEVICE_TYPES:
@@ -67,7 +65,7 @@ def check_plain(tensors: tuple[Any, ...]) -> None:
         _check_tensors(tensors)
 
 
-def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Tensor:
+def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Any:
     """Raises Unfit, before it computes anything, if the call needs the module's own code."""
     is_compiling = is_dynamo_compiling()
     check_plain(inputs)

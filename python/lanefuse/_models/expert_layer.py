@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import sympy
 import torch
-import torch.nn.functional as F
 from sympy import Expr
 from torch import Tensor
 
+from .. import _activations
 from .._generated import ops
 from .formula import PRODUCT_RULES, Rule, Unfit, exact, gelu, is_same, product, relu, sigmoid, silu, text_of, unchanged
 from .stand_in import Path, Reader, check_weight, resized_attributes
@@ -18,14 +18,14 @@ PROBE_HIDDEN, _PROBE_FFN = 12, 5
 
 _at_most, _at_least = map(sympy.Function, ("min", "max"))
 
-# As a formula, and on tensors. gpt_oss also adds 1 to up.
-ACTIVATIONS: dict[str, tuple[Rule, Callable[[Tensor], Tensor]]] = {
-    "silu": (silu, F.silu),
-    "gelu": (gelu, F.gelu),
-    "gelu_tanh": (lambda x: gelu(x, "tanh"), lambda x: F.gelu(x, approximate="tanh")),
-    "relu": (relu, F.relu),
-    "relu2": (lambda x: relu(x) ** 2, lambda x: F.relu(x).square()),
-    "gpt_oss": (lambda x: x * sigmoid(exact(1.702) * x), lambda x: x * (1.702 * x).sigmoid()),
+# gpt_oss also adds 1 to up.
+ACTIVATIONS: dict[str, Rule] = {
+    "silu": silu,
+    "gelu": gelu,
+    "gelu_tanh": lambda x: gelu(x, "tanh"),
+    "relu": relu,
+    "relu2": lambda x: relu(x) ** 2,
+    "gpt_oss": lambda x: x * sigmoid(exact(1.702) * x),
 }
 
 
@@ -93,13 +93,9 @@ class Options(NamedTuple):
     def activated(self, sums: Tensor) -> Tensor:
         """The steps between the two products, in torch."""
         activation, limit = self.gating
-        limit = torch.inf if limit is None else limit
-        gate = sums.clamp(max=limit)
-        factor: Tensor | int = 1
-        if self.layout.gated:
-            gate, up = gate.unflatten(-1, (-1, 2)).unbind(-1) if self.interleaved else gate.chunk(2, -1)
-            factor = up.clamp(min=-limit) + (activation == "gpt_oss")
-        return ACTIVATIONS[activation][1](gate) * factor
+        return _activations.activated(
+            sums, activation, self.layout.gated, self.interleaved, torch.inf if limit is None else limit
+        )
 
     def run(self, hidden: Tensor, weights: Tensor, ids: Tensor, *parameters: Any, quantization: Any = ()) -> Tensor:
         first, second, *biases = parameters
@@ -120,7 +116,7 @@ def recognise(formula: Expr, layout: Layout, weight: Expr) -> Gating:
     limit = bounds.pop() if len(bounds) == 1 and all(each.is_number and each >= 0 for each in bounds) else None
     gate = _clamped(product(hidden, first) + first_bias, max=limit)
     up = _clamped(gate, min=None if limit is None else -limit)
-    for name, (activation, _) in ACTIVATIONS.items():
+    for name, activation in ACTIVATIONS.items():
         activated = activation(gate) * (up + int(name == "gpt_oss") if layout.gated else 1)
         if (layout.gated or name != "gpt_oss") and is_same(
             formula, weight * (product(activated, second) + second_bias)

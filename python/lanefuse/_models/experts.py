@@ -8,6 +8,7 @@ import sympy
 import torch
 from torch import Tensor, nn
 
+from .exact import source_of
 from .expert_layer import PROBE_HIDDEN, RULES, Gating, Layout, Options, Probe, recognise
 from .formula import FLOATS, BranchWatcher, Tracer, Unfit, autocast_dtype, autocast_to
 from .stand_in import MISSING, Path, Reader, input_names
@@ -62,6 +63,12 @@ class _RoutedProbe:
             return self._forward(situation, dict(operands, hidden=hidden))
 
         return self._probe.confirm(gating, module, self._hidden, self._ids, self._weights)
+
+
+def routing_weights(given: Tensor) -> Tensor:
+    """In float32, and unrounded if a patched router gave them."""
+    exact = source_of(given)
+    return exact if isinstance(exact, Tensor) and exact.requires_grad == given.requires_grad else given.float()
 
 
 def _implementation_of(module: Any) -> str | None:
@@ -123,7 +130,7 @@ class Experts:
         # An id past the last marks an expert that another rank holds. The eager code always passes over it.
         if getattr(module, "_is_expert_parallel", True) or _implementation_of(module) in (None, "eager"):
             ids = ids.masked_fill(ids == len(down), -1)
-        return options.run(hidden.to(dtype), weights.float(), ids, gate_up, down, *biases).to(hidden.dtype)
+        return options.run(hidden.to(dtype), routing_weights(weights), ids, gate_up, down, *biases).to(hidden.dtype)
 
 
 class SortedExperts:

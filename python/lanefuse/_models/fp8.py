@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .._generated import ops
 from .expert_layer import ACTIVATIONS, Gating, Layout, Options
+from .experts import routing_weights
 from .formula import FLOATS, Unfit
 from .stand_in import MISSING, Path, Reader, paths_of
 
@@ -93,4 +94,4 @@ class Fp8Experts(_Fp8Family):
         hidden, ids, weights, first, first_scales, second, second_scales = inputs_and_weights
         ids = ids.masked_fill(ids == len(second), -1)  # That marks an expert which another rank holds.
         parts = (True, "fp8_block", first_scales, None, "fp8_block", second_scales, None)
-        return options.run(hidden, weights.float(), ids, first, second, None, None, quantization=parts)
+        return options.run(hidden, routing_weights(weights), ids, first, second, None, None, quantization=parts)

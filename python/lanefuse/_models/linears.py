@@ -1,7 +1,7 @@
 """Modules that linear can stand for."""
 
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import sympy
@@ -44,11 +44,11 @@ class Options(NamedTuple):
     autocast: torch.dtype | None
 
 
-def _matrices(module: nn.Module) -> list[Tensor]:
+def matrices_of(module: nn.Module) -> list[Tensor]:
     return [each for each in module.parameters(recurse=False) if not nn.parameter.is_lazy(each) and each.dim() == 2]
 
 
-def _recognise(formula: sympy.Expr) -> Layer:
+def recognise_layer(formula: sympy.Expr) -> Layer:
     names = sorted(symbol.name for symbol in formula.free_symbols - {INPUT})
     for weight in names if len(names) <= 2 else ():
         bias = next((name for name in names if name != weight), None)
@@ -57,13 +57,29 @@ def _recognise(formula: sympy.Expr) -> Layer:
     raise Unfit(f"computes {text_of(formula.subs(INPUT, sympy.Symbol('x')))}")
 
 
-class _TracerWithoutProducts(Tracer):
+class TracerWithoutProducts(Tracer):
     """It gives a product just its shape, since real matrices are large."""
+
+    product_dtype = torch.float32
 
     def run(self, op: Any, name: str, args: Any, kwargs: Any) -> Any:
         if name not in ("mm", "addmm") or args[-2].shape[1] != args[-1].shape[0] or args[-2].dtype != args[-1].dtype:
             return super().run(op, name, args, kwargs)
+        self.product_dtype = args[-2].dtype
         return args[-2].new_zeros(args[-2].shape[0], args[-1].shape[1])
+
+
+def probes_for(tracer: Tracer, device: torch.device) -> tuple[dict[str, Tensor], Callable[[str, Tensor], Tensor]]:
+    """Weights of the real sizes that take no memory, and the function that makes each when it is asked for."""
+    weights: dict[str, Tensor] = {}
+
+    def probe_for(name: str, weight: Tensor) -> Tensor:
+        if name not in weights:
+            one = tracer.named(name, torch.ones((), dtype=weight.dtype, device=device))
+            weights[name] = one.expand(list(map(operator.index, weight.shape)))
+        return weights[name]
+
+    return weights, probe_for
 
 
 def _leading_sizes(rank: int, taken: set[int]) -> list[int]:
@@ -73,21 +89,14 @@ def _leading_sizes(rank: int, taken: set[int]) -> list[int]:
 
 
 def _trace(reader: Reader, situation: Situation) -> tuple[Layer, dict[str, Tensor]]:
-    """At the real sizes, on weights that take no memory. No value is read back, so a CUDA graph may be capturing."""
-    tracer, device = _TracerWithoutProducts(PRODUCT_RULES), situation.device
-    sizes = {size for each in _matrices(reader.module) for size in each.shape}
+    """At the real sizes. No value is read back, so a CUDA graph may be capturing."""
+    tracer, device = TracerWithoutProducts(PRODUCT_RULES), situation.device
+    sizes = {size for each in matrices_of(reader.module) for size in each.shape}
     x = torch.ones([*_leading_sizes(situation.rank, sizes), situation.width], dtype=situation.dtype, device=device)
-    weights: dict[str, Tensor] = {}
-
-    def probe_for(name: str, weight: Tensor) -> Tensor:
-        if name not in weights:
-            one = tracer.named(name, torch.ones((), dtype=weight.dtype, device=device))
-            weights[name] = one.expand(list(map(operator.index, weight.shape)))
-        return weights[name]
-
+    weights, probe_for = probes_for(tracer, device)
     with autocast_to(situation.autocast, device.type), BranchWatcher(lambda size: size not in (1, *sizes)), tracer:
         result = reader.run_forward((tracer.named(INPUT.name, x),), probe_for)
-    layer = _recognise(tracer.formula_of(result))
+    layer = recognise_layer(tracer.formula_of(result))
     dtypes = {situation.autocast} if situation.autocast else {each.dtype for each in (x, *weights.values())}
     if dtypes != {result.dtype} or result.device != device:
         raise Unfit(f"turns {x.dtype} into {result.dtype}, with weights of {weights[layer.weight].dtype}")
@@ -126,13 +135,13 @@ class Linears:
     inputs: tuple[int, ...] = (1,)
 
     def may_include(self, module: nn.Module) -> bool:
-        return len(_matrices(module)) == 1
+        return len(matrices_of(module)) == 1
 
     def is_named_so(self, name: str, module: nn.Module) -> bool:
         return isinstance(module, nn.Linear) or type(module).__name__ == "Conv1D"
 
     def survey(self, module: nn.Module) -> Iterator[list[Hashable]]:
-        matrices = _matrices(module)
+        matrices = matrices_of(module)
         dtype = next((each.dtype for each in matrices if each.dtype in FLOATS), torch.float32)
         for width in dict.fromkeys(reversed(matrices[0].shape) if matrices else [getattr(module, "in_features", 1)]):
             yield [Situation(dtype, torch.device("cpu"), None, rank, width) for rank in (3, 2)]

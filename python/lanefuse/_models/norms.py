@@ -69,9 +69,10 @@ class Norms:
             x = x.float()
         weight, bias = weights_for(x, weight, bias, offset if is_centred else 0)
         arguments: Any = (x, weight, bias, eps) if is_centred else (x, weight, eps, offset)
-        if keeps_layout:
+        if keeps_layout and not torch.is_grad_enabled():  # An op that writes to `out` has no gradient.
             out = torch.empty_like(x)
             (ops.layer_norm_out if is_centred else ops.rms_norm_out)(*arguments, out)  # type: ignore[call-arg]
         else:
             out = (ops.layer_norm if is_centred else ops.rms_norm)(*arguments)
+            out = torch.empty_like(x).copy_(out) if keeps_layout else out
         return out.to(result_dtype) if converts else out

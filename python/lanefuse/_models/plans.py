@@ -35,8 +35,8 @@ class Family(Protocol):
     def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Any]:
         """Where the op's weights are, and its options. It may raise Unfit."""
 
-    def run(self, module: nn.Module, options: Any, *inputs_and_weights: Any) -> Tensor:
-        """Our op. It may raise Unfit, before it computes anything."""
+    def run(self, module: nn.Module, options: Any, *inputs_and_weights: Any) -> Any:
+        """Our op. It may raise Unfit, before it does anything that must not be done twice."""
 
 
 class Plan(NamedTuple):

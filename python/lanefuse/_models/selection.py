@@ -7,20 +7,23 @@ from .calls import PLAIN_TENSORS, align_weights
 from .experts import Experts, SortedExperts
 from .formula import Unfit
 from .fp8 import Fp8Experts, Fp8Linears
+from .gated_mlps import GatedMlps
 from .gated_norms import GatedNorms
 from .group_norms import GroupNorms
 from .linears import Linears
 from .norms import Norms
 from .plans import Family, obstacle_to_patching
 from .redirect import forward_slot, is_redirected, redirect, set_strictness
+from .rotary import RotaryEmbeddings
+from .routers import Routers
 
-_KNOWN_CLASSES: tuple[Family, ...] = (Fp8Experts(), Fp8Linears())
-_FAMILIES: tuple[Family, ...] = (SortedExperts(), Experts(), Norms(), GatedNorms(), GroupNorms(), Linears())
+_KNOWN_CLASSES: tuple[Family, ...] = (Fp8Experts(), Fp8Linears(), RotaryEmbeddings())
+_FAMILIES: tuple[Family, ...] = (SortedExperts(), Experts(), Norms(), GatedNorms(), GroupNorms(), Linears(), Routers())
+_GATED_MLPS = GatedMlps()
+_CONTAINERS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Identity)
 
 
-def _obstacle_to_all(module: nn.Module, chosen: dict[nn.Module, Family]) -> str | None:
-    if any(each in chosen or is_redirected(each) for each in module.modules()):
-        return "is built around modules that are swapped themselves"
+def _obstacle_to_all(module: nn.Module) -> str | None:
     for name, weight in module.named_parameters(recurse=False):
         if type(weight) not in PLAIN_TENSORS:
             return f"has a {type(weight).__name__} as {name}"
@@ -33,12 +36,15 @@ def _obstacle_to_all(module: nn.Module, chosen: dict[nn.Module, Family]) -> str 
 
 def _choose(name: str, module: nn.Module, chosen: dict[nn.Module, Family]) -> Family | str | None:
     """The first family that takes the module. If none does, the reason, if a user would look for one."""
-    candidates = [family for family in _KNOWN_CLASSES if family.may_include(module)] or _FAMILIES
+    candidates = [family for family in _KNOWN_CLASSES if family.may_include(module)] or [*_FAMILIES, _GATED_MLPS]
     expected = [family for family in candidates if family.is_named_so(name, module)]
     families = [family for family in candidates if family in expected or family.may_include(module)]
-    if families and (obstacle := _obstacle_to_all(module, chosen)):
-        return obstacle if expected else None
     reason = None
+    if families and any(each in chosen or is_redirected(each) for each in module.modules()):
+        families = [family for family in families if family is _GATED_MLPS]  # It alone goes on calling them.
+        reason = "is built around modules that are swapped themselves" if expected else None
+    if families and (obstacle := _obstacle_to_all(module)):
+        return obstacle if expected else None
     for family in families:
         if (failure := obstacle_to_patching(family, module)) is None:
             return family
@@ -65,6 +71,17 @@ def select(model: nn.Module) -> tuple[dict[nn.Module, Family], set[nn.Module], d
         elif choice is not None:
             chosen[module] = choice
     return chosen, attending, obstacles
+
+
+def still_in_torch(model: nn.Module) -> dict[str, nn.Module]:
+    """The modules whose own forward still runs. An activation in a swapped module is part of that."""
+    found, absorbed = {}, set()
+    for name, module in model.named_modules(remove_duplicate=False):
+        if is_redirected(module):
+            absorbed.update(each for each in module.children() if next(each.parameters(), None) is None)
+        elif not (sdpa.is_marked(module) or module in absorbed or type(module) in _CONTAINERS):
+            found[name] = module
+    return found
 
 
 def apply(model: nn.Module, chosen: dict[nn.Module, Family], attending: set[nn.Module], strict: bool) -> None:

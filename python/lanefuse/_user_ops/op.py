@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from .._arguments import empty_like
-from .._torch_op import Kernel, torch_op
+from .._gradients import Unread
+from .._torch_op import Backward, Kernel, torch_op
 from .declarations import SCALAR_KINDS, ScalarParameter, names_in
 from .definition import Definition
 from .kernels import kernel_for
@@ -123,6 +124,15 @@ class UserOp:
             raise ValueError(f"{self.__name__}: out must be a tensor for {' and '.join(self._outputs)}, but is {kinds}")
         self._write(*values, *outputs)
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def register_backward(self, function: Backward, *, unread: Unread | None = None) -> Backward:
+        """Makes the op differentiable, as for an op of lanefuse.torch_op. It serves as a decorator.
+
+        The function takes the gradient of the result, and then any inputs and scalars by their names, and `output`. It
+        gives the inputs' gradients, in their order or as a dict by name.
+        """
+        self._allocate.register_backward(function, unread=unread)
+        return function
 
     def _bind(self, args: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
         values = [*args, *self._defaults[len(args) :]]

@@ -5,6 +5,8 @@
 
 namespace lanefuse {
 
+enum class GateActivation : uint8_t { kSilu, kGelu, kGeluTanh };
+
 struct LayerNormConfig {
   Commitment<int64_t> M{};
   Commitment<int64_t> N{};

@@ -7,4 +7,6 @@ namespace lanefuse {
 
 enum class ReduceOp : uint8_t { kSum, kMean, kMax, kMin, kArgmax, kLogsumexp };
 
+enum class WeighedReduceOp : uint8_t { kMax, kMin, kLogsumexp };
+
 }  // namespace lanefuse

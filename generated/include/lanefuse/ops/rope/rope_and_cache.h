@@ -34,6 +34,8 @@ struct RopeAndCacheArgs {
   ConstAnyView k_norm_weight{};
   /// 0 or more
   float eps = 1e-06F;
+  /// rounds each normalised head to qkv's dtype, as rms_norm and then rope would
+  bool round_norm = false;
 };
 
 void rope_and_cache(CpuStream stream, const RopeAndCacheArgs& args);
@@ -50,7 +52,7 @@ struct detail::Signature<RopeAndCacheArgs> {
     );
   }
   static auto options([[maybe_unused]] auto& args) {
-    return std::tie(args.interleaved, args.eps);
+    return std::tie(args.interleaved, args.eps, args.round_norm);
   }
   static void call(auto stream, const RopeAndCacheArgs& args) { rope_and_cache(stream, args); }
 };
