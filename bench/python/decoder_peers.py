@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from random_models import CONFIGS
+from random_models import in_transformers
 from torch import Tensor
 
 import lanefuse
@@ -20,11 +20,7 @@ class Runner(NamedTuple):
 
 
 def transformers_model(name: str, device: str, is_patched: bool) -> Runner:
-    import transformers
-
-    with torch.device(device):
-        config = transformers.AutoConfig.for_model(**CONFIGS[name])
-        model: Any = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+    model = in_transformers(name, device).eval()
     if is_patched:
         lanefuse.patch(model, strict=True)
     state: dict[str, Any] = {}

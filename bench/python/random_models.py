@@ -1,4 +1,4 @@
-"""Decoders in the shapes of published models, with random weights."""
+"""Models in the shapes of published models, with random weights."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -47,3 +47,11 @@ class _RandomTensors(Tensors):
 def random_model(name: str, device: str, format: Any) -> Model:
     config = read_config(Options(CONFIGS[name], name))
     return Loader(config, _RandomTensors(device), torch.device(device), None, format=format).model()
+
+
+def in_transformers(name: str, device: str) -> Any:
+    import transformers
+
+    with torch.device(device):
+        config = transformers.AutoConfig.for_model(**CONFIGS[name])
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)

@@ -56,7 +56,9 @@ def stopwatch(call: Call, sets: list[list[Tensor]], capture: bool = True) -> Sto
         return on_the_host
     graph, (start, end) = torch.cuda.CUDAGraph(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
     if capture:
-        with torch.cuda.graph(graph):
+        # A backward runs on its forward's stream, so that one must be captured.
+        own = torch.cuda.current_stream()
+        with torch.cuda.graph(graph, stream=None if own == torch.cuda.default_stream() else own):
             lap()
     run: Callable[[], None] = graph.replay if capture else lap
 
