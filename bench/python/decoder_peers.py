@@ -53,9 +53,8 @@ def _write_gguf(path: Path, model: Model, format: str | None) -> None:
     file.add_layer_norm_rms_eps(config.eps)
 
     def add(name: str, weight: Any, kind: Any = kinds.BF16) -> None:
-        if kind == kinds.BF16:
-            return file.add_tensor(f"{name}.weight", weight.view(torch.uint8).numpy(), raw_dtype=kind)  # type: ignore[no-any-return]
-        file.add_tensor(f"{name}.weight", gguf.quantize(weight.float().numpy(), kind), raw_dtype=kind)
+        codes = weight.view(torch.uint8).numpy() if kind == kinds.BF16 else gguf.quantize(weight.float().numpy(), kind)
+        file.add_tensor(f"{name}.weight", codes, raw_dtype=kind)
 
     add("token_embd", model.embedding)
     add("output_norm", model.norm, kinds.F32)

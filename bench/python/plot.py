@@ -61,6 +61,11 @@ def draw(panels: dict[str, Curves], title: str) -> Figure:
     return figure
 
 
+def save(figure: Figure, path: Path) -> None:
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "lanefuse"}):  # The same file each time.
+        figure.savefig(path, format="svg", metadata={"Date": None})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", type=Path)
@@ -71,8 +76,7 @@ def main() -> None:
         panels = read(options.table)
     except (OSError, ValueError) as error:
         sys.exit(f"can't plot {options.table}: {error}")
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "lanefuse"}):  # The same file each time.
-        draw(panels, options.title).savefig(options.picture, format="svg", metadata={"Date": None})
+    save(draw(panels, options.title), options.picture)
 
 
 if __name__ == "__main__":

@@ -46,9 +46,8 @@ def main() -> int:
         logprobs = scored(model, prompt, answer.ids)
         (-logprobs.mean()).backward()  # A reward would weigh it.
         counts = [int((each.cpu() != answer.logprobs).sum()) for each in (logprobs, plain)]
-        print(
-            f"{tokenizer.decode(answer.ids)!r}\n  of {len(answer.ids)} log-probabilities, {counts[0]} differ; {counts[1]} without the patch"
-        )
+        print(repr(tokenizer.decode(answer.ids)))
+        print(f"  of {len(answer.ids)} log-probabilities, {counts[0]} differ; {counts[1]} without the patch")
         differing += counts[0]
     print(f"the gradient's norm is {torch.nn.utils.get_total_norm([each.grad for each in model.parameters()]):.3f}")
     return 1 if differing else 0

@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 Gradients = Tensor | Sequence[Tensor | None] | Mapping[str, Tensor | None]
-"""For the tensors among an op's arguments: in their order, or by name. None stands for zero."""
+"""For the tensors among an op's arguments: in their order, absent ones too, or by name. None stands for zero."""
 Unread = Callable[[Mapping[str, Any], Set[str]], Iterable[str]]
 """From a call's arguments and the names of those that need gradients, the tensors whose values its backward spares."""
 
@@ -106,12 +106,14 @@ def _asked_for(op: str, function: Callable[..., Gradients], arguments: Sequence[
     return [name for name in dict.fromkeys(names) if name in known]
 
 
-def _by_name(op: str, found: Gradients, shapes: Mapping[str, torch.Size]) -> Mapping[str, Tensor | None]:
+def _by_name(
+    op: str, found: Gradients, names: Sequence[str], shapes: Mapping[str, torch.Size]
+) -> Mapping[str, Tensor | None]:
     if not isinstance(found, Mapping):
         listed = list(found) if isinstance(found, (tuple, list)) else [found]
-        if len(listed) > len(shapes):
-            raise RuntimeError(f"{op}: its backward gives {len(listed)} gradients, for the tensors {', '.join(shapes)}")
-        found = dict(zip(shapes, listed, strict=False))
+        if len(listed) > len(names):
+            raise RuntimeError(f"{op}: its backward gives {len(listed)} gradients, for the tensors {', '.join(names)}")
+        found = dict(zip(names, listed, strict=False))
     for name, shape in shapes.items():
         each = found.get(name)
         # Autograd adds up the gradient of a broadcast itself.
@@ -127,6 +129,7 @@ def register_backward(
     """See TorchOp.register_backward."""
     schema = definition._opoverload._schema
     arguments = [each.name for each in schema.arguments if each.name != "op_object"]
+    of_tensors = [each.name for each in schema.arguments if str(each.type) in ("Tensor", "Optional[Tensor]")]
     asked = _asked_for(op, function, arguments, len(schema.returns))
 
     def remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -149,7 +152,7 @@ def register_backward(
         with torch.no_grad(), torch._C._DisableAutocast():
             # That of a sum is expanded from one element, which a kernel would read as a strided row.
             dense = [each.contiguous() if each is not None and each.stride()[-1:] == (0,) else each for each in grads]
-            found = _by_name(op, function(dense if dense[1:] else dense[0], **named), ctx.shapes)
+            found = _by_name(op, function(dense if dense[1:] else dense[0], **named), of_tensors, ctx.shapes)
         gradients: list[Tensor | None] = []
         for name, is_needed in zip([*arguments, ""], ctx.needs_input_grad, strict=False):
             if is_needed and name not in found:

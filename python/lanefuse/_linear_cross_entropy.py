@@ -87,6 +87,7 @@ def _gradients(
     dlosses = dlosses.masked_fill(is_ignored, 0).masked_fill(
         ~is_ignored & ((labels < 0) | (labels >= classes)), torch.nan
     )
+    x, totals = x.masked_fill(is_ignored[:, None], 0), totals.masked_fill(is_ignored, torch.inf)  # They may be NaN.
     # In float16, a probability times a mean's gradient would vanish.
     rows = x.float() if x.dtype is torch.float16 else x
     for start in range(0, classes, step):

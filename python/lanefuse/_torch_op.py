@@ -210,6 +210,6 @@ def torch_op(
 
     The decorated function takes a kernel and then the op's arguments, with type hints. It allocates the outputs,
     calls the kernel and returns them. Given a kernel that does nothing, it is also the op's fake implementation.
-    `mutates` names the arguments that the kernel writes. The op has no gradient until its `register_backward` is called.
+    `mutates` names the arguments that the kernel writes. The op has no gradient without `register_backward`.
     """
     return functools.partial(_make_op, name, kernel, mutates)

@@ -3,6 +3,7 @@
 import transformers
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
+from torch.nn.utils.parametrize import is_parametrized
 from torch.torch_version import TorchVersion
 
 from ._core import is_addressable
@@ -29,6 +30,8 @@ _SITUATION = tuple(Situation("lanefuse"))
 
 
 def _forward(experts: nn.Module, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
+    if is_parametrized(experts):  # As by an adapter.
+        return grouped_mm_experts_forward(experts, hidden_states, top_k_index, top_k_weights)
     try:
         options, weights = options_and_weights(_EXPERTS, experts, _SITUATION)
     except Unfit as reason:

@@ -1,5 +1,6 @@
 """Decoder's results and its generation. test_decoder_loading.py has the checkpoints."""
 
+import copy
 import functools
 import hashlib
 import math
@@ -168,6 +169,7 @@ def test_calls_may_overlap_or_be_abandoned(llama):
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda each: llama.generate([each], 8)[0].ids, prompts * 4)) == alone * 4
     assert prompts == prompts_of(5, 7, 9)
+    assert copy.deepcopy(llama).generate(prompts[:1], 8)[0].ids == alone[0]
 
 
 def test_a_replayed_step_follows_the_matching(tiny, cpu):

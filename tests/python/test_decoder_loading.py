@@ -180,7 +180,12 @@ def test_compressed_tensors(device, tmp_path, format, weights):
     scheme = library.QuantizationScheme(targets=["Linear"], weights=library.QuantizationArgs(**weights))
     settings = dict(format=format, quantization_status="compressed", ignore=["lm_head"])
     quantization = library.QuantizationConfig(config_groups={"group_0": scheme}, **settings).model_dump(mode="json")
-    expect_like_its_twin(save_tiny("qwen3_moe", tmp_path / "model"), device, quantization, convert)
+    folder = save_tiny("qwen3_moe", tmp_path / "model")
+    edit_config(folder, use_qk_norm=True, shared_expert_intermediate_size=0, max_length=4096)  # As some are published.
+    expect_like_its_twin(folder, device, quantization | dict(sparsity_config=dict(format="dense")), convert)
+    needed = f"{Q}.weight_zero_point" if weights.get("symmetric") is False else f"{Q}.weight_scale"
+    edit_tensors(folder, lambda all: all.pop(needed))
+    refused(folder, f"{Q}.weight")
 
 
 @pytest.mark.parametrize("format", ["fp8_row", "int4", "mxfp4"])

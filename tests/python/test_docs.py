@@ -49,6 +49,18 @@ def test_the_notebook_runs(device, tmp_path, monkeypatch):
     torch.testing.assert_close(names["y"], torch.rms_norm(x.bfloat16(), [4096], eps=1e-6))
 
 
+def test_the_decoders_sample_runs(cpu, capsys):
+    exec(SAMPLES["decoder.md", 1][2], {"lanefuse": lanefuse, "torch": torch})
+    assert "Paris" in capsys.readouterr().out
+
+
+@pytest.mark.full
+def test_the_sample_of_a_backward_runs(device):
+    exec(SAMPLES["training.md", 2][2], names := {"lanefuse": lanefuse})
+    x = (30 * torch.randn(3, 8, device=device)).requires_grad_()
+    torch.testing.assert_close(torch.autograd.grad(names["soft_cap"](x).sum(), x)[0], torch.cosh(x / 30) ** -2)
+
+
 def test_the_readmes_kernel_is_the_examples():
     assert samples("cpp")["README.md", 1][2] in (ROOT / "examples/custom_op/my_ops.cpp").read_text("utf-8")
 

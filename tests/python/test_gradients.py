@@ -330,6 +330,24 @@ def test_linear_cross_entropy_in_chunks(device, reduction, dtype, monkeypatch):
         torch.testing.assert_close(*(gradients(each, x, weight, labels, bias) for each in (compiled, ours)))
 
 
+def test_linear_cross_entropy_passes_over_an_ignored_row_of_nan(device):
+    x, weight = torch.randn(2, 8, device=device), torch.randn(5, 8, device=device)
+    x[1], labels = math.nan, torch.tensor([3, -100], device=device)
+    dx, dweight = gradients(lf.linear_cross_entropy, x, weight, labels)
+    torch.testing.assert_close((dx[:1], dweight), gradients(lf.linear_cross_entropy, x[:1], weight, labels[:1]))
+    assert not dx[1].any()
+
+
+def test_gradients_in_order_count_the_tensors_that_are_absent(device):
+    @lf.torch_op(f"tests::plus_{device}", lambda *_: None)
+    def plus(kernel: lf.Kernel, x: torch.Tensor, w: torch.Tensor | None, b: torch.Tensor) -> torch.Tensor:
+        return x + 2 * b
+
+    plus.register_backward(lambda grad: (grad, None, 2 * grad))
+    dx, db = gradients(plus, torch.ones(3, device=device), None, torch.ones(3, device=device))
+    assert torch.equal(db, 2 * dx)
+
+
 def test_linear_cross_entropy_never_holds_all_logits(cpu):
     x, weight = leaf(torch.randn(2048, 8)), leaf(torch.randn(16384, 8))
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:

@@ -9,7 +9,17 @@ import pytest
 import torch
 import transformers
 from cases import our_ops_in
-from models import MOE, SIZES, distance, needs, patched_beside_original, prompt_on, random_model, shaken
+from models import (
+    MOE,
+    SIZES,
+    distance,
+    from_transformers,
+    needs,
+    patched_beside_original,
+    prompt_on,
+    random_model,
+    shaken,
+)
 from tiny_checkpoints import FAMILIES, prompts_of, save_tiny
 from torch import nn
 
@@ -141,6 +151,10 @@ def test_rope_follows_the_modules_own_angles(device, no_grad):
 
 
 def test_rope_of_another_kind_is_left(cpu):
+    several = from_transformers("qwen3_5", "Qwen3_5TextRotaryEmbedding")(
+        transformers.AutoConfig.for_model("qwen3_5_text")
+    )
+    assert not lf.patch(several).swapped
     assert "doesn't turn the two halves" in lf.patch(random_model("cohere", SIZES, cpu)).skipped["model.rotary_emb"]
 
 

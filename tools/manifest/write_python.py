@@ -166,7 +166,7 @@ def _heads(api: PythonApi, start: str, parameters: list[Parameter], first: list[
     for op, hint, default in ((api.plain, "None", "None"), (api.variant, "Tensor", None)):
         fixed = [replace(each, hint=hint, default=default) if each.name == api.trigger else each for each in parameters]
         lines += [start.split("def")[0] + "@overload", *head(fixed, _hint_of(op.returned), " ...")]
-    return lines + head(parameters, "tuple[Tensor, ...]")
+    return lines + head(parameters, "Tensor | " * (len(api.plain.returned) == 1) + "tuple[Tensor, ...]")
 
 
 def _function(api: PythonApi) -> list[str]:

@@ -24,9 +24,9 @@ class _Options(NamedTuple):
 
 
 def _by_torch(q: Tensor, k: Tensor, v: Tensor, options: _Options) -> Tensor:
-    heads_first = (each.transpose(1, 2) for each in (q, k, v))
-    flags: Any = dict(is_causal=options.causal, scale=options.scale, enable_gqa=q.shape[2] != k.shape[2])
-    return F.scaled_dot_product_attention(*heads_first, **flags).transpose(1, 2)
+    q, k, v = (each.transpose(1, 2) for each in (q, k, v))
+    flags: Any = dict(is_causal=options.causal, scale=options.scale, enable_gqa=q.shape[1] != k.shape[1])
+    return F.scaled_dot_product_attention(q, k, v, **flags).transpose(1, 2)
 
 
 def _written_out(q: Tensor, k: Tensor, v: Tensor, options: _Options, sinks: Tensor | None = None) -> Tensor:

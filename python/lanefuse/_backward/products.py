@@ -17,7 +17,7 @@ from .._quantized import weight_parts_named
 
 def _widened(given: Mapping[str, Any], name: str, dtype: torch.dtype) -> Tensor:
     codes, format, scales, zeros = (given[each] for each in weight_parts_named(name))
-    return codes.to(dtype) if format is None else ops.dequantize(codes, scales, format, zeros, dtype)  # type: ignore[no-any-return]
+    return codes.to(dtype) if format is None else ops.dequantize(codes, scales, format, zeros, dtype)
 
 
 def _frozen(given: Mapping[str, Any], *names: str) -> dict[str, None]:

@@ -41,7 +41,7 @@ def listed(op: str, name: str, values: Any, of: str) -> list[Any]:
 def ids_in(op: str, name: str, ids: Any, vocabulary: int) -> list[int]:
     ids = listed(op, name, ids, "token ids")
     if set(map(type, ids)) <= {int} and (not ids or 0 <= min(ids) <= max(ids) < vocabulary):
-        return ids  # Ten times as quick.
+        return list(ids)  # Without a call for each.
     plain = [each.item() if isinstance(each, Tensor) and each.dim() == 0 else each for each in ids]
     return [
         integer(op, f"{name}[{at}], an id in the vocabulary,", each, 0, vocabulary - 1) for at, each in enumerate(plain)

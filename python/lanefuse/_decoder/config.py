@@ -25,6 +25,7 @@ _HARMLESS = (
     *("_*", "*_version", "*_token_id", "unsloth_*", "transformers.js_config", "is_llama_config", "model_name"),
     *("*_dropout", "initializer_range", "pretraining_tp", "router_aux_loss_coef", "gradient_checkpointing"),
     *("use_cache", "output_*", "return_dict", "id2label", "label2id", "chunk_size_feed_forward", "max_sequence_length"),
+    *("max_length", "min_length", "do_sample", "temperature", "top_k", "top_p", "typical_p", "*_penalty", "num_beam*"),
 )
 
 
@@ -101,6 +102,8 @@ def _qwen3(config: Config, options: Options) -> None:
     _qwen2(config, options)
     config.has_qkv_bias = config.has_out_bias = options.flag("attention_bias")
     config.has_qk_norm = True
+    options.only("use_qk_norm", True)
+    options.only("shared_expert_intermediate_size", 0)
 
 
 def _qwen3_moe(config: Config, options: Options) -> None:

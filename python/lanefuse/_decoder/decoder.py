@@ -131,6 +131,9 @@ class Decoder:
         """The most tokens that a sequence may have, with its new ones."""
         return self._model.config.rope.context
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": []}
+
     def __repr__(self) -> str:
         return f"Decoder(layers={len(self._model.layers)}, dtype={self.dtype}, device='{self.device}')"
 
@@ -237,8 +240,8 @@ class Decoder:
                 for row, (sequence, id, logprob) in enumerate(rows):
                     if id < 0:
                         raise FloatingPointError(
-                            f"Decoder: the logits of prompts[{sequence.index}] are NaN after {len(sequence.ids)} tokens."
-                            f" A weight is not finite, or the model overflows {self.dtype}."
+                            f"Decoder: the logits of prompts[{sequence.index}] are NaN after {len(sequence.ids)}"
+                            f" tokens. A weight is not finite, or the model overflows {self.dtype}."
                         )
                     is_last = id in stops or len(sequence.ids) + 1 == sequence.most_tokens
                     if not is_last:
@@ -261,4 +264,6 @@ class Decoder:
         try:
             yield steps
         finally:
+            if self.device.type == "cuda":  # The next call may be on another stream.
+                torch.cuda.current_stream(self.device).synchronize()
             self._idle[:] = [steps]

@@ -1,7 +1,8 @@
 """Replays a function of our ops without Python between them: as a CUDA graph, or from a list of calls on the CPU."""
 
+import threading
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,11 +12,14 @@ from .. import _core
 R = TypeVar("R")
 # A recording costs no more than a plain run, and holds every value that it made.
 _MOST_GRAPHS = {"cpu": 1, "cuda": 32}
+_one_capture_at_a_time = threading.Lock()
 
 
 class Graphs(Generic[R]):
     def __init__(self, device: torch.device) -> None:
         self._device = device
+        self._stream: Any = None
+        self._pool: Any = None
         self._graphs: dict[Hashable, tuple[Tensor, Callable[[], None], R]] = {}
 
     def run(self, key: Hashable, function: Callable[[Tensor], R], input: Tensor) -> R:
@@ -35,13 +39,11 @@ class Graphs(Generic[R]):
             result = recording.record(lambda: function(input))
             self._graphs[key] = input, recording.replay, result
             return result
-        # The capture runs nothing, so the GPU is given this step first, and works on it meanwhile.
+        # A capture runs nothing, and may not load a kernel. One pool serves all, as no result outlasts the next step.
         result, graph = function(input), torch.cuda.CUDAGraph()
-        with torch.cuda.device(self._device), torch.cuda.stream(torch.cuda.Stream()):
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
+        with _one_capture_at_a_time, torch.cuda.device(self._device):
+            self._stream = self._stream or torch.cuda.Stream()
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                 captured = function(input)
-            finally:
-                graph.capture_end()
-        self._graphs[key] = input, graph.replay, captured
+        self._pool, self._graphs[key] = graph.pool(), (input, graph.replay, captured)
         return result

@@ -1,5 +1,6 @@
 """Quantised weights, as transformers' fp8 and MXFP4 and compressed-tensors save them."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import torch
@@ -47,14 +48,14 @@ def _zero_points(tensors: Tensors, name: str, rows: int, groups: int) -> Tensor:
     return torch.stack([words >> shift & 15 for shift in range(0, 32, 4)], 1).flatten(0, 1)[:rows].to(torch.uint8)
 
 
-def _compressed(tensors: Tensors, name: str, shape: Sequence[int]) -> QuantizedWeight | None:
+def _compressed(tensors: Tensors, name: str, shape: Sequence[int], has_zeros: bool) -> QuantizedWeight | None:
     if f"{name}_scale" not in tensors:
         return None
     scales = tensors.take(f"{name}_scale", None)
     if f"{name}_packed" in tensors:
         tensors.take(f"{name}_shape", [len(shape)], [torch.int64, torch.int32])
         zeros = None
-        if f"{name}_zero_point" in tensors:
+        if has_zeros:
             zeros = _zero_points(tensors, f"{name}_zero_point", shape[-2], scales.shape[-1])
         return _checked(name, shape, "int4", tensors.take(f"{name}_packed", None, [torch.int32]), scales, zeros)
     if scales.numel() == 1:
@@ -63,14 +64,16 @@ def _compressed(tensors: Tensors, name: str, shape: Sequence[int]) -> QuantizedW
     return _checked(name, shape, format, tensors.take(name, shape, _FP8), scales)
 
 
-def _check_compressed_group(group: Options) -> None:
+def _symmetry_of(group: Options) -> bool | None:
+    """None for fp8, which has no zero points. It checks the group's other options too."""
+    symmetry = None
     group.only("format", "pack-quantized", "float-quantized", "naive-quantized")
     weights = group.inner("weights")
     if weights.choice("type", "int", "float") == "int":
         weights.choice("num_bits", 4)
         weights.choice("strategy", "group")
         weights.choice("group_size", 32, 64, 128)
-        weights.flag("symmetric")
+        symmetry = weights.flag("symmetric", True)
     else:
         weights.choice("num_bits", 8)
         weights.choice("strategy", "channel", "tensor", "block")
@@ -80,13 +83,16 @@ def _check_compressed_group(group: Options) -> None:
     weights.refuse_unread("observer*", "*_dtype")
     if "input_activations" in group:  # They are left in half precision, so they must have no scales of their own.
         group.inner("input_activations").choice("dynamic", True)
+        group.inner("input_activations").choice("num_bits", 8)
     group.refuse_unread(*_LAYER_LISTS)
+    return symmetry
 
 
 def read_quantization(config: Options) -> Unpacker | None:
-    if "quantization_config" not in config:
+    key = next((each for each in ("quantization_config", "compression_config") if each in config), None)
+    if key is None:
         return None
-    options = config.inner("quantization_config")
+    options, symmetries = config.inner(key), set()
     method = options.choice("quant_method", "fp8", "mxfp4", "compressed-tensors")
     if method == "fp8":
         options.choice("weight_block_size", [_BLOCK, _BLOCK])
@@ -98,10 +104,14 @@ def read_quantization(config: Options) -> Unpacker | None:
         options.only("format", "pack-quantized", "float-quantized", "naive-quantized", "mixed-precision")
         options.only("quantization_status", "compressed", "frozen")
         groups = options.inner("config_groups")
-        for name in groups.names():
-            _check_compressed_group(groups.inner(name))
+        symmetries = {_symmetry_of(groups.inner(name)) for name in groups.names()}
+        if symmetries >= {True, False}:
+            options.refuse("config_groups", "either all symmetric or all not, where they are int4")
+        options.inner("sparsity_config").only("format", "dense")
     options.refuse_unread(*_LAYER_LISTS, "version", "global_compression_ratio")
-    return {"fp8": _fp8, "mxfp4": _mxfp4, "compressed-tensors": _compressed}[method]
+    if method == "compressed-tensors":
+        return functools.partial(_compressed, has_zeros=False in symmetries)
+    return _fp8 if method == "fp8" else _mxfp4
 
 
 def joined(

@@ -90,7 +90,7 @@ def act_and_mul_backward(
 ) -> tuple[Tensor, Tensor]: ...
 def act_and_mul_backward(
     x: Tensor, dy: Tensor, up: Tensor | None = None, *, activation: Literal["silu", "gelu", "gelu_tanh"] = "silu"
-) -> tuple[Tensor, ...]:
+) -> Tensor | tuple[Tensor, ...]:
     """The gradients of silu_and_mul and of gelu_and_mul.
 
     Without up, dx holds the gate's gradient and then up's, as x does their values.

@@ -65,6 +65,11 @@ def check_plain(tensors: tuple[Any, ...]) -> None:
         _check_tensors(tensors)
 
 
+def safe_to_keep(x: Tensor) -> Tensor:
+    """For an input that our backward needs, where the module's own may have kept a copy: a model may write over it."""
+    return x.clone() if x.requires_grad and torch.is_grad_enabled() else x
+
+
 def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Any:
     """Raises Unfit, before it computes anything, if the call needs the module's own code."""
     is_compiling = is_dynamo_compiling()
@@ -80,4 +85,6 @@ def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Any:
     try:
         return family.run(module, options, *inputs, *weights)
     except ValueError as error:  # An op refuses before it writes.
+        if getattr(family, "runs_other_code", False):
+            raise
         raise Unfit(f"is given what we refuse: {error}") from error

@@ -1,6 +1,6 @@
 """Lets our next op have more digits than a module may return, as it has in the Decoder.
 
-A module's result keeps its dtype. What it was rounded from is remembered for as long as it lives unchanged.
+A module's result keeps its dtype. What it lost by that is remembered for as long as it lives unchanged.
 """
 
 from typing import Any

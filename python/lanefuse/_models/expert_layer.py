@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .. import _activations
 from .._generated import ops
+from .calls import safe_to_keep
 from .formula import PRODUCT_RULES, Rule, Unfit, exact, gelu, is_same, product, relu, sigmoid, silu, text_of, unchanged
 from .stand_in import Path, Reader, check_weight, resized_attributes
 
@@ -105,7 +106,9 @@ class Options(NamedTuple):
         if limit is None and activation == "gpt_oss":  # It has one by default.
             limit = torch.inf
         rest: Any = (*biases, self.layout.gated, self.interleaved, limit, *quantization)
-        return ops.fused_experts(hidden, weights, ids, first, second, activation, None, 1.0, None, *rest)
+        return ops.fused_experts(
+            safe_to_keep(hidden), safe_to_keep(weights), ids, first, second, activation, None, 1.0, None, *rest
+        )
 
 
 def recognise(formula: Expr, layout: Layout, weight: Expr) -> Gating:

@@ -67,8 +67,8 @@ class _RoutedProbe:
 
 def routing_weights(given: Tensor) -> Tensor:
     """In float32, and unrounded if a patched router gave them."""
-    exact = source_of(given)
-    return exact if isinstance(exact, Tensor) and exact.requires_grad == given.requires_grad else given.float()
+    lost = source_of(given)
+    return given + lost if isinstance(lost, Tensor) else given.float()  # The gradient still passes what was given.
 
 
 def _implementation_of(module: Any) -> str | None:

@@ -186,6 +186,19 @@ class Tracer(TorchDispatchMode):
         return result
 
 
+class GradientWatcher(TorchDispatchMode):
+    """Notes a step that a formula doesn't show, but a gradient would: detach, no_grad, or an autograd.Function."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.has_seen_one = False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_cut = not torch.is_grad_enabled() or op.overloadpacket.__name__.removesuffix("_") == "detach"
+        self.has_seen_one |= is_cut and bool(_floats_in((args, kwargs)))
+        return op(*args, **(kwargs or {}))
+
+
 def _size_dependent(*_: object) -> Any:
     raise Unfit("depends on how many rows there are")
 

@@ -35,6 +35,12 @@ def _refuse_weight(name: str, _: Tensor) -> Tensor:
     raise Unfit(f"also uses {name}")
 
 
+def _autocast_depth() -> int:
+    """It counts the blocks that turn autocast off too."""
+    torch.autocast_increment_nesting()
+    return torch.autocast_decrement_nesting()
+
+
 def _examine(reader: Reader, dtype: torch.dtype, rank: int) -> Options:
     generator, tracer = torch.Generator().manual_seed(0), Tracer({})
 
@@ -46,8 +52,11 @@ def _examine(reader: Reader, dtype: torch.dtype, rank: int) -> Options:
 
     x, results = drawn("its input"), {name: drawn(name) for name in _layers(reader.module)}
     calls: list[tuple[str, Tensor]] = []
+    depth = _autocast_depth()
 
     def call(name: str, given: Tensor) -> Tensor:
+        if _autocast_depth() != depth:
+            raise Unfit("calls its layers in an autocast of its own")
         calls.append((name, given))
         return results[name]
 
@@ -70,6 +79,7 @@ def _examine(reader: Reader, dtype: torch.dtype, rank: int) -> Options:
 
 class GatedMlps:
     inputs: tuple[int, ...] = (1,)
+    runs_other_code = True
 
     def may_include(self, module: nn.Module) -> bool:
         return not module._parameters and not isinstance(module, nn.Sequential) and len(_layers(module)) == 3

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._generated import ops
+from .calls import safe_to_keep
 from .formula import MOST_DIMENSIONS, Unfit, autocast_dtype
 from .layouts import Layout, laid_out, layout_of
 from .norm_probe import CPU, RowProbe, Situation, is_named_as_a_norm, likely_inputs
@@ -70,7 +71,7 @@ class GatedNorms:
 
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
         *inputs, weight = inputs_and_weights
-        inputs = [each.to(options.working_dtype) for each in inputs if each is not None]
+        inputs = [safe_to_keep(each).to(options.working_dtype) for each in inputs if each is not None]
         weight, _ = weights_for(inputs[0], weight, None, options.offset)
         if options.groups == 1:
             out = self._normalise(options, weight, *inputs)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from .._generated import ops
+from .calls import safe_to_keep
 from .formula import Unfit, autocast_dtype
 from .layouts import Layout, laid_out, layout_of
 from .norm_probe import CPU, RowProbe, Situation, holds_layers, is_named_as_a_norm, likely_inputs
@@ -103,4 +104,4 @@ class GroupNorms:
             x = x.float()
         weight, bias = (None if each is None else each.flatten() for each in weights)
         weight, bias = weights_for(x, weight, bias, offset)
-        return laid_out(ops.group_norm(x, groups, weight, bias, eps, activation).to(dtype), layout)
+        return laid_out(ops.group_norm(safe_to_keep(x), groups, weight, bias, eps, activation).to(dtype), layout)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._generated import ops
+from .calls import safe_to_keep
 from .formula import autocast_dtype
 from .norm_probe import CPU, RowProbe, Situation, holds_layers, is_named_as_a_norm, likely_inputs
 from .stand_in import Path, Reader, check_one_input, paths_of
@@ -63,6 +64,7 @@ class Norms:
 
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
         x, weight, bias = inputs_and_weights
+        x = safe_to_keep(x)
         is_centred, eps, offset, result_dtype, keeps_layout = options
         converts = x.dtype is not result_dtype
         if converts:  # Through float32, so that the result is rounded only once.

@@ -48,6 +48,7 @@ class Plan(NamedTuple):
     obstacle: str | None = None
     is_refused: bool = False
     """Whether the obstacle is only that the module is not made for such an input."""
+    steers_gradients: bool = False
 
 
 def _weights_if_valid(plan: Plan, module: nn.Module) -> tuple[Any, ...] | None:
@@ -79,6 +80,8 @@ def _find(family: Family, module: nn.Module, situation: Hashable) -> tuple[Plan,
 
 def options_and_weights(family: Family, module: nn.Module, situation: Hashable) -> tuple[Any, tuple[Any, ...]]:
     """What Family.run needs. Raises Unfit if our op can't stand for the module in this situation."""
+    if "parametrizations" in module._modules:  # To read such a weight runs code, which may cache or change things.
+        raise Unfit("has a parametrized weight")
     if torch.compiler.is_dynamo_compiling():
         # The compiler can't trace an examination. It does trace the guards, and so compiles again when one fails.
         comptime(_find_for_the_compiler)
@@ -88,6 +91,8 @@ def options_and_weights(family: Family, module: nn.Module, situation: Hashable) 
         plan, weights = _find(family, module, situation)
     if plan.obstacle or weights is None:
         raise Unfit(plan.obstacle or "has an attribute that changes whenever it is read")
+    if plan.steers_gradients and torch.is_grad_enabled():
+        raise Unfit("stops or changes its gradients. Call it under torch.no_grad()")
     return plan.options, weights
 
 
@@ -134,7 +139,7 @@ def _examine(family: Family, module: nn.Module, situation: Hashable) -> Plan:
     except Unfit as reason:
         return Plan(tuple(reader.seen.items()), obstacle=str(reason), is_refused=isinstance(reason, Refused))
     places = tuple(-1 if path is None else list(reader.seen).index(path) for path in paths)
-    return Plan(tuple(reader.seen.items()), places, options)
+    return Plan(tuple(reader.seen.items()), places, options, steers_gradients=reader.gradients.has_seen_one)
 
 
 def obstacle_to_patching(family: Family, module: nn.Module) -> Plan | None:

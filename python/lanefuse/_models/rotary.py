@@ -22,13 +22,13 @@ from .._decoder.rope import read_rope
 from .._generated import api, ops
 from .calls import check_plain
 from .exact import source_of, with_source
-from .formula import FLOATS, BranchWatcher, Tracer, Unfit, unchanged
+from .formula import FLOATS, BranchWatcher, GradientWatcher, Rule, Tracer, Unfit, unchanged
 from .side_effects import OutsideWatcher
-from .stand_in import MISSING, Path, Reader, input_names
+from .stand_in import MISSING, Path, Reader, Refused, input_names
 
 _FUNCTION = "apply_rotary_pos_emb"
 _MOST_POSITIONS = 1 << 20
-_RULES = {
+_RULES: dict[str, Rule] = {
     **dict.fromkeys(("slice", "split"), unchanged),
     "cat": lambda parts, dim=0: sum(n * x for n, x in enumerate(parts, 1)),
 }
@@ -101,10 +101,12 @@ def _copies_of_each_angle(function: Callable[..., Any]) -> int:
         given = {"q": q.clone(), "k": k.clone(), "cos": cos.repeat(1, 1, copies), "sin": sin.repeat(1, 1, copies)}
         operands = [tracer.named(name, each) for name, each in given.items()]
         try:
-            with BranchWatcher((2, 3).__contains__), tracer:
+            with BranchWatcher((2, 3).__contains__), tracer, torch.enable_grad(), GradientWatcher() as gradients:
                 results = function(*operands)
         except (RuntimeError, TypeError, ValueError, Unfit):
             continue
+        if gradients.has_seen_one:
+            raise Unfit(f"goes with an {_FUNCTION} that stops or changes its gradients")
         # Two polynomials that agree on random numbers are the same.
         if (
             type(results) is tuple
@@ -163,6 +165,7 @@ def _angles_behind(module: Any, positions: Tensor, results: Any, copies: int) ->
 
 class RotaryEmbeddings:
     inputs: tuple[int, ...] = (2,)
+    runs_other_code = True
 
     def may_include(self, module: nn.Module) -> bool:
         return "inv_freq" in module._buffers and _own_function(module) is not None
@@ -183,11 +186,23 @@ class RotaryEmbeddings:
         if frequencies is MISSING or frequencies.dim() != 1:
             raise Unfit("has no list of frequencies as inv_freq")
         shape = [2, 3, _copies_of_each_angle(_own_function(reader.module)) * len(frequencies)]
-        x, positions = (torch.ones(2, 3, dtype=each, device="cpu") for each in (torch.float32, torch.int64))
-        # Some types of RoPE would change the module's frequencies first.
-        results = reader.run_forward((x, positions), lambda _, own: x.new_ones(own.shape), {("rope_type",): "default"})
-        if type(results) is not tuple or [list(getattr(each, "shape", ())) for each in results] != [shape] * 2:
+        x = torch.ones(2, 3, dtype=torch.float32, device="cpu")
+
+        def fits(*axes: int) -> bool:
+            positions = x.new_ones(*axes, 2, 3, dtype=torch.int64)
+            try:  # Some types of RoPE would change the module's frequencies first.
+                results = reader.run_forward(
+                    (x, positions), lambda _, own: x.new_ones(own.shape), {("rope_type",): "default"}
+                )
+            except Refused:
+                return False
+            return type(results) is tuple and [list(getattr(each, "shape", ())) for each in results] == [shape] * 2
+
+        if fits(3):
+            raise Unfit("takes a position on each of several axes")
+        if not fits():
             raise Unfit("gives something other than a cosine and a sine for each position and frequency")
+        reader.gradients.has_seen_one = False  # Its own code still runs.
         return (), None
 
     def run(self, module: nn.Module, options: None, *inputs_and_weights: Any) -> Any:

@@ -138,6 +138,8 @@ class Routers:
         exact = logits, *ops.fused_topk(logits, options.top_k, "softmax", options.renormalize, None, 1, 1)
         results = []
         for role, dtype in options.results:
-            is_rounded = role == _WEIGHTS and dtype is not torch.float32
-            results.append(with_source(exact[role].to(dtype), exact[role]) if is_rounded else exact[role].to(dtype))
+            result = exact[role].to(dtype, copy=exact[role].requires_grad)  # A model may write over it.
+            if role == _WEIGHTS and dtype is not torch.float32:
+                result = with_source(result, exact[role].detach() - result.detach())
+            results.append(result)
         return tuple(results)

@@ -75,7 +75,8 @@ def select(model: nn.Module) -> tuple[dict[nn.Module, Family], set[nn.Module], d
 
 def still_in_torch(model: nn.Module) -> dict[str, nn.Module]:
     """The modules whose own forward still runs. An activation in a swapped module is part of that."""
-    found, absorbed = {}, set()
+    found: dict[str, nn.Module] = {}
+    absorbed: set[nn.Module] = set()
     for name, module in model.named_modules(remove_duplicate=False):
         if is_redirected(module):
             absorbed.update(each for each in module.children() if next(each.parameters(), None) is None)

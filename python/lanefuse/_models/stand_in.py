@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor, nn
 
-from .formula import FLOATS, Unfit
+from .formula import FLOATS, GradientWatcher, Unfit
 from .side_effects import OutsideWatcher
 
 Path = tuple[Any, ...]
@@ -55,8 +55,20 @@ def _is_constant(value: Any) -> bool:
 
 def _is_hooked(module: nn.Module) -> bool:
     """Whether someone would notice that the module is no longer called."""
-    everywhere = nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks
-    if everywhere or module._forward_hooks or module._forward_pre_hooks:
+    shared = nn.modules.module
+    if (
+        shared._global_forward_hooks
+        or shared._global_forward_pre_hooks
+        or module._forward_hooks
+        or module._forward_pre_hooks
+    ):
+        return True
+    if (
+        shared._global_backward_hooks
+        or shared._global_backward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    ):
         return True
     if type(getattr(module, "_hf_hook", None)).__name__ == "AlignDevicesHook":  # It only moves tensors.
         return not is_own_forward(module, module._old_forward)
@@ -121,6 +133,7 @@ class Reader:
     def __init__(self, module: nn.Module) -> None:
         self.module = module
         self.seen: dict[Path, object] = {}
+        self.gradients = GradientWatcher()
 
     def read(self, *path: object) -> Any:
         """MISSING if there is no such attribute."""
@@ -139,7 +152,7 @@ class Reader:
         run = _Run(self, OutsideWatcher(self.read), probe_for, overrides or {}, [])
         run.outside.check_method(type(self.module), "forward", ())
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), torch.enable_grad(), self.gradients:
                 warnings.simplefilter("ignore")  # They would be about the probe.
                 result = type(self.module).forward(_StandIn(run, self.module, ()), *inputs)
         except Unfit:
