@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import functools
 import re
 import statistics
 import sys
@@ -132,6 +133,16 @@ def matching(matched: dict[str, Results], native: dict[str, Results]) -> str:
     return cases(compared, TIME | {"× native": lambda row: figure(float(row["lanefuse"]) / float(row["native"]))})
 
 
+def whole_models(results: Results) -> str:
+    def rate(who: str, row: Row) -> str:
+        is_quicker = row[who] != "" and float(row[who]) < float(row["lanefuse"])
+        return row[who] and bold_if(is_quicker, figure(1e6 * float(row["tokens"]) / float(row[who])))
+
+    contenders = {"tokens/s": "lanefuse"} | {peer: peer for peer in ("llama.cpp", "transformers", "patched")}
+    columns: Columns = {title: functools.partial(rate, who) for title, who in contenders.items()}
+    return cases({"Zen 5": results}, columns).replace("| Op |", "| Shape |", 1)
+
+
 def tables() -> dict[str, str]:
     def on_each(kind: str, *machines: str) -> dict[str, Results]:
         return {machine: read(f"{machine.lower().replace(' ', '')}_{kind}") for machine in machines}
@@ -147,8 +158,13 @@ def tables() -> dict[str, str]:
     strings: Columns = {title: scaled_column(column, 1) for column, title in titles.items()}
     attention_peers = {peer: peer_column(peer) for peer in ("torch", "cuDNN", "FlashAttention")}
     losses = [[name, row["bits"], f"{float(row['perplexity']):.2f}"] for name, row in read("perplexity").items()]
+    steps = [list(row.values()) for row in read("zen5_training").values()]
     return {
         "summary": summary(gpu | cpus),
+        "whole models": whole_models(read("zen5_decoder")),
+        "backward summary": summary(on_each("backward", "Zen 5")),
+        "backward": cases(on_each("backward", "Zen 5"), COPY | {"torch": peer_column("torch")}),
+        "training": markdown(["Zen 5", "ms", "Peak beyond the weights, MB"], steps, 1),
         "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:4]}),
         "rows": cases(on_each("rows", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
         "cliffs": cases(on_each("cliffs", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:3]}),
