@@ -4,8 +4,8 @@
 #include <lanefuse/ops/elementwise/channels.h>
 #include <lanefuse/ops/norm/parts.h>
 
-// What the norms' backward programs are made of. Each measures its row again, which costs less than the
-// reading of it, so a forward stores nothing for them.
+// What the norms' backward programs are made of. Each measures its row again, so that a forward stores
+// nothing for them.
 
 namespace lanefuse::detail {
 
