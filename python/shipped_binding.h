@@ -71,16 +71,17 @@ class BoundOp {
     const auto options = converted(spec.name, Fields::options(args), next);
     Fields::options(args) = options;
     const Device device = device_among(Fields::views(args));
-    size_t bytes = 0;
-    if constexpr (lanefuse::detail::TakesScratch<Args>) bytes = scratch_bytes(args);
-    TorchScratch scratch(device, bytes);
+    TorchScratch scratch(device, [&]() -> size_t {
+      if constexpr (lanefuse::detail::TakesScratch<Args>) return scratch_bytes(args);
+      return 0;
+    }());
     if constexpr (lanefuse::detail::TakesScratch<Args>) args.scratch = scratch.view();
     on_current_stream(spec.name, device,
                       [&](auto stream) { lanefuse::detail::run_prebuilt(stream, args, plans); });
 #if LANEFUSE_HAS_CPU
-    if (Recording* const recording = Recording::active()) {
+    if (Recording::active() != nullptr) {
       const auto kept = std::make_shared<TorchScratch>(std::move(scratch));
-      recording->add(arguments, [args, options, kept](CpuStream stream) mutable {
+      Recording::active()->add(arguments, [args, options, kept](CpuStream stream) mutable {
         Fields::options(args) = options;  // Some are spans.
         lanefuse::detail::run_prebuilt(stream, args, nullptr);
       });

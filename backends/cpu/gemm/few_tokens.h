@@ -173,9 +173,9 @@ struct FewTokens {
     const auto for_each_total = [&](const auto& visit) {
       for (int token = 0; token < count; ++token) {
         for (int i = 0; i < kRowsAtOnce; ++i) {
-          float* const own = sums + token * kSumsPitch + i * strip;
+          const ptrdiff_t first = token * kSumsPitch + i * strip;
           for (int line = 0; line < strip; ++line)
-            visit(totals[line * size + token * kRowsAtOnce + i], own[line]);
+            visit(totals[line * size + token * kRowsAtOnce + i], sums[first + line]);
         }
       }
     };
