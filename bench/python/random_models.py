@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from fixtures.tensors import normal
-from lanefuse._decoder.checkpoint import FLOATS, Tensors
+from lanefuse._arguments import FLOATS
+from lanefuse._decoder.checkpoint import Tensors
 from lanefuse._decoder.config import read_config
 from lanefuse._decoder.model import Model
 from lanefuse._decoder.options import Options

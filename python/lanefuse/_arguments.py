@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 _Number = TypeVar("_Number", int, float)
+FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 
 def empty_like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
@@ -27,7 +28,7 @@ def scan_operands(op: str, x: Tensor, dtype: torch.dtype | None, out: Tensor | N
     if dtype is None:
         narrows = getattr(out, "dtype", None) is torch.int32 and getattr(x, "dtype", None) is torch.int64
         return x.int() if narrows else x, out
-    if dtype not in (torch.float32, torch.float16, torch.bfloat16, torch.int32, torch.int64):
+    if dtype not in (*FLOATS, torch.int32, torch.int64):
         raise ValueError(f"{op}: dtype must be torch's float32, float16, bfloat16, int32 or int64, but is {dtype!r}")
     if isinstance(out, Tensor) and out.dtype != dtype:
         raise ValueError(f"{op}: dtype is {dtype}, but out has dtype {out.dtype}")
@@ -47,15 +48,19 @@ def check_out_dtype(op: str, x: Tensor, out_dtype: torch.dtype | None, out: Tens
         raise ValueError(f"{op}: out_dtype is {out_dtype}, but out has dtype {out.dtype}")
 
 
+def autocast_dtype(device: torch.device) -> torch.dtype | None:
+    casts = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if casts else None
+
+
 def in_autocast_dtype(*operands: Any) -> Any:
     """Under autocast, a product's operands are converted as torch's would be."""
     if not torch._C._is_any_autocast_enabled() or not isinstance(operands[0], Tensor):
         return operands
-    device = operands[0].device.type
-    if device not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
+    device = operands[0].device
+    if device.type not in ("cpu", "cuda") or (dtype := autocast_dtype(device)) is None:
         return operands
-    dtype, floats = torch.get_autocast_dtype(device), (torch.float32, torch.float16, torch.bfloat16)
-    return [each.to(dtype) if isinstance(each, Tensor) and each.dtype in floats else each for each in operands]
+    return [each.to(dtype) if isinstance(each, Tensor) and each.dtype in FLOATS else each for each in operands]
 
 
 def alike_under_autocast(*operands: Any) -> Any:

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ._arguments import FLOATS
 from ._quantized import Format, QuantizedWeight
 
 _FP8_BLOCK = 128
@@ -61,7 +62,7 @@ def _encode(weight: Tensor, format: Format, group: int) -> tuple[Tensor, Tensor]
 def _check(weight: Tensor, format: str, group: int) -> None:
     if not isinstance(weight, Tensor):
         raise ValueError(f"quantize: weight must be a tensor, but is of type {type(weight).__name__}")
-    if weight.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+    if weight.dtype not in FLOATS:
         raise ValueError(f"quantize: weight must be in float32, float16 or bfloat16, but is in {weight.dtype}")
     if weight.dim() < 2 or weight.numel() == 0:
         raise ValueError(

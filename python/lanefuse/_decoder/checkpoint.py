@@ -14,12 +14,12 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from .._arguments import FLOATS
 from .._memory import aligned_copy
 from .options import Options
 
 CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
 _INDEX, _SINGLE = "model.safetensors.index.json", "model.safetensors"
-FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 
 class Checkpoint:

@@ -14,7 +14,7 @@ from .calls import safe_to_keep
 from .formula import PRODUCT_RULES, Rule, Unfit, exact, gelu, is_same, product, relu, sigmoid, silu, text_of, unchanged
 from .stand_in import Path, Reader, check_weight, resized_attributes
 
-_MOST_EXPERTS = 1024
+MOST_EXPERTS = 1024
 PROBE_HIDDEN, _PROBE_FFN = 12, 5
 
 _at_most, _at_least = map(sympy.Function, ("min", "max"))
@@ -148,8 +148,8 @@ class Probe:
             shapes.append([*shape[:1], *shape[:0:-1]] if self._layout.is_transposed else shape)
         if len(shapes[1]) != 3 or shapes != self._layout.shapes(*shapes[1]):
             raise Unfit(f"has weights of shapes {' and '.join(map(str, shapes))}")
-        if not 0 < shapes[1][0] <= _MOST_EXPERTS:
-            raise Unfit(f"has {shapes[1][0]} experts, and fused_experts takes up to {_MOST_EXPERTS}")
+        if not 0 < shapes[1][0] <= MOST_EXPERTS:
+            raise Unfit(f"has {shapes[1][0]} experts, and fused_experts takes up to {MOST_EXPERTS}")
         return shapes[1]
 
     def drawn(self, *shape: int) -> Tensor:

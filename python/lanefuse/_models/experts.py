@@ -8,9 +8,10 @@ import sympy
 import torch
 from torch import Tensor, nn
 
+from .._arguments import FLOATS, autocast_dtype
 from .exact import source_of
 from .expert_layer import PROBE_HIDDEN, RULES, Gating, Layout, Options, Probe, recognise
-from .formula import FLOATS, BranchWatcher, Tracer, Unfit, autocast_dtype, autocast_to
+from .formula import BranchWatcher, Tracer, Unfit, autocast_to
 from .stand_in import MISSING, Path, Reader, input_names
 
 # A class has code of its own, "eager", which transformers may replace by one of these at any time. They all compute

@@ -16,7 +16,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+from .._arguments import FLOATS
+
 MOST_DIMENSIONS = 8
 
 INPUT = sympy.Symbol("its input")
@@ -26,11 +27,6 @@ sigmoid = sympy.Function("sigmoid")
 relu = sympy.Function("relu")
 _INDICES = sympy.Symbol("integers")
 _WITH_STATISTICS = ("native_layer_norm", "native_group_norm", "_fused_rms_norm")
-
-
-def autocast_dtype(device: torch.device) -> torch.dtype | None:
-    casts = torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(device.type)
-    return torch.get_autocast_dtype(device.type) if casts else None
 
 
 def autocast_to(dtype: torch.dtype | None, device_type: str) -> torch.autocast:

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._arguments import FLOATS
 from .._generated import ops
 from .expert_layer import ACTIVATIONS, Gating, Layout, Options
 from .experts import routing_weights
-from .formula import FLOATS, Unfit
+from .formula import Unfit
 from .stand_in import MISSING, Path, Reader, paths_of
 
 _HOME = "transformers.integrations.finegrained_fp8"

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from .._activations import FUNCTIONS
+from .._arguments import FLOATS, autocast_dtype
 from .._generated import ops
 from .calls import check_plain
 from .expert_layer import ACTIVATIONS
-from .formula import FLOATS, MOST_DIMENSIONS, BranchWatcher, Tracer, Unfit, autocast_dtype, is_same, text_of
+from .formula import MOST_DIMENSIONS, BranchWatcher, Tracer, Unfit, is_same, text_of
 from .stand_in import Path, Reader, check_one_input
 
 _WIDTH, _ROW_COUNT = 14, 3

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._arguments import autocast_dtype
 from .._generated import ops
 from .calls import safe_to_keep
-from .formula import MOST_DIMENSIONS, Unfit, autocast_dtype
+from .formula import MOST_DIMENSIONS, Unfit
 from .layouts import Layout, laid_out, layout_of
 from .norm_probe import CPU, RowProbe, Situation, is_named_as_a_norm, likely_inputs
 from .norms import Norms, weights_for

@@ -8,16 +8,15 @@ import sympy
 import torch
 from torch import Tensor, nn
 
+from .._arguments import FLOATS, autocast_dtype
 from .._generated import ops
 from .formula import (
-    FLOATS,
     INPUT,
     MOST_DIMENSIONS,
     PRODUCT_RULES,
     BranchWatcher,
     Tracer,
     Unfit,
-    autocast_dtype,
     autocast_to,
     is_same,
     product,

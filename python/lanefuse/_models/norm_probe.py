@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .formula import FLOATS, INPUT, MOST_DIMENSIONS, BranchWatcher, Tracer, Unfit, autocast_to, relu
+from .._arguments import FLOATS
+from .formula import INPUT, MOST_DIMENSIONS, BranchWatcher, Tracer, Unfit, autocast_to, relu
 from .layouts import Layout, ones_in
 from .norm_formula import GATE, Norm, Reductions, evaluate, recognise
 from .stand_in import Reader

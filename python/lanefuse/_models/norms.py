@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .._arguments import autocast_dtype
 from .._generated import ops
 from .calls import safe_to_keep
-from .formula import autocast_dtype
 from .norm_probe import CPU, RowProbe, Situation, holds_layers, is_named_as_a_norm, likely_inputs
 from .stand_in import Path, Reader, check_one_input, paths_of
 

@@ -17,12 +17,13 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
+from .._arguments import FLOATS
 from .._decoder.options import Options
 from .._decoder.rope import read_rope
 from .._generated import api, ops
 from .calls import check_plain
 from .exact import source_of, with_source
-from .formula import FLOATS, BranchWatcher, GradientWatcher, Rule, Tracer, Unfit, unchanged
+from .formula import BranchWatcher, GradientWatcher, Rule, Tracer, Unfit, unchanged
 from .side_effects import OutsideWatcher
 from .stand_in import MISSING, Path, Reader, Refused, input_names
 

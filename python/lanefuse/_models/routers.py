@@ -8,24 +8,15 @@ import sympy
 import torch
 from torch import Tensor, nn
 
+from .._arguments import FLOATS, autocast_dtype
 from .._generated import ops
 from .exact import with_source
-from .formula import (
-    FLOATS,
-    INPUT,
-    PRODUCT_RULES,
-    BranchWatcher,
-    Rule,
-    Unfit,
-    autocast_dtype,
-    autocast_to,
-    is_same,
-    text_of,
-)
+from .expert_layer import MOST_EXPERTS
+from .formula import INPUT, PRODUCT_RULES, BranchWatcher, Rule, Unfit, autocast_to, is_same, text_of
 from .linears import Layer, Situation, TracerWithoutProducts, matrices_of, probes_for, recognise_layer
 from .stand_in import Path, Reader, check_one_input, paths_of
 
-_MOST_EXPERTS, _MOST_CHOICES = 1024, 32
+_MOST_CHOICES = 32
 _softmax, _best, _total = map(sympy.Function, ("softmax", "topk", "sum"))
 _RULES: dict[str, Rule] = {
     **PRODUCT_RULES,
@@ -83,7 +74,7 @@ def _confirm(reader: Reader, situation: Situation, tokens: int, layer: Layer, op
         return torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
 
     weights = {name: drawn(*reader.read(name).shape) / situation.width**0.5 for name in layer if name}
-    if matrix.shape[1] != situation.width or len(matrix) > _MOST_EXPERTS or options.top_k > _MOST_CHOICES:
+    if matrix.shape[1] != situation.width or len(matrix) > MOST_EXPERTS or options.top_k > _MOST_CHOICES:
         raise Unfit(f"chooses {options.top_k} experts by a weight of shape {list(matrix.shape)}")
     x = drawn(tokens, situation.width)
     x[: len(matrix)] += 8 * weights[layer.weight]
@@ -103,7 +94,7 @@ class Routers:
 
     def may_include(self, module: nn.Module) -> bool:
         matrices = matrices_of(module)
-        return len(matrices) == 1 and 0 < len(matrices[0]) <= _MOST_EXPERTS and not module._modules
+        return len(matrices) == 1 and 0 < len(matrices[0]) <= MOST_EXPERTS and not module._modules
 
     def is_named_so(self, name: str, module: nn.Module) -> bool:
         return type(module).__name__.endswith("Router") and len(matrices_of(module)) == 1
@@ -125,7 +116,7 @@ class Routers:
         (matrix,) = matrices_of(reader.module)
         # So that only a number of tokens is a multiple of it.
         tokens = next(
-            each for each in range(_MOST_CHOICES + 1, 2 * _MOST_EXPERTS) if all(size % each for size in matrix.shape)
+            each for each in range(_MOST_CHOICES + 1, 2 * MOST_EXPERTS) if all(size % each for size in matrix.shape)
         )
         layer, options = _trace(reader, situation, tokens)
         _confirm(reader, situation, len(matrix) + tokens, layer, options)

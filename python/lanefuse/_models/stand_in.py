@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, NoReturn
 import torch
 from torch import Tensor, nn
 
-from .formula import FLOATS, GradientWatcher, Unfit
+from .._arguments import FLOATS
+from .formula import GradientWatcher, Unfit
 from .side_effects import OutsideWatcher
 
 Path = tuple[Any, ...]
