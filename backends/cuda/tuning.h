@@ -48,7 +48,12 @@ inline constexpr uint32_t kTilesInBand = 8;
 
 inline constexpr int kMostStreamingBlocks = 32 * kMultiprocessors;
 
-/// Codes are prefetched this many stages ahead of the one that is decoded.
+/// A streaming GEMM fetches so many bytes of weights before it waits, and lets the next kernel start when so
+/// many are left.
+inline constexpr int64_t kHeadStartBytes = 4 << 20;
+inline constexpr int64_t kBytesBesideNextKernel = 8 << 20;
+
+/// Codes and scales are prefetched this many stages ahead of the one that is decoded.
 inline constexpr int kStagesOfCodesAhead = 4;
 
 /// With no more lines of codes than this, warps of 16 lines would leave schedulers idle.

@@ -74,4 +74,23 @@ LF_DEVICE void copy_async(Shared to, const void* from, bool exists) {
   }
 }
 
+/// Marks weights that pass through L2 just once. They then don't evict what a model's small kernels need.
+struct ReadOnce {
+  uint64_t policy = 0;
+
+  LF_DEVICE ReadOnce() { asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy)); }
+
+  /// Each address must come from this, plus a constant. ptxas would else keep part of it in a uniform
+  /// register, and with a policy it then makes an illegal instruction.
+  static LF_DEVICE Shared in_one_register(Shared address) {
+    asm("min.u32 %0, %0, 0xfffffff0;" : "+r"(address));
+    return address;
+  }
+};
+
+LF_DEVICE void copy_async(Shared to, const void* from, bool exists, ReadOnce once) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;" ::"r"(to),
+               "l"(from), "r"(exists ? 16 : 0), "l"(once.policy));
+}
+
 }  // namespace lanefuse::detail::cuda

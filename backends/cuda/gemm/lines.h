@@ -87,16 +87,17 @@ class Loader {
     }
   }
 
-  LF_DEVICE void load(Shared to, int k) const {
+  LF_DEVICE void load(Shared to, int k, [[maybe_unused]] const auto&... once) const {
+    const Shared own = sizeof...(once) > 0 ? ReadOnce::in_one_register(to + place_) : to + place_;
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
       if (i * kLinesAtOnce >= lines_left_) break;
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {
-        const Shared place = to + place_ + (i * kLinesAtOnce * kParts + part) * kLineBytes;
+        const Shared place = own + (i * kLinesAtOnce * kParts + part) * kLineBytes;
         const T* const from = rows_[i] + k * step_ + part * kLineElements<T> * step_;
         if constexpr (kGrain == Grain::kAlongK) {
-          copy_async(place, from, ends_[i] - k > part * kLineElements<T>);
+          copy_async(place, from, ends_[i] - k > part * kLineElements<T>, once...);
         } else {
           chunk_at(place) = gathered(from, step_, ends_[i] - k - part * kLineElements<T>);
         }
@@ -126,7 +127,7 @@ class Loader<T, Grain::kAcross, kLines, kParts, kThreads> {
     end_ = first != nullptr ? depth - first_k() : 0;
   }
 
-  LF_DEVICE void load(Shared to, int k) const {
+  LF_DEVICE void load(Shared to, int k, const auto&... /*once*/) const {
     const T* from = first_ + k * step_;
 #pragma unroll
     for (int later = 0; later < kParts * kLineElements<T>; later += kAtOnce, from += kAtOnce * step_) {

@@ -66,6 +66,19 @@ class OwnScales {
     load(Decoding::kHasOneWord ? common != ~0U : true);
   }
 
+  /// Those of a later stage than the next, to L2.
+  LF_DEVICE void prefetch(int stages) const {
+    const int32_t step = (kDepth >> codes_.column_bits) * static_cast<int32_t>(codes_.scales.pitches.x);
+#pragma unroll
+    for (const std::byte* next : next_)
+      prefetch_to_l2(next + int64_t{stages - 1} * step, left_ > stages * kDepth);
+  }
+
+  /// Calls `visit(i, first of four runs, this thread's scale among those)`.
+  LF_DEVICE void for_each_own(const auto& visit) const {
+    for_each([&](int i, int own) { visit(i, 4 * own, scales_[i][own]); });
+  }
+
   /// For a column of the stage.
   [[nodiscard]] LF_DEVICE Scale of(int i, int x) const {
     const int run = x / Decoding::kRun;
@@ -125,6 +138,43 @@ class OwnScales {
   uint32_t bits_[kLines][kOwn];
   int32_t zeros_[kLines][kOwn] = {};
   Scale scales_[kLines][kOwn];
+};
+
+template <class AnyFormat>
+constexpr uint32_t staged_scale_bytes(int lines, int depth) {
+  constexpr int kWords = requires { requires !AnyFormat::kHasZeros; } ? 1 : 2;
+  return lines * ceil_div(depth / AnyFormat::kRun, 4) * kWords * kChunkBytes;
+}
+
+/// A stage's scales in shared memory, where one warp leaves them for another. A chunk has a word for each of
+/// four runs of a line. A thread's lines are 8 apart.
+template <class Decoding, int kLines>
+struct StagedScales {
+  using Scale = typename Decoding::Scale;
+  static constexpr int kWords = Decoding::kHasZeros && !Decoding::kHasOneWord ? 2 : 1;
+  Shared first;
+  int own_line;
+
+  LF_DEVICE void take_from(const auto& own_scales) const {
+    own_scales.for_each_own([&](int i, int run, Scale scale) {
+      reinterpret_cast<uint32_t*>(&chunk(i, run, 0))[own_lane() % 4] = scale.factor;
+      if (kWords == 2) reinterpret_cast<uint32_t*>(&chunk(i, run, 1))[own_lane() % 4] = scale.zero;
+    });
+  }
+
+  /// For a column of the stage.
+  [[nodiscard]] LF_DEVICE Scale of(int i, int x) const {
+    const int run = x / Decoding::kRun;
+    const auto word = [&](int which) {
+      return std::bit_cast<std::array<uint32_t, 4>>(uint4{chunk(i, run, which)})[run % 4];
+    };
+    return {word(0), kWords == 2 ? word(1) : 0};
+  }
+
+ private:
+  [[nodiscard]] LF_DEVICE uint4& chunk(int i, int run, int word) const {
+    return chunk_at(first + ((run / 4 * kWords + word) * kLines + own_line + 8 * i) * kChunkBytes);
+  }
 };
 
 /// A thread's pairs of its i-th line, for kSteps of 16 columns, into every other word of `to`. The line's

@@ -20,13 +20,14 @@ struct Pipeline {
 
   /// Calls `multiply(stage, whether the weights' matrices are transposed)` for each step along k.
   template <class T>
-  LF_DEVICE void run(const Factors<T>& factors, const GemmTile& tile, const auto& multiply) const {
+  LF_DEVICE void run(const Factors<T>& factors, const GemmTile& tile, const auto& multiply,
+                     const auto&... once) const {
     const Grain grain = grain_of(factors.rows, factors.depth) == Grain::kElements ? Grain::kElements
                                                                                   : grain_of_weights(factors);
     const auto load_elements = [&](Shared to, int k) { loading<Grain::kElements>(factors, tile)(to, k); };
     const auto as_stored = [&](Shared stage) { multiply(stage, std::false_type{}); };
     if constexpr (!HalfFloat<T>) {
-      const auto along = loading<Grain::kAlongK>(factors, tile);
+      const auto along = loading<Grain::kAlongK>(factors, tile, once...);
       const auto across = loading<Grain::kAcross>(factors, tile);
       const auto load = [&](Shared to, int k) {
         grain == Grain::kAlongK   ? along(to, k)
@@ -35,7 +36,7 @@ struct Pipeline {
       };
       loop<T>(factors.depth, load, as_stored);
     } else if (grain == Grain::kAlongK) {  // A step of halves is so short that a branch in it would count.
-      loop<T>(factors.depth, loading<Grain::kAlongK>(factors, tile), as_stored);
+      loop<T>(factors.depth, loading<Grain::kAlongK>(factors, tile, once...), as_stored);
     } else if (grain == Grain::kAcross) {
       loop<T>(factors.depth, loading<Grain::kAcross>(factors, tile),
               [&](Shared stage) { multiply(stage, std::true_type{}); });
@@ -71,7 +72,7 @@ struct Pipeline {
 
   /// A function that starts this thread's share of a stage.
   template <Grain kGrain, class T>
-  static LF_DEVICE auto loading(const Factors<T>& factors, const GemmTile& tile) {
+  static LF_DEVICE auto loading(const Factors<T>& factors, const GemmTile& tile, auto... once) {
     const Loader<T, kGrain, kLines, kParts, kThreads> weights(
         factors.weights, factors.depth, kLines + kThreads, [&](int i) {
           const int32_t line = factors.line(tile.column, kLines, i);
@@ -79,7 +80,7 @@ struct Pipeline {
         });
     const auto tokens = token_loader < kGrain == Grain::kAcross ? Grain::kAlongK : kGrain > (factors, tile);
     return [=](Shared to, int k) {
-      weights.load(to, k);
+      weights.load(to, k, once...);
       tokens.load(to + kWeightBytes, k);
     };
   }

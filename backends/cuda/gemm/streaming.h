@@ -1,8 +1,8 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/fragments.h>
+#include <lanefuse/backends/cuda/gemm/overlap.h>
 #include <lanefuse/backends/cuda/gemm/pipeline.h>
-#include <lanefuse/backends/cuda/gemm/tiles.h>
 
 // The GEMM for a few tokens, where only the weights' bandwidth counts. A tile is just 16 lines of weights, so
 // that even one token fills every SM. All of a block's warps load, and each multiplies up to 8 tokens.
@@ -117,21 +117,31 @@ class Sums<float> {
   float sums_[4] = {};
 };
 
+template <class T>
+inline constexpr int kBlocksOnAnSm = HalfFloat<T> ? 8 : 4;
+
 template <class T, class Epilogue>
-__global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 8 : 4)
+__global__ void __launch_bounds__(kThreads, kBlocksOnAnSm<T>)
     gemm_kernel(const __grid_constant__ Factors<T> factors, const __grid_constant__ Epilogue epilogue,
-                const __grid_constant__ Tiles tiles) {
+                const __grid_constant__ Overlap overlap, const __grid_constant__ Tiles tiles) {
   extern __shared__ __align__(128) uint4 streaming_memory[];
+  overlap.prefetch<kLines>(factors, tiles);
   warm_up(factors);
   warm_up(epilogue);
-  wait_for_earlier_kernels();
+  overlap.wait();
   const TileFinder finder(factors.groups, tiles);
   for (uint32_t index = blockIdx.x;; index += gridDim.x) {
     const GemmTile tile = finder[index];
     if (tile.rows.size == 0) return;
     Sums<T> sums(tile.rows.size);
+    int done = 0;
     Stages{shared_address(streaming_memory), stage_bytes(tiles.blocking.most)}.run(
-        factors, tile, [&](Shared stage, auto is_transposed) { sums.add(stage, is_transposed); });
+        factors, tile,
+        [&](Shared stage, auto is_transposed) {
+          sums.add(stage, is_transposed);
+          overlap.after_stages(++done);
+        },
+        ReadOnce());
     sums.store(reinterpret_cast<float*>(streaming_memory));
     __syncthreads();
     finish_turned<kLines>(epilogue, factors, tile, reinterpret_cast<const float*>(streaming_memory));
@@ -149,7 +159,7 @@ bool suits(const Factors<T>& factors, bool has_hopper) {
                              : groups.height <= std::max(64, 2 * groups.count);
   if (!groups.is_dense()) return groups.height <= 2 * groups.count && factors.gather.data != nullptr;
   const bool fills_hopper = factors.lines >= kLinesToFillHopper;
-  return groups.height <= (!fills_hopper ? 16 : grain_of_weights(factors) == Grain::kAcross ? 0 : 2);
+  return groups.height <= (!fills_hopper ? 16 : grain_of_weights(factors) == Grain::kAcross ? 0 : 8);
 }
 
 /// The most tokens in a tile.
@@ -164,8 +174,11 @@ void run(CudaStream stream, const Factors<T>& factors, const Epilogue& epilogue,
   const Tiles tiles = tiles_of(factors, {{static_cast<uint32_t>(tokens), 1}, kLines / Epilogue::kSums});
   const Block block{kThreads, size_t{kStages} * stage_bytes(tokens), 1,
                     size_t{kStages} * stage_bytes(kMostTokens)};
+  const Overlap overlap(factors, tiles, factors.weights, factors.depth, kParts * kLineElements<T>,
+                        kBlocksOnAnSm<T> * kMultiprocessors);
   // Blocks start as others end, which balances them. The cap is for groups, whose tiles may be far fewer.
-  launch_tiles<gemm_kernel<T, Epilogue>>(stream, tiles, block, kMostStreamingBlocks, factors, epilogue);
+  launch_tiles<gemm_kernel<T, Epilogue>>(stream, tiles, block, kMostStreamingBlocks, factors, epilogue,
+                                         overlap);
 }
 
 }  // namespace lanefuse::detail::cuda::streaming

@@ -11,14 +11,21 @@
 
 namespace lanefuse::detail::cuda {
 
-/// Every kernel calls this before it touches memory. From sm_90 on, a kernel is launched while the one
-/// before it still runs, and waits here; that hides most of the launch. The next kernel may start only
-/// after this wait, which attention's join_kernel counts on.
-LF_DEVICE void wait_for_earlier_kernels() {
+/// It starts once all blocks have said so, or ended. Only a kernel that has waited may say so, which
+/// attention's join_kernel counts on.
+LF_DEVICE void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+/// Every kernel calls this before it touches memory. From sm_90 on, a kernel is launched while the one
+/// before it still runs, and waits here; that hides most of the launch.
+LF_DEVICE void wait_for_earlier_kernels(bool next_may_start = true) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (next_may_start) let_next_kernel_start();
 }
 
 /// Touches each cache line of a kernel's parameter, while there is time before the wait. That takes up to 3%
