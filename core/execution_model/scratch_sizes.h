@@ -64,9 +64,13 @@ inline int64_t partition_tiles(int64_t items) {
 /// Each round of a reduction down columns leaves at most one row of this many.
 inline constexpr int kLeastReducedRows = 32;
 
-/// How many rows a ColumnTotal takes in turn, before the tree takes over. It is part of the order.
-inline int64_t rows_in_turn(int64_t rows) {
-  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows / 512))), 4, 32);
+/// What a ColumnTotal's teams leave is little, so its rounds have shorter runs, for more threads.
+inline constexpr int kRowsInARoundOfTotals = 16;
+
+/// How many rows a ColumnTotal takes in turn, before the tree takes over. It is part of the order. A GPU is
+/// full when 2^20 elements are being worked on.
+inline int64_t rows_in_turn(const Extent& extent) {
+  return static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(extent.elements() >> 20, 4, 32)));
 }
 
 inline size_t aligned_bytes(int64_t count, size_t value_bytes) {
@@ -104,8 +108,9 @@ size_t column_reduce_scratch_bytes(const Extent& extent) {
 /// For each ColumnTotal of a row program.
 template <class T>
 size_t column_total_scratch_bytes(const Extent& extent) {
-  const Extent turns{extent.width, detail::ceil_div(extent.rows(), detail::rows_in_turn(extent.rows()))};
-  return detail::aligned_bytes(turns.elements(), sizeof(T)) + column_reduce_scratch_bytes<T>(turns);
+  const Extent turns{extent.width, detail::ceil_div(extent.rows(), detail::rows_in_turn(extent))};
+  return detail::aligned_bytes(turns.elements(), sizeof(T)) +
+         detail::rounds_bytes(turns.height, turns.width, detail::kRowsInARoundOfTotals, sizeof(T));
 }
 
 /// For execute_scan over `extent`, with values of type T.

@@ -6,11 +6,16 @@
 
 namespace lanefuse::detail {
 
+template <class V>
+LF_FN V silu_slope(V x, V sigmoid) {
+  return lanefuse::fma(x * sigmoid, 1.0F - sigmoid, sigmoid);
+}
+
 struct SiluAndSlope {
   template <NoPixel V>
   [[nodiscard]] LF_FN Pixel<V, 2> exec(V x) const {
     const V share = lanefuse::sigmoid(x);
-    return {x * share, lanefuse::fma(x * share, 1.0F - share, share)};
+    return {x * share, silu_slope(x, share)};
   }
 };
 

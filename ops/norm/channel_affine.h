@@ -4,6 +4,15 @@
 
 namespace lanefuse::detail {
 
+/// The sigmoid to six digits, as two factors. group_norm is bound by its instructions, and the exact one
+/// takes half as many again.
+template <class V>
+LF_FN Pixel<V, 2> quick_sigmoid(V x) {
+  const V decay = QuickExp{}.exec(-lanefuse::abs(x));
+  return {lanefuse::select(x < 0.0F, lanefuse::select(x < -86.0F, 0.0F, decay), 1.0F),
+          ModerateReciprocal{}.exec(1.0F + decay)};
+}
+
 /// Each channel's weight and bias, in a row for each group.
 template <class T>
 struct AffineRead {

@@ -18,7 +18,8 @@ struct ThroughActivation {
     if (activation == NormActivation::kNone) return gradient;
     const V input = lanefuse::fma(normed, weight, bias);
     if (activation == NormActivation::kRelu) return lanefuse::select(input <= 0.0F, 0.0F, gradient);
-    return gradient * SiluAndSlope{}.exec(input)[1];
+    const Pixel<V, 2> factors = quick_sigmoid(input);
+    return gradient * silu_slope(input, factors[0] * factors[1]);
   }
 };
 
@@ -113,9 +114,9 @@ struct Definition<GroupNormBackwardArgs> {
     }
     for (const int part : {0, 1}) {
       const auto of_images = shares.slice(2, part, part + 1).reshape({shares.shape()[0], args.channels});
-      execute_column_reduce<TF::DISABLED>(
-          stream, parts.total, PerThreadRead{of_images}, Sum<float>{},
-          PerThreadWrite{(part == 0 ? args.dweight : args.dbias).as<float>().reshape({1, args.channels})});
+      execute_reduce<TF::DISABLED>(
+          stream, parts.total, PerThreadRead{of_images.transpose(0, 1)}, Sum<float>{},
+          PerThreadWrite{(part == 0 ? args.dweight : args.dbias).as<float>().reshape({args.channels, 1})});
     }
   }
 
@@ -129,7 +130,7 @@ struct Definition<GroupNormBackwardArgs> {
   static Parts take(ScratchParts& parts, const Extent& size, int64_t channels) {
     const int64_t images = size.width > 0 ? size.depth : 0;
     return {parts.take(DType::f32, {images * size.height, 4}), parts.take(DType::f32, {images, channels, 2}),
-            parts.take(column_reduce_scratch_bytes<float>({channels, images}))};
+            parts.take(reduce_scratch_bytes<float>({images, channels}))};
   }
 };
 

@@ -23,13 +23,11 @@ struct NormalizeChannel {
   }
 };
 
-/// SiLU to six digits. This op is bound by its instructions, and Silu takes half as many again.
 struct QuickSilu {
   template <class V>
   [[nodiscard]] LF_FN V exec(V x) const {
-    const V decay = QuickExp{}.exec(-lanefuse::abs(x));
-    return x * lanefuse::select(x < 0.0F, lanefuse::select(x < -86.0F, 0.0F, decay), 1.0F) *
-           ModerateReciprocal{}.exec(1.0F + decay);
+    const Pixel<V, 2> factors = quick_sigmoid(x);
+    return x * factors[0] * factors[1];
   }
 };
 

@@ -9,6 +9,7 @@ namespace lanefuse::detail {
 /// For an Ada norm, dweight is no total.
 struct LayerNormBackward {
   static constexpr bool kFewKernels = true;
+  static constexpr bool kKeepsMany = true;
   float eps;
 
   LF_FN void exec(auto& row, auto x, auto dy, auto weight, auto wide_weight, auto dresidual, auto dx,

@@ -24,7 +24,6 @@ struct RmsNormBackward {
 
 struct GatedRmsNormBackward {
   static constexpr bool kFewKernels = true;
-  static constexpr bool kKeepsMany = true;
   float eps;
   bool gate_first;
 

@@ -15,7 +15,7 @@ struct SoftmaxBackward {
     const auto values = row.keep(row.load(saved));
     const auto gradient = row.keep(row.load(dy));
     if (!is_log) return row.store(dx, values * (gradient - row.sum(values * gradient)));
-    const auto scores = lanefuse::exp_neg_abs(values - row.max(values));
+    const auto scores = row.keep(lanefuse::exp_neg_abs(values - row.max(values)));
     const auto sums = row.sum(lanefuse::apply(Merge{}, scores, lanefuse::cast<float>(gradient)));
     row.store(dx, gradient - scores * (sums[1] / sums[0]));
   }

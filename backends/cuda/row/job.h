@@ -35,29 +35,10 @@ struct Task {
         operands);
   }
 
-  /// Starts a thread's packs of the lowered inputs on their way to L2. That is safe before earlier kernels
-  /// have finished, since their writes go through L2 too.
   template <class Tile>
   LF_DEVICE void prefetch(const Tile& tile, Position start) const {
-    const auto prefetch_if_input = [&]<class Operand>(const Operand& operand) {
-      if constexpr (kIsPitched<Unmarked<Operand>> && kIsReadAlongRows<Operand>) {
-        if (is_present(operand)) prefetch(tile, start, unmarked(operand));
-      }
-    };
-    std::apply([&](const auto&... operand) { (prefetch_if_input(operand), ...); }, operands);
-  }
-
- private:
-  template <class Tile, class T>
-  static LF_DEVICE void prefetch(const Tile& tile, Position start, const Pitched<T>& input) {
-    // If every row asked for a weight, they would all queue at its few cache lines.
-    const bool is_new = input.row_bytes != 0 || static_cast<int32_t>(start.y) == 0;
-    const auto* const first = input.address(start);
-#pragma unroll
-    for (int pack = 0; pack < Tile::kPacks; ++pack) {
-      const auto slot = tile.template slot<true>(pack);
-      prefetch_to_l2(first + slot.x, is_new & (slot.count > 0));
-    }
+    if constexpr (PrefetchesRows<Tile>)
+      std::apply([&](const auto&... operand) { tile.prefetch(start, operand...); }, operands);
   }
 };
 
@@ -141,7 +122,7 @@ struct Job {
   /// For a block that is about to wait.
   LF_DEVICE void prefetch(WindowIndex at) const {
     warm_up(*this);
-    task.prefetch(Tile(grid.length(at), at.from_end), place(at).start);
+    if constexpr (!TakesTurns<Program>) task.prefetch(Tile(grid.length(at), at.from_end), place(at).start);
   }
 
  private:

@@ -20,17 +20,18 @@ struct ClusterBounds {
 
 /// An oversized tile gets 80 registers instead of 64, with which an SM holds 1.5 times as many elements. So
 /// does one that realigns its packs.
-template <class Tile>
+template <class Job, class Tile = typename Job::Tile>
 inline constexpr ClusterBounds kBoundsOf =
-    kIsOversized<Tile> || Tile::kRealigns ? ClusterBounds{kSmallTeam, 3, true}
-    : Tile::kPacks > kPacksInFlight       ? ClusterBounds{kMaxTeam / 2, 2, true}
-                                          : ClusterBounds{kMaxTeam, 0, false};
+    Job::kRegisters > 64                    ? ClusterBounds{kLargestLoneTeam, 1, false}
+    : kIsOversized<Tile> || Tile::kRealigns ? ClusterBounds{kSmallTeam, 3, true}
+    : Tile::kPacks > kPacksInFlight         ? ClusterBounds{kMaxTeam / 2, 2, true}
+                                            : ClusterBounds{kMaxTeam, 0, false};
 
 /// Each team or cluster holds one row.
 template <class Job, class Tile = typename Job::Tile>
-__global__ void __launch_bounds__(kBoundsOf<Tile>.team, kBoundsOf<Tile>.blocks_per_sm)
+__global__ void __launch_bounds__(kBoundsOf<Job>.team, kBoundsOf<Job>.blocks_per_sm)
     cluster_kernel(const __grid_constant__ Job job) {
-  if constexpr (kBoundsOf<Tile>.spills && kMaySpillToShared<Tile>) spill_to_shared_memory();
+  if constexpr (kBoundsOf<Job>.spills && kMaySpillToShared<Tile>) spill_to_shared_memory();
   const int64_t row = Grid::row_of_team(cluster_index());
   if (row >= job.grid.rows) return;
   Cluster cluster(Unlinked{}, job.grid.cluster);
@@ -95,9 +96,10 @@ void launch_clusters(CudaStream stream, const Job& job) {
 template <class Tile, class Program, class... Operands>
 bool launch_clusters(CudaStream stream, const Extent& extent, const Program& program,
                      const Operands&... operands) {
-  constexpr auto kKernel = cluster_kernel<Job<TF::ENABLED, Tile, Program, Operands...>>;
+  using Own = Job<TF::ENABLED, Tile, Program, Operands...>;
+  constexpr auto kKernel = cluster_kernel<Own>;
   if (kIsOversized<Tile> && spilled_bytes<kKernel>(stream) > kMostSpilledBytes) return false;
-  const Grid grid = clustered_grid<kKernel, Tile>(stream, extent, kBoundsOf<Tile>.team,
+  const Grid grid = clustered_grid<kKernel, Tile>(stream, extent, kBoundsOf<Own>.team,
                                                   demand_of(extent, operands...).is_light);
   if (grid.cluster < grid.windows) return false;
   auto job = make_job<TF::ENABLED, Tile>(grid, program, operands...);

@@ -87,6 +87,13 @@ bool run_wide_reducing_rows(CudaStream stream, const Extent& extent, const Progr
   };
   const bool is_long = extent.width > kLargestLoneTeam * Usual::kElementsPerThread;
   if constexpr (KeepsMany<Program>) {
+    if constexpr (!WantsFewKernels<Program>) {
+      if (is_long) return launch_clusters<Usual>(stream, extent, program, operands...);
+      if (extent.width < kWarpSize * Usual::kElementsPerThread) {
+        launch_with(std::type_identity<SmallTeamTile<Packing, kProved, kMaxPacks>>{});
+        return true;
+      }
+    }
     if (!is_long) launch_with(std::type_identity<Usual>{});
     return !is_long;
   } else if constexpr (WantsFewKernels<Program>) {

@@ -2,6 +2,7 @@
 
 #include <lanefuse/backends/cuda/reduce/select.h>
 #include <lanefuse/backends/cuda/reduce/team.h>
+#include <lanefuse/backends/cuda/row/lowering.h>
 #include <lanefuse/backends/cuda/scan/running_products.h>
 #include <lanefuse/backends/cuda/simd/simd.h>
 #include <lanefuse/core/execution_model/reduce/ranking.h>
@@ -51,6 +52,7 @@ class Tile {
   static constexpr bool kAllWide = kProved == Proved::kAllWide;
   static constexpr bool kRealigns = kProved == Proved::kLowered;
   static constexpr int kLoadsAtOnce = kAllWide ? 8 : 2;
+  static constexpr bool kPrefetchesRows = true;
 
   LF_DEVICE explicit Tile(int length, bool from_end = false)
       : length_(length), first_(team_.place(0) * kLanes), left_(length - first_), from_end_(from_end) {
@@ -168,6 +170,13 @@ class Tile {
     return Warp{}.from_lane(values.packs[0][0], 0);
   }
 
+  /// Starts this thread's packs of the lowered inputs on their way to L2. That is safe before earlier kernels
+  /// have finished, since their writes go through L2 too.
+  template <class... Operands>
+  LF_DEVICE void prefetch(Position start, const Operands&... operands) const {
+    (prefetch_if_input(start, operands), ...);
+  }
+
   template <bool kWhole>
   [[nodiscard]] LF_DEVICE Slot<Simd, kWhole> slot(int pack) const {
     const int offset = (team_.place(pack) - team_.place(0)) * kLanes;
@@ -179,6 +188,22 @@ class Tile {
   }
 
  private:
+  template <class Operand>
+  LF_DEVICE void prefetch_if_input(Position start, const Operand& operand) const {
+    if constexpr (kIsPitched<Unmarked<Operand>> && kIsReadAlongRows<Operand>) {
+      if (!is_present(operand)) return;
+      const auto& input = unmarked(operand);
+      // If every row asked for a weight, they would all queue at its few cache lines.
+      const bool is_new = input.row_bytes != 0 || static_cast<int32_t>(start.y) == 0;
+      const auto* const first = input.address(start);
+#pragma unroll
+      for (int pack = 0; pack < kPacks; ++pack) {
+        const auto at = slot<true>(pack);
+        prefetch_to_l2(first + at.x, is_new & (at.count > 0));
+      }
+    }
+  }
+
   template <int kCount, class Op>
   static LF_DEVICE CombinedBy<Op> node_in(const Op& op, const auto& at, const auto& pack, int first) {
     return node_of<kCount>(op, [&](int lane) {

@@ -32,8 +32,7 @@ struct RowsInTurn {
   static constexpr RowKind kKind = kind_of<Program>();
   static constexpr bool kTakesTurns = true;
   static constexpr bool kFewKernels = WantsFewKernels<Program>;
-  static constexpr bool kKeepsMany = KeepsMany<Program>;
-  static constexpr int kRegisters = 128;
+  static constexpr bool kKeepsMany = true;
   Parts parts;  ///< The program, and for each operand its total's Operation.
   Extent extent;
   int64_t turns;
@@ -66,6 +65,10 @@ struct RowsInTurn {
     const int64_t end = lanefuse::min((own.row_index + 1) * turns, extent.rows());
     for (int64_t index = own.row_index * turns; index < end; ++index) {
       row.place_ = place_of(extent, index, own.start.x);
+      if constexpr (PrefetchesRows<decltype(row.tile_)>) {
+        if (index + 1 < end)
+          row.tile_.prefetch(place_of(extent, index + 1, own.start.x).start, std::get<kAt>(operands)...);
+      }
       run_program(std::get<0>(parts), row, bound(std::get<kAt>(operands), totals, row.place_.start)...);
     }
     row.place_ = own;
@@ -118,7 +121,7 @@ void run_with_totals(Stream stream, Scratch scratch, const Program& program, con
   check_scratch("execute_rows", scratch, (bytes_for(operands) + ...));
   if (extent.width == 0) return;
 
-  const int64_t turns = rows_in_turn(extent.rows());
+  const int64_t turns = rows_in_turn(extent);
   work.extent = {extent.width, ceil_div(extent.rows(), turns)};
   const auto with_nodes = [&]<class Operand>(const Operand& operand) {
     if constexpr (kIsTotal<Operand>) {
@@ -131,7 +134,8 @@ void run_with_totals(Stream stream, Scratch scratch, const Program& program, con
   const auto finish = [&]<class Operand>(const Operand& operand, const auto& nodes) {
     if constexpr (kIsTotal<Operand>) {
       using T = decltype(operand.op.identity());
-      reduce_columns<kFusion, false>(stream, scratch, NodesRead<T>{nodes.view}, operand.op, operand.write);
+      reduce_columns<kFusion, false, kRowsInARoundOfTotals>(stream, scratch, NodesRead<T>{nodes.view},
+                                                            operand.op, operand.write);
     }
   };
   const auto launch = [&](const auto&... launched) {

@@ -85,12 +85,12 @@ void reduce_rows(Stream stream, Scratch scratch, const Extent& extent, const Rea
   }
 }
 
-template <TF kFusion, bool kEnters, AnyStream Stream, class Read, class Op, class Write>
+template <TF kFusion, bool kEnters, int kRows, AnyStream Stream, class Read, class Op, class Write>
 void reduce_columns(Stream stream, Scratch scratch, const Read& read, const Op& op, const Write& write) {
   using T = CombinedBy<Op>;
-  using Round = RoundDownColumns<Op, kEnters>;
+  using Round = RoundDownColumns<Op, kEnters, kRows>;
   const Extent extent = extent_of(read);
-  const Extent left{extent.width, std::max<int64_t>(1, ceil_div(extent.height, Round::kRows)), extent.depth};
+  const Extent left{extent.width, std::max<int64_t>(1, ceil_div(extent.height, kRows)), extent.depth};
   const bool is_last = left.height == 1;
   const View<T> nodes = is_last ? View<T>() : take_nodes<T>(scratch, left);
   Backend<Stream>::template rows<kFusion>(stream, work_of_round(left, read), Round{op}, Tables{read},
@@ -101,7 +101,7 @@ void reduce_columns(Stream stream, Scratch scratch, const Read& read, const Op& 
     reduce_rows<TF::DISABLED, false>(stream, scratch, extent_of(turned), turned, op,
                                      ResultsWrite<Write>{write, true});
   } else {
-    reduce_columns<kFusion, false>(stream, scratch, NodesRead<T>{nodes}, op, write);
+    reduce_columns<kFusion, false, kRows>(stream, scratch, NodesRead<T>{nodes}, op, write);
   }
 }
 
@@ -157,7 +157,8 @@ void execute_column_reduce(AnyStream auto stream, const Scratch& scratch, const 
   if (detail::check_reduce<Op>("execute_column_reduce", stream, scratch,
                                column_reduce_scratch_bytes<detail::CombinedBy<Op>>(extent), read, write,
                                extent.height, {extent.width, 1, extent.depth}))
-    detail::reduce_columns<kFusion, detail::Enters<Op, ValueOf<Read>>>(stream, scratch, read, op, write);
+    detail::reduce_columns<kFusion, detail::Enters<Op, ValueOf<Read>>, detail::kRowsInARound<Op>>(
+        stream, scratch, read, op, write);
 }
 
 /// The same over all elements, as if they were one row, with whole_reduce_scratch_bytes<T>(extent).

@@ -62,12 +62,14 @@ struct RoundAlongRows {
   }
 };
 
+template <class Op>
+inline constexpr int kRowsInARound = (sizeof(CombinedBy<Op>) <= 4 ? 2 : 1) * kLeastReducedRows;
+
 /// Each of its rows is the node of kRows of the input's.
-template <class Op, bool kEnters>
+template <class Op, bool kEnters, int kRows>
 struct RoundDownColumns {
   static constexpr RowKind kKind = RowKind::kColumnwise;
   static constexpr int kRegisters = 128;
-  static constexpr int kRows = (sizeof(CombinedBy<Op>) <= 4 ? 2 : 1) * kLeastReducedRows;
   Op op;
 
   LF_FN void exec(auto& row, auto x, auto nodes, auto out) const {

@@ -7,6 +7,10 @@ namespace lanefuse::detail {
 template <class Tile>
 concept PrefetchesReads = Tile::kPrefetchesReads;
 
+/// It can start a window of any row on its way, with `prefetch(start, operands...)`.
+template <class Tile>
+concept PrefetchesRows = Tile::kPrefetchesRows;
+
 /// A tile may start on a Read's memory while the later operands are still being bound.
 template <TF kFusion, class Tile, class Operand>
 LF_FN decltype(auto) bind_and_prefetch(const Operand& operand, Position start) {

@@ -10,11 +10,12 @@ from .._generated import ops
 from .._gradients import Gradients
 
 
-def _summed_to(terms: Tensor, shape: Sequence[int]) -> Tensor:
-    """Undoes a broadcast."""
-    for dim, size in enumerate([1] * (terms.dim() - len(shape)) + list(shape)):
-        if size == 1 and terms.shape[dim] != 1:
-            terms = ops.reduce(terms.float(), "sum", dim, True)
+def _summed_to(terms: Tensor, shape: Sequence[int], dtype: torch.dtype = torch.float32) -> Tensor:
+    """Undoes a broadcast, for a gradient that will be rounded to `dtype`."""
+    sizes = [1] * (terms.dim() - len(shape)) + list(shape)
+    dims = [dim for dim, size in enumerate(sizes) if size == 1 and terms.shape[dim] != 1]
+    for dim in dims:
+        terms = ops.reduce(terms if dims == [dim] and terms.dtype is dtype else terms.float(), "sum", dim, True)
     return terms.reshape(shape)
 
 
@@ -56,7 +57,7 @@ def _(grads: Sequence[Tensor], output_1: Tensor, weight: Tensor, eps: float) -> 
 @ops.ada_layer_norm.register_backward
 def _(grad: Tensor, x: Tensor, scale: Tensor, shift: Tensor, eps: float) -> Gradients:
     dx, terms = ops.ada_layer_norm_backward(x, grad, scale, eps)
-    return dict(x=dx, scale=_summed_to(terms, scale.shape), shift=_summed_to(grad, shift.shape))
+    return dict(x=dx, scale=_summed_to(terms, scale.shape), shift=_summed_to(grad, shift.shape, shift.dtype))
 
 
 @ops.ada_layer_norm_zero.register_backward
