@@ -18,6 +18,7 @@ _lanefuse_add_shipped_ops(logits/cross_entropy
 )
 _lanefuse_add_shipped_ops(logits/cross_entropy_backward
   cross_entropy_backward CrossEntropyBackwardArgs
+  cross_entropy_chunk_backward CrossEntropyChunkBackwardArgs
 )
 _lanefuse_add_shipped_ops(logits/sample
   sample SampleArgs

@@ -141,6 +141,25 @@ constinit const Spec Signature<CrossEntropyBackwardArgs>::kSpec{
     .typed_view = 0,
 };
 
+constinit const Spec Signature<CrossEntropyChunkBackwardArgs>::kSpec{
+    .name = "cross_entropy_chunk_backward",
+    .sizes = {"N"},
+    .views = {
+        {.name = "logits", .dtypes = {DType::f32}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+        {.name = "logsumexps", .dtypes = {DType::f32}, .form = ShapeForm::kLeading},
+        {.name = "labels", .dtypes = {DType::i64}, .form = ShapeForm::kLeading},
+        {.name = "dlosses", .dtypes = {DType::f32}, .form = ShapeForm::kLeading},
+        {.name = "dlogits", .dtypes = {DType::f32, DType::bf16}, .form = ShapeForm::kLeading, .lengths = {{1, 0, kNone, 0}}},
+    },
+    .options = {
+        {.name = "first_class", .least = 0},
+        {.name = "classes", .least = 1},
+        {.name = "ignore_index"},
+        {.name = "label_smoothing", .least = 0, .most = 1},
+    },
+    .typed_view = 4,
+};
+
 constinit const Spec Signature<CumprodArgs>::kSpec{
     .name = "cumprod",
     .sizes = {"N"},

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._prims_common import is_expandable_to
 from torch.autograd import forward_ad
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+from torch.utils._pytree import tree_leaves
 
 Gradients = Tensor | Sequence[Tensor | None] | Mapping[str, Tensor | None]
 """For the tensors among an op's arguments: in their order, absent ones too, or by name. None stands for zero."""
@@ -91,10 +91,11 @@ def _base_of(tensor: Tensor) -> Tensor:
     return tensor if tensor._base is None else tensor._base
 
 
-def _asked_for(op: str, function: Callable[..., Gradients], arguments: Sequence[str], results: int) -> list[str]:
+def _asked_for(
+    op: str, function: Callable[..., Gradients], known: Sequence[str], arguments: Sequence[str]
+) -> list[str]:
     if not callable(function):
         raise ValueError(f"{op}: a backward must be a function, but is of type {type(function).__name__}")
-    known = [*arguments, "output", *(f"output_{index}" for index in range(results)), "needs"]
     parameters = list(inspect.signature(function).parameters.values())
     if not parameters:
         raise ValueError(f"{op}: a backward must take the gradient of the result first, but takes nothing")
@@ -123,6 +124,11 @@ def _by_name(
     return found
 
 
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """An op's arguments and results nest no deeper, and tree_map would cost each call tens of microseconds."""
+    return type(value)(map(function, value)) if isinstance(value, (tuple, list)) else function(value)
+
+
 def register_backward(
     definition: Any, op: str, function: Callable[..., Gradients], unread: Unread | None = None
 ) -> None:
@@ -130,7 +136,8 @@ def register_backward(
     schema = definition._opoverload._schema
     arguments = [each.name for each in schema.arguments if each.name != "op_object"]
     of_tensors = [each.name for each in schema.arguments if str(each.type) in ("Tensor", "Optional[Tensor]")]
-    asked = _asked_for(op, function, arguments, len(schema.returns))
+    outputs = [f"output_{index}" for index in range(len(schema.returns))]
+    asked = _asked_for(op, function, [*arguments, "output", *outputs, "needs"], arguments)
 
     def remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         given = dict(zip(arguments, inputs, strict=False))
@@ -139,16 +146,26 @@ def register_backward(
         ctx.shapes, ctx.dtypes = ({name: getattr(x, key) for name, x in tensors.items()} for key in ("shape", "dtype"))
         for name in set(unread(given, ctx.needs) if unread else ()) & tensors.keys():
             given[name] = tensors[name].new_empty(()).expand(tensors[name].shape)
-        results = {f"output_{index}": each for index, each in enumerate(tree_leaves(output))}
+        results = dict(zip(outputs, output if isinstance(output, (tuple, list)) else [output], strict=False))
         known = {"output": output, "needs": frozenset(ctx.needs), **results} | given
-        values, ctx.structure = tree_flatten({name: known[name] for name in asked})
-        ctx.values = [_SAVED if isinstance(each, Tensor) else each for each in values]
-        ctx.save_for_backward(*(each for each in values if isinstance(each, Tensor)))
+        saved: list[Tensor] = []
+
+        def set_aside(each: Any) -> Any:
+            if not isinstance(each, Tensor):
+                return each
+            saved.append(each)
+            return _SAVED
+
+        ctx.values = {name: _mapped(set_aside, known[name]) for name in asked}
+        ctx.save_for_backward(*saved)
 
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
         remaining = iter(saved)
-        named = tree_unflatten([next(remaining) if each is _SAVED else each for each in ctx.values], ctx.structure)
+        named = {
+            name: _mapped(lambda each: next(remaining) if each is _SAVED else each, value)
+            for name, value in ctx.values.items()
+        }
         with torch.no_grad(), torch._C._DisableAutocast():
             # That of a sum is expanded from one element, which a kernel would read as a strided row.
             dense = [each.contiguous() if each is not None and each.stride()[-1:] == (0,) else each for each in grads]

@@ -83,24 +83,17 @@ def _gradients(
     whole, step, classes = _weight(weight, format, scales, zeros), _chunk(x, len(x)), len(weight)
     dx, dweight, dbias = _empty_gradients(dlosses, totals, trains_weight, x, weight)
     dx.zero_()
-    is_ignored = labels == ignore_index
-    dlosses = dlosses.masked_fill(is_ignored, 0).masked_fill(
-        ~is_ignored & ((labels < 0) | (labels >= classes)), torch.nan
-    )
-    x, totals = x.masked_fill(is_ignored[:, None], 0), totals.masked_fill(is_ignored, torch.inf)  # They may be NaN.
+    x = x.masked_fill((labels == ignore_index)[:, None], 0)  # An ignored row may be NaN.
     # In float16, a probability times a mean's gradient would vanish.
     rows = x.float() if x.dtype is torch.float16 else x
     for start in range(0, classes, step):
         own = slice(start, start + step)
         matrix = _some_rows(whole, own, x.dtype)
-        shares = _logits(x, matrix, None if bias is None else bias[own]).sub_(totals[:, None]).exp_()
-        places = (labels - start)[:, None].long()
-        is_here = (places >= 0) & (places < len(matrix))
-        shares.scatter_add_(1, places * is_here, is_here.float() * (label_smoothing - 1))
-        if label_smoothing:
-            shares -= label_smoothing / classes
-        dlogits = shares.mul_(dlosses[:, None]).to(rows.dtype)
-        del shares
+        logits = _logits(x, matrix, None if bias is None else bias[own])
+        dlogits = ops.cross_entropy_chunk_backward(
+            logits, totals, labels.long(), dlosses, start, classes, ignore_index, label_smoothing, rows.dtype
+        )
+        del logits
         dx += dlogits @ matrix.to(rows.dtype)
         if trains_weight:
             dweight[own] = dlogits.T @ rows

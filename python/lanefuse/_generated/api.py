@@ -39,6 +39,7 @@ __all__ = [
     "crop_resize_normalize",
     "cross_entropy",
     "cross_entropy_backward",
+    "cross_entropy_chunk_backward",
     "cumprod",
     "cumprod_backward",
     "cumsum",
@@ -305,6 +306,33 @@ def cross_entropy_backward(
         dlogits: [..., classes], in logits's dtype.
     """
     return ops.cross_entropy_backward(logits, labels, dlosses, ignore_index, label_smoothing)
+
+
+def cross_entropy_chunk_backward(
+    logits: Tensor, logsumexps: Tensor, labels: Tensor, dlosses: Tensor, first_class: int, classes: int, *,
+    ignore_index: int = -100, label_smoothing: float = 0.0, dtype: torch.dtype = torch.float32
+) -> Tensor:
+    """The gradient of cross_entropy for a run of the classes, given each row's logsumexp over all of them.
+
+    A row whose label is ignore_index gets zeros. Any other label out of range throws on the CPU, and gives NaN on the
+    GPU.
+
+    Args:
+        logits: [..., N], in float32; those of N classes, from first_class on.
+        logsumexps: [...], in float32.
+        labels: [...], in int64.
+        dlosses: [...], in float32; the gradient of each row's loss; for a mean, the result's over the rows that count.
+        first_class: 0 or more.
+        classes: 1 or more; how many there are in all.
+        label_smoothing: from 0 to 1.
+        dtype: float32 or bfloat16.
+
+    Returns:
+        dlogits: [..., N], in float32 or bfloat16.
+    """
+    return ops.cross_entropy_chunk_backward(
+        logits, logsumexps, labels, dlosses, first_class, classes, ignore_index, label_smoothing, dtype
+    )
 
 
 def cumprod(

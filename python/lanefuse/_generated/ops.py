@@ -102,6 +102,16 @@ def cross_entropy_backward(
     return dlogits
 
 
+@torch_op("lanefuse::cross_entropy_chunk_backward", _core.cross_entropy_chunk_backward)
+def cross_entropy_chunk_backward(
+    kernel: Kernel, logits: Tensor, logsumexps: Tensor, labels: Tensor, dlosses: Tensor, first_class: int, classes: int,
+    ignore_index: int, label_smoothing: float, dtype: torch.dtype
+) -> Tensor:
+    dlogits = logits.new_empty(logits.shape, dtype=dtype)
+    kernel(logits, logsumexps, labels, dlosses, dlogits, first_class, classes, ignore_index, label_smoothing)
+    return dlogits
+
+
 @torch_op("lanefuse::cumprod", _core.cumprod)
 def cumprod(kernel: Kernel, x: Tensor, dim: int, exclusive: bool, reverse: bool, segment_ids: Tensor | None) -> Tensor:
     out = empty_like(x, torch.int64 if x.dtype is torch.int32 else None)

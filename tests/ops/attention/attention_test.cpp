@@ -164,7 +164,7 @@ void expect_mean_of_equal_values(Backend backend, double value) {
     text.q[i] = i / 8 % 2 == 0 ? 0 : text.q[i];
     text.v[i] = static_cast<float>(static_cast<T>(static_cast<float>(i % 2 == 0 ? value : -value)));
   }
-  expect_float64(backend, text, {{0, 1100}});
+  expect_float64(backend, text, {{wants_few_lengths() ? 1088 : 0, 1100}});
   expect_float64(backend, text, {{998, 999}, {1099, 1100}});
 }
 

@@ -6,6 +6,7 @@
 #include <lanefuse/ops/linear/linear.h>
 #include <lanefuse/ops/logits/cross_entropy.h>
 #include <lanefuse/ops/logits/cross_entropy_backward.h>
+#include <lanefuse/ops/logits/cross_entropy_chunk_backward.h>
 #include <lanefuse/ops/logits/sample.h>
 #include <lanefuse/ops/moe/fused_experts.h>
 #include <lanefuse/ops/moe/fused_moe.h>
@@ -52,14 +53,14 @@ namespace lanefuse::detail {
 
 using ShippedOps = std::tuple<
     ActAndMulBackwardArgs, AdaLayerNormArgs, AdaLayerNormBackwardArgs, AdaLayerNormZeroArgs, AttentionArgs,
-    CropResizeNormalizeArgs, CrossEntropyArgs, CrossEntropyBackwardArgs, CumprodArgs, CumprodBackwardArgs,
-    CumsumArgs, DequantizeArgs, FusedAddLayerNormArgs, FusedAddRmsNormArgs, FusedExpertsArgs, FusedMoeArgs,
-    FusedTopKArgs, FusedTopKBackwardArgs, GatedRmsNormArgs, GatedRmsNormBackwardArgs, GeluAndMulArgs,
-    GroupNormArgs, GroupNormBackwardArgs, LayerNormArgs, LayerNormBackwardArgs, LinearArgs, LogSoftmaxArgs,
-    LogSoftmaxBackwardArgs, MoeGroupedGemmArgs, MoePermuteNopadArgs, MoeUnpermuteArgs,
-    MoeUnpermuteBackwardArgs, QuantizeFp8Args, ReduceArgs, ReduceBackwardArgs, RmsNormArgs,
-    RmsNormBackwardArgs, RmsNormFp8Args, RopeArgs, RopeAndCacheArgs, RopeBackwardArgs, RopeTableArgs,
-    SampleArgs, SiluAndMulArgs, SoftmaxArgs, SoftmaxBackwardArgs
+    CropResizeNormalizeArgs, CrossEntropyArgs, CrossEntropyBackwardArgs, CrossEntropyChunkBackwardArgs,
+    CumprodArgs, CumprodBackwardArgs, CumsumArgs, DequantizeArgs, FusedAddLayerNormArgs, FusedAddRmsNormArgs,
+    FusedExpertsArgs, FusedMoeArgs, FusedTopKArgs, FusedTopKBackwardArgs, GatedRmsNormArgs,
+    GatedRmsNormBackwardArgs, GeluAndMulArgs, GroupNormArgs, GroupNormBackwardArgs, LayerNormArgs,
+    LayerNormBackwardArgs, LinearArgs, LogSoftmaxArgs, LogSoftmaxBackwardArgs, MoeGroupedGemmArgs,
+    MoePermuteNopadArgs, MoeUnpermuteArgs, MoeUnpermuteBackwardArgs, QuantizeFp8Args, ReduceArgs,
+    ReduceBackwardArgs, RmsNormArgs, RmsNormBackwardArgs, RmsNormFp8Args, RopeArgs, RopeAndCacheArgs,
+    RopeBackwardArgs, RopeTableArgs, SampleArgs, SiluAndMulArgs, SoftmaxArgs, SoftmaxBackwardArgs
 >;
 
 }  // namespace lanefuse::detail
