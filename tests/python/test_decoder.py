@@ -140,6 +140,16 @@ def test_greedy_tokens_are_the_best_and_stop_tokens_end_a_sequence(llama):
     assert sorted(each.prompt for each in llama.stream(prompts, 12, stop_ids=stops) if each.is_last) == [0, 1, 2]
 
 
+@pytest.mark.parametrize("limits", [dict(max_batch=3), dict(chunk=2), dict(cache_tokens=256)], ids=str)
+def test_sequences_that_stop_make_room_for_others(tiny, llama, device, limits):
+    """A GPU has by then queued their next step."""
+    prompts, options = prompts_of(1, 9, 1, 4, 2, 1, 7), SAMPLED | dict(stop_ids=range(0, 203, 5))
+    alone = [llama.generate([each], 12, **options)[0] for each in prompts]
+    assert len({len(each.ids) for each in alone}) > 3
+    limited = lf.Decoder.from_pretrained(tiny("llama"), device=device, **limits)
+    assert pairs(limited.generate(prompts, 12, **options)) == pairs(alone)
+
+
 def test_draws_follow_the_seed_and_the_position(llama):
     (prompt,) = prompts_of(4)
     first, same, other, wrapped = llama.generate([prompt] * 4, 16, **SAMPLED, seed=[-1, -1, 8, 2**64 - 1])
@@ -202,7 +212,7 @@ def test_torch_does_no_arithmetic(tiny, device, family):
     with Watcher():
         decoder.generate(prompts_of(3, 2), 1, **SAMPLED)
         decoder.logits(torch.tensor([PROMPT]))
-    assert "gather" in seen and seen <= {"gather", "empty", "new_empty", "ones", "copy_", "detach_"}
+    assert "gather" in seen and seen <= {"gather", "empty", "new_empty", "ones", "copy_", "_to_copy", "detach_"}
 
 
 def test_a_step_is_one_graph(tiny, gpu):
@@ -211,7 +221,18 @@ def test_a_step_is_one_graph(tiny, gpu):
     with torch.profiler.profile() as profile:
         assert len(list(tokens)) == 18
     names = [each.name for each in profile.events()]
-    assert names.count("cudaGraphLaunch") == 6 and not any("lanefuse::linear" in each for each in names)
+    assert names.count("cudaGraphLaunch") == 5  # One more was under way already.
+    assert not any("lanefuse::linear" in each for each in names)
+
+
+def test_a_stream_may_go_on_in_another_cuda_stream(tiny, gpu):
+    decoder, prompts = lf.Decoder.from_pretrained(tiny("llama"), device=gpu), prompts_of(5)
+    tokens, ids = decoder.stream(prompts, 24), []
+    for _ in range(24):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(len(ids) % 2 * 10**6)
+            ids.append(next(tokens).id)
+    assert ids == decoder.generate(prompts, 24)[0].ids
 
 
 def test_nothing_gives_nothing(llama):

@@ -20,7 +20,7 @@ from models import (
     random_model,
     shaken,
 )
-from tiny_checkpoints import FAMILIES, prompts_of, save_tiny
+from tiny_checkpoints import FAMILIES, in_transformers, prompts_of, save_tiny
 from torch import nn
 
 import lanefuse as lf
@@ -49,7 +49,7 @@ def test_logits_depend_on_neither_the_batch_nor_the_cache(device, kind, dtype):
 def test_a_training_model_has_the_decoders_logits(device, tmp_path, family):
     ids = torch.tensor(prompts_of(140, 140), device=device)
     options = dict(attn_implementation="lanefuse") if family == "gpt_oss" else {}
-    model = transformers.AutoModelForCausalLM.from_pretrained(save_tiny(family, tmp_path), **options).to(device).train()
+    model = in_transformers(save_tiny(family, tmp_path), **options).to(device).train()
     lf.patch(model, strict=True)
     model.gradient_checkpointing_enable()
     logits = lf.linear(

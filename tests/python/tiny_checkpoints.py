@@ -73,8 +73,16 @@ def prompts_of(*lengths):
     return [integers(f"prompt {at}", [length], SIZES["vocab_size"]).tolist() for at, length in enumerate(lengths)]
 
 
+def in_transformers(folder, **options):
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
+    if model.config.model_type == "gpt_oss":  # transformers 5.17 takes 7, whatever the config says.
+        for layer in model.model.layers:
+            layer.mlp.experts.limit = model.config.swiglu_limit
+    return model
+
+
 def reference_logits(folder, ids):
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    model = in_transformers(folder, dtype=torch.float32)
     with torch.no_grad():
         return model(ids).logits
 

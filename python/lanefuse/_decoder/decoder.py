@@ -15,8 +15,8 @@ from .._quantized import Format
 from . import arguments
 from .config import DTYPES, read_config
 from .model import Model
-from .schedule import Sequence, pages_for, schedule
-from .steps import Sampling, Steps
+from .schedule import Sequence, Span, pages_for, schedule
+from .steps import Drawn, Sampling, Steps
 
 Prompts = Iterable[abc.Sequence[int] | Tensor]
 _LEAST_DEFAULT_CACHE = 65536
@@ -231,24 +231,39 @@ class Decoder:
     def _tokens(
         self, sequences: list[Sequence], sampling: Sampling, stops: frozenset[int], keep_logits: bool
     ) -> Iterator[Token]:
+        """A GPU would idle while Python reads one step and queues the next, so the next is queued first."""
+        unread: Iterator[Token] = iter(())
         with self._steps_for(sequences) as steps:
             for spans in schedule(sequences, steps.pages, self._max_batch, self._chunk):
                 drawn = steps.draw(spans, sampling)
-                logprobs = drawn.logprobs.gather(1, drawn.ids.clamp(min=0)[:, None])[:, 0]
-                ended = [span.sequence for span in spans if span.is_last]
-                rows = zip(ended, drawn.ids.tolist(), logprobs.tolist(), strict=False)
-                for row, (sequence, id, logprob) in enumerate(rows):
-                    if id < 0:
-                        raise FloatingPointError(
-                            f"Decoder: the logits of prompts[{sequence.index}] are NaN after {len(sequence.ids)}"
-                            f" tokens. A weight is not finite, or the model overflows {self.dtype}."
-                        )
-                    is_last = id in stops or len(sequence.ids) + 1 == sequence.most_tokens
-                    if not is_last:
-                        sequence.ids.append(id)
-                    yield Token(
-                        sequence.index, id, logprob, is_last, drawn.logits[row].clone() if keep_logits else None
-                    )
+                ended = [span for span in spans if span.is_last]
+                logits = [drawn.logits[row].clone() if keep_logits else None for row in range(len(ended))]
+                for row, span in enumerate(ended):
+                    if span.stop + 1 < span.sequence.most_tokens:
+                        span.sequence.ids.append(self.vocabulary + row)
+                yield from unread
+                unread = self._read(drawn, ended, logits, stops)
+                if not drawn.may_be_followed:
+                    yield from unread
+            yield from unread
+
+    def _read(
+        self, drawn: Drawn, spans: list[Span], logits: list[Tensor | None], stops: frozenset[int]
+    ) -> Iterator[Token]:
+        for (sequence, _, place), own_logits, (id, logprob) in zip(spans, logits, drawn.read(), strict=False):
+            if len(sequence.ids) < place:  # It stopped in the step before.
+                continue
+            if id < 0:
+                raise FloatingPointError(
+                    f"Decoder: the logits of prompts[{sequence.index}] are NaN after {place} tokens."
+                    f" A weight is not finite, or the model overflows {self.dtype}."
+                )
+            is_last = id in stops or place + 1 == sequence.most_tokens
+            if is_last:
+                del sequence.ids[place:]
+            else:
+                sequence.ids[place] = id
+            yield Token(sequence.index, id, logprob, is_last, own_logits)
 
     @contextlib.contextmanager
     def _steps_for(self, sequences: list[Sequence]) -> Iterator[Steps]:
@@ -264,6 +279,5 @@ class Decoder:
         try:
             yield steps
         finally:
-            if self.device.type == "cuda":  # The next call may be on another stream.
-                torch.cuda.current_stream(self.device).synchronize()
+            steps.wait()  # Its memory may be freed on another stream.
             self._idle[:] = [steps]

@@ -27,7 +27,7 @@ class Graphs(Generic[R]):
         if key not in self._graphs:
             return self._run_and_capture(key, function, input.to(self._device, copy=True))
         own_input, replay, result = self._graphs[key] = self._graphs.pop(key)  # The last used comes last.
-        own_input.copy_(input)
+        own_input.copy_(input.pin_memory() if own_input.is_cuda else input, non_blocking=True)
         replay()
         return result
 

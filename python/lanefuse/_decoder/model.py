@@ -28,7 +28,8 @@ class Batch(NamedTuple):
     ids: Tensor
     positions: Tensor
     slots: Tensor
-    query_starts: Tensor
+    query_starts: Tensor | None
+    """None if each sequence has one token, which spares attention a plan."""
     lengths: Tensor
     page_table: Tensor
     wanted: Tensor
@@ -112,7 +113,7 @@ class Layer(NamedTuple):
             round_norm=True,
         )
         return lf.attention(
-            q,
+            q[:, None] if batch.query_starts is None else q,
             keys,
             values,
             scale=config.attention_scale,

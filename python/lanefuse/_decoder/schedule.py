@@ -39,8 +39,8 @@ class Span(NamedTuple):
 def schedule(sequences: Iterable[Sequence], pages: int, max_batch: int, chunk: int) -> Iterator[list[Span]]:
     """Gives each step's spans, of at most `chunk` tokens in all.
 
-    The caller may append an id to a sequence whose last token has just run; if it doesn't, the sequence is over. A
-    sequence waits until there are pages for all that it may grow to, so none is ever put back.
+    The caller may append an id to a sequence whose last token has just run; if it doesn't, or takes ids back, the
+    sequence is over. A sequence waits until there are pages for all that it may grow to, so none is ever put back.
     """
     waiting, free = collections.deque(sequences), array("i", range(pages))
     running: list[Sequence] = []
@@ -58,6 +58,6 @@ def schedule(sequences: Iterable[Sequence], pages: int, max_batch: int, chunk: i
         yield spans
 
         for sequence in running:
-            if sequence.cached == len(sequence.ids):
+            if sequence.cached >= len(sequence.ids):
                 free = sequence.pages + free  # Used pages come first, since a CPU pays only for those it touches.
         running = [each for each in running if each.cached < len(each.ids)]

@@ -1,8 +1,10 @@
 """Runs the steps of a schedule on the model's device. Those that only decode are captured once, and then replayed."""
 
+import contextlib
 import itertools
 from array import array
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,11 +22,14 @@ class Sampling(NamedTuple):
 
 
 class Drawn(NamedTuple):
-    """A row for each sequence that a step took to its end, and maybe spare ones. The next step may overwrite them."""
+    """A row for each sequence that a step takes to its end, and maybe spare ones."""
 
     logits: Tensor
-    logprobs: Tensor
-    ids: Tensor
+    """The next step may overwrite them."""
+    read: Callable[[], Iterator[tuple[int, float]]]
+    """Waits for the step, and gives each row's id and its log-probability."""
+    may_be_followed: bool
+    """Whether the next step had better be queued before this one is read."""
 
 
 class _Layout(NamedTuple):
@@ -74,13 +79,17 @@ def spare_rows(sequences: int, device: torch.device) -> int:
 
 
 class Steps:
-    """A cache, and the graphs that use it. It serves one call at a time."""
+    """A cache, and the graphs that use it. It serves one call at a time.
+
+    On a GPU, the id `vocabulary + row` stands for what the last step drew in that row.
+    """
 
     @torch.inference_mode()
     def __init__(self, model: Model, pages: int, chunk: int) -> None:
         config, device = model.config, model.embedding.device
-        shape = (2, len(model.layers), pages, config.kv_heads, PAGE_SIZE, config.head_size)
-        keys, values = model.embedding.new_empty(shape).transpose(3, 4)
+        # Attention reads a head's keys in one run, and rope_and_cache steps through all slots with one stride.
+        shape = (2, len(model.layers), config.kv_heads, pages, PAGE_SIZE, config.head_size)
+        keys, values = model.embedding.new_empty(shape).movedim(2, 4)
         frequencies = torch.tensor(config.rope.frequencies, dtype=torch.float32, device=device)
         positions = min(config.rope.context, pages * PAGE_SIZE)
         table = lf.rope_table(positions, config.head_size, frequencies=frequencies, scale=config.rope.scale)
@@ -89,30 +98,66 @@ class Steps:
         self._cache = Cache(list(keys), list(values), table)
         self._rows = torch.arange(rows, dtype=torch.int32, device=device)
         self._ones = torch.ones(rows, 1, dtype=torch.float32, device=device)
-        self._graphs: Graphs[Drawn] = Graphs(device)
+        self._graphs: Graphs[tuple[Tensor, Tensor, Tensor]] = Graphs(device)
+        self._ids = torch.arange(config.vocabulary + rows, dtype=torch.int32, device=device)
+        self._last_step: Any = None  # An event, on a GPU.
 
     def _forward(self, layout: _Layout, words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         seeds, offsets, *parts = layout.unpacked(words)
+        batch = Batch._make([*parts, self._rows, self._ones])
+        if words.is_cuda:
+            batch = batch._replace(ids=self._ids.index_select(0, batch.ids))
+        if layout.tokens == layout.sequences:
+            batch = batch._replace(query_starts=None)
         with torch._C._DisableAutocast():
-            return self._model(Batch._make([*parts, self._rows, self._ones]), self._cache), seeds, offsets
+            return self._model(batch, self._cache), seeds, offsets
 
-    @torch.inference_mode()
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        """A step may be on another stream than the last one."""
+        stream = torch.cuda.current_stream(self._device) if self._device.type == "cuda" else None
+        if stream is not None and self._last_step is not None:
+            stream.wait_event(self._last_step)
+        with torch.inference_mode():
+            yield
+        self._last_step = None if stream is None else stream.record_event()
+
+    def wait(self) -> None:
+        if self._last_step is not None:
+            self._last_step.synchronize()
+
     def logits(self, spans: list[Span]) -> Tensor:
         """Of every token."""
         layout, words = _packed(spans, wants_all=True)
-        return self._forward(layout, words.to(self._device))[0]
+        with self._in_turn():
+            return self._forward(layout, words.to(self._device))[0]
 
-    @torch.inference_mode()
     def draw(self, spans: list[Span], sampling: Sampling) -> Drawn:
         """A token's draw is numbered by its position, so a sequence goes on alike from any of its prefixes."""
         is_decoding = all(span.is_last and span.stop - span.start == 1 for span in spans)
         spare = spare_rows(len(spans), self._device) if is_decoding else 0
         layout, words = _packed(spans, wants_all=False, spare=spare)
+        on_gpu = self._device.type == "cuda"
 
-        def step(words: Tensor) -> Drawn:
+        def step(words: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             logits, seeds, offsets = self._forward(layout, words)
-            return Drawn(logits, lf.log_softmax(logits), lf.sample(logits, seeds, offsets, **sampling._asdict()))
+            logprobs, ids = lf.log_softmax(logits), lf.sample(logits, seeds, offsets, **sampling._asdict())
+            if on_gpu:
+                self._ids[logits.shape[1] :][: len(ids)].copy_(ids)
+            return logits, logprobs, ids
 
-        if is_decoding:
-            return self._graphs.run((layout, sampling), step, words)
-        return step(words.to(self._device))
+        with self._in_turn():
+            if is_decoding:
+                logits, logprobs, ids = self._graphs.run((layout, sampling), step, words)
+            else:
+                logits, logprobs, ids = step(words.to(self._device))
+            logprobs = logprobs.gather(1, ids.clamp(min=0)[:, None])[:, 0]
+            ids, logprobs = (each.to("cpu", non_blocking=True) for each in (ids, logprobs))
+        own_step = self._last_step
+
+        def read() -> Iterator[tuple[int, float]]:
+            if on_gpu:
+                own_step.synchronize()
+            return zip(ids.tolist(), logprobs.tolist(), strict=True)
+
+        return Drawn(logits, read, on_gpu and is_decoding)
