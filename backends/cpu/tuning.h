@@ -25,7 +25,10 @@ inline constexpr int64_t kWindowsPerChunk = 32;  // A long scan's chunk stays in
 /// A GEMM reads this much of each line of weights at a time.
 inline constexpr int kLongestRunBytes = 8192;
 
-/// With few tokens, it prefetches at least this far ahead in each run of weights.
+/// With few tokens it takes this many weights instead, since whole lines come a quarter sooner than halves.
+inline constexpr int kLongestStreamedRun = 16384;
+
+/// It then prefetches at least this far ahead in each run of weights.
 inline constexpr int kPrefetchedBytes = 4096;
 
 /// What copying its tokens adds to a GEMM's tile, in columns' worth of products.

@@ -41,7 +41,7 @@ Slab<uint8_t> memory_of(const CodedSlab<AnyFormat>& slab) {
 template <class Format, int kRows, class Terms = SingleTerms<>>
 class LineDecoder {
   static constexpr int kBits = Format::kCodeBits;
-  static constexpr int kMostBlocks = kLongestRunBytes / 2 / Format::kRun + kLanes;
+  static constexpr int kMostBlocks = kLongestStreamedRun / Format::kRun + kLanes;
   /// A run's 16 weights are worked out once, and then looked up. In halves of 8, integers are quicker
   /// without.
   static constexpr bool kHasTable =

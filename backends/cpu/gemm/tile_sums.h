@@ -57,8 +57,9 @@ class TileSums {
     const bool is_transposed = run(0).is_transposed();
     const int passes = ceil_div(tile.rows.size, Unit::kPassTokens);
     const int room = Unit::kMostRows / Unit::kPassTokens / passes * Unit::kPanelDepth;
-    const int slab_depth =
-        is_transposed ? Unit::kPanelDepth : std::min<int>(room, kLongestRunBytes / sizeof(T));
+    const int longest =
+        kMayNeedNoPanel && passes == 1 ? kLongestStreamedRun : int{kLongestRunBytes / sizeof(T)};
+    const int slab_depth = is_transposed ? Unit::kPanelDepth : std::min(room, longest);
     for (int k = 0; k < std::max(factors.depth, 1); k += slab_depth) {
       unit_.take_tokens(factors, tile.rows, k, std::min(slab_depth, factors.depth - k));
       const int slab_lines = is_transposed || needs_no_panel() ? run(0).lines : Unit::kOutputs;
