@@ -11,7 +11,7 @@ import torch._functorch.config
 from calls import Call, arguments, our_call
 from peers import PEERS
 from race import installed
-from sweeps import SETS
+from sweeps import SETS, on_rows
 from timing import Stopwatch, copy_stopwatches, keep_freed_memory, microseconds, rotation, stopwatch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
@@ -22,13 +22,13 @@ WORKLOADS = (
     "(rms_norm|layer_norm|fused_add_rms_norm|silu_and_mul|gelu_and_mul)/llama-3.1-8b-prefill/.*bf16",
     "(softmax/attention|log_softmax/llama-3.1-vocabulary|cumsum/prefill|cumprod/prefill)/.*bf16",
     "ada_layer_norm/dit-xl-2-broadcast|gated_rms_norm/mamba|group_norm/unet|cross_entropy/llama-3.1/M=256|rope/llama",
-    "reduce/logsumexp|fused_topk/small/.*T=4096|moe_(permute_nopad|unpermute)/small/.*T=512",
+    "rms_norm/(training|qwen3-heads)|reduce/logsumexp|fused_topk/small/.*T=4096|moe_(permute_nopad|unpermute)/small/.*T=512",
 )
 # They move as much as their forward. The others also read its first input, or its result.
 SPARING = ("cumsum", "rope", "moe_permute_nopad", "fused_add_rms_norm")
 
 
-def backward_of(call: Call, sets: list[list[Tensor]]) -> Stopwatch:
+def backward_of(call: Call, sets: list[list[Tensor]], capture: bool = True) -> Stopwatch:
     """Each set keeps its graph, and has gradients of its own."""
     graphs = []
     for given in sets:
@@ -40,7 +40,7 @@ def backward_of(call: Call, sets: list[list[Tensor]]) -> Stopwatch:
             (results, [each for each in leaves if each.requires_grad], [each.detach() + 1 for each in results])
         )
     by_input = {id(given[0]): graph for given, graph in zip(sets, graphs, strict=True)}
-    return stopwatch(lambda first, *_: torch.autograd.grad(*by_input[id(first)], retain_graph=True), sets)
+    return stopwatch(lambda first, *_: torch.autograd.grad(*by_input[id(first)], retain_graph=True), sets, capture)
 
 
 def race(workload: Workload, device: str, peers: list[str]) -> dict[str, object]:
@@ -52,7 +52,7 @@ def race(workload: Workload, device: str, peers: list[str]) -> dict[str, object]
     for name in peers:
         try:
             if call := PEERS[name].call_for(workload):
-                stopwatches[name] = backward_of(call, sets)
+                stopwatches[name] = backward_of(call, sets, capture=workload.op != "cumprod")  # torch's waits.
         except Exception as error:  # As in race.py.
             print(f"{name} failed on {workload}: {str(error)[:200]!r}", file=sys.stderr)
             row[name] = "failed"
@@ -73,7 +73,9 @@ def main() -> None:
     keep_freed_memory()
     torch._functorch.config.donated_buffer = False  # Or a compiled backward could run only once.
     with torch.cuda.stream(torch.cuda.Stream()) if options.device == "cuda" else contextlib.nullcontext():
-        for workload in SETS["named"]():
+        for workload in sorted(
+            [*SETS["named"](), on_rows("rms_norm", "training", 8192, 4096)], key=lambda each: each.op
+        ):
             if options.filter.search(str(workload)):
                 table.writerow(race(workload, options.device, peers))
                 sys.stdout.flush()

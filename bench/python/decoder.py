@@ -2,6 +2,8 @@
 
 import argparse
 import csv
+import functools
+import gc
 import itertools
 import re
 import statistics
@@ -11,7 +13,7 @@ from collections.abc import Iterator
 
 import torch
 from decoder_peers import Runner, llama_cpp, transformers_model
-from random_models import random_model
+from random_models import CONFIGS, random_model
 from timing import keep_freed_memory
 from torch import Tensor
 
@@ -52,6 +54,28 @@ def laps(runner: Runner, ids: Tensor, decodes: bool) -> list[float]:
     return [b - a for a, b in itertools.pairwise(times)] if decodes else [times[0] - start]
 
 
+def race(
+    label: str, device: str, cases: dict[str, tuple[int, int]], contenders: list[str], rounds: int
+) -> Iterator[tuple[str, dict[str, str]]]:
+    name, format = label.removesuffix("/bf16").partition("/")[::2]
+    model = functools.cache(lambda: random_model(name, device, format or None))
+    in_torch = functools.cache(lambda who: transformers_model(name, device, is_patched=who == "patched"))
+    for case, shape in cases.items():
+        runners = {}
+        for who in contenders:
+            if who == "lanefuse":
+                runners[who] = ours(lanefuse.Decoder(model()))
+            elif who == "llama.cpp":
+                runners[who] = llama_cpp(model(), format or None, shape[0], shape[1] + STEPS)
+            elif not format and shape[0] == 1:
+                runners[who] = in_torch(who)
+        ids = torch.randint(CONFIGS[name]["vocab_size"], shape)
+        times: dict[str, list[float]] = {who: [] for who in runners}
+        for _, (who, runner) in itertools.product(range(rounds), runners.items()):
+            times[who] += laps(runner, ids, decodes=case != "prefill")
+        yield case, {who: f"{statistics.median(seconds) * 1e6:.0f}" for who, seconds in times.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cpu", "cuda"])
@@ -63,25 +87,19 @@ def main() -> None:
     table.writeheader()
     keep_freed_memory()
     cases = {f"decode/B={each}": (each, PROMPT) for each in BATCHES} | {"prefill": (1, PREFILL[options.device])}
-    for each in MODELS[options.device]:
-        name, format = each.removesuffix("/bf16").partition("/")[::2]
-        chosen = {case: shape for case, shape in cases.items() if options.filter.search(f"{each}/{case}")}
-        model = random_model(name, options.device, format or None) if chosen else None
-        for case, shape in chosen.items():
-            assert model is not None
-            runners = {"lanefuse": ours(lanefuse.Decoder(model))}
-            if "llama.cpp" in options.peers:
-                runners["llama.cpp"] = llama_cpp(model, format or None, shape[0], shape[1] + STEPS)
-            for peer in PEERS[1:] if not format and shape[0] == 1 else ():
-                if peer in options.peers:
-                    runners[peer] = transformers_model(name, options.device, is_patched=peer == "patched")
-            ids, decodes = torch.randint(model.config.vocabulary, shape), case != "prefill"
-            times: dict[str, list[float]] = {who: [] for who in runners}
-            for _, (who, runner) in itertools.product(range(options.rounds), runners.items()):
-                times[who] += laps(runner, ids, decodes)
-            row = {who: f"{statistics.median(seconds) * 1e6:.0f}" for who, seconds in times.items()}
-            table.writerow({"workload": f"{each}/{case}", "tokens": shape[not decodes]} | row)
-            sys.stdout.flush()
+    everyone = ["lanefuse", *options.peers]
+    # A GPU's speed is steady, and it has room for only one of the larger models.
+    heats = [everyone] if options.device == "cpu" else [[who] for who in everyone]
+    for model in MODELS[options.device]:
+        chosen = {case: shape for case, shape in cases.items() if options.filter.search(f"{model}/{case}")}
+        rows: dict[str, dict[str, str]] = {case: {} for case in chosen}
+        for heat in heats:
+            for case, times in race(model, options.device, chosen, heat, options.rounds):
+                rows[case] |= times
+            gc.collect()
+        for case, row in rows.items():
+            table.writerow({"workload": f"{model}/{case}", "tokens": chosen[case][case == "prefill"]} | row)
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":

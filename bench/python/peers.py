@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from calls import Call
 from sweeps import VIEWS
 from torch import Tensor
@@ -39,12 +40,29 @@ def liger(workload: Workload) -> Call | None:
         weights, ids = route(workload.sizes["K"], logits)  # It has no routing of its own.
         return ops.LigerFusedMoEFunction.apply(hidden, gate_up, down, ids.int(), weights)
 
+    def group_norm(x: Tensor, *parameters: Tensor) -> Tensor:
+        return F.silu(ops.LigerGroupNormFunction.apply(x, *parameters, x.shape[1], workload.options["groups"], 1e-5))
+
+    # Not its cross-entropy, whose forward does the backward's work.
     calls: dict[str, Call] = {
         "rms_norm": lambda *given: ops.LigerRMSNormFunction.apply(*given, 1e-6),
         "layer_norm": lambda *given: ops.LigerLayerNormFunction.apply(*given, 1e-5),
         "fused_add_rms_norm": lambda *given: ops.LigerFusedAddRMSNormFunction.apply(*given, 1e-6),
         "softmax": ops.LigerSoftmaxFunction.apply,
+        "silu_and_mul": ops.LigerFusedGateUpSiLUMulFunction.apply,
+        "group_norm": group_norm,
         "fused_moe": layer,
+    }
+    return calls.get(workload.op)
+
+
+def quack(workload: Workload) -> Call | None:
+    ops = importlib.import_module("quack")
+    calls: dict[str, Call] = {
+        "rms_norm": ops.rmsnorm,
+        "fused_add_rms_norm": lambda x, residual, weight: ops.rmsnorm(x, weight, residual=residual, prenorm=True),
+        "softmax": ops.softmax,
+        "cross_entropy": lambda *given: ops.cross_entropy(*given, reduction="none").mean(),  # Its own has no backward.
     }
     return calls.get(workload.op)
 
@@ -110,6 +128,7 @@ PEERS = {
     ),
     "FlashAttention": Peer(functools.partial(attention_by, SDPBackend.FLASH_ATTENTION), package("torch")),
     "Liger": Peer(liger, package("liger-kernel"), uncapturable=("fused_moe",)),
+    "QuACK": Peer(quack, package("quack-kernels")),
     "FlashInfer": Peer(flashinfer, package("flashinfer-python")),
     "CUB": Peer(cub, toolkit_version),
 }

@@ -37,14 +37,18 @@ Calls = dict[str, list[Callable[[], object]]]
 def calls_of_a_step(model: definition.Model, ids: torch.Tensor) -> Calls:
     """Those of the first step in which all sequences decode."""
     calls: Calls = collections.defaultdict(list)
+    seen: set[str] = set()
 
     class Noting:
         def __getattr__(self, name: str) -> Callable[..., Any]:
             def call(*args: Any, **kwargs: Any) -> Any:
                 products = "head" if name == "linear" and args[1] is model.head else "layers' products"
                 part = products if name == "linear" else _PARTS.get(name, _OTHER_OPS)
-                calls[part].append(functools.partial(getattr(lanefuse, name), *args, **kwargs))
-                return calls[part][-1]()
+                bound = functools.partial(getattr(lanefuse, name), *args, **kwargs)
+                if "sample" not in seen:  # A GPU is given the next step too.
+                    calls[part].append(bound)
+                seen.add(name)
+                return bound()
 
             return call
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PEERS = ("torch", "compile", "Liger", "CUB", "cuDNN", "FlashAttention", "Humming", "llama.cpp", "best peer")
+PEERS = ("torch", "compile", "Liger", "QuACK", "CUB", "cuDNN", "FlashAttention", "Humming", "llama.cpp", "best peer")
 Row = dict[str, str]
 Results = dict[str, Row]  # By workload.
 Columns = dict[str, Callable[[Row], str]]  # By title.
@@ -133,14 +133,24 @@ def matching(matched: dict[str, Results], native: dict[str, Results]) -> str:
     return cases(compared, TIME | {"× native": lambda row: figure(float(row["lanefuse"]) / float(row["native"]))})
 
 
-def whole_models(results: Results) -> str:
+def whole_models(machine: str, results: Results) -> str:
     def rate(who: str, row: Row) -> str:
         is_quicker = row[who] != "" and float(row[who]) < float(row["lanefuse"])
         return row[who] and bold_if(is_quicker, figure(1e6 * float(row["tokens"]) / float(row[who])))
 
-    contenders = {"tokens/s": "lanefuse"} | {peer: peer for peer in ("llama.cpp", "transformers", "patched")}
+    peers = [peer for peer in ("llama.cpp", "transformers", "patched") if peer in next(iter(results.values()))]
+    contenders = {"tokens/s": "lanefuse"} | {peer: peer for peer in peers}
     columns: Columns = {title: functools.partial(rate, who) for title, who in contenders.items()}
-    return cases({"Zen 5": results}, columns).replace("| Op |", "| Shape |", 1)
+    return cases({machine: results}, columns).replace("| Op |", "| Shape |", 1)
+
+
+def training(steps: dict[str, Results]) -> str:
+    rows = [
+        [step * (place == 0), *row.values()]
+        for step, results in steps.items()
+        for place, row in enumerate(results.values())
+    ]
+    return markdown(["Step", "With", "ms", "Peak beyond the weights, MB"], rows, 2)
 
 
 def tables() -> dict[str, str]:
@@ -158,15 +168,18 @@ def tables() -> dict[str, str]:
     strings: Columns = {title: scaled_column(column, 1) for column, title in titles.items()}
     attention_peers = {peer: peer_column(peer) for peer in ("torch", "cuDNN", "FlashAttention")}
     losses = [[name, row["bits"], f"{float(row['perplexity']):.2f}"] for name, row in read("perplexity").items()]
-    steps = [list(row.values()) for row in read("zen5_training").values()]
+    steps = {f"H100, Llama-3.2-1B, 4×{length}": read(f"h100_training_{length}") for length in (2048, 4096)}
+    with_gradients = {peer: peer_column(peer) for peer in ("torch", "Liger", "QuACK")}
     return {
         "summary": summary(gpu | cpus),
-        "whole models": whole_models(read("zen5_decoder")),
-        "backward summary": summary(on_each("backward", "Zen 5")),
+        "whole models": whole_models("Zen 5", read("zen5_decoder")),
+        "gpu whole models": whole_models("H100", read("h100_decoder")),
+        "backward summary": summary(on_each("backward", "H100", "Zen 5")),
+        "gpu backward": cases(on_each("backward", "H100"), COPY | with_gradients),
         "backward": cases(on_each("backward", "Zen 5"), COPY | {"torch": peer_column("torch")}),
-        "training": markdown(["Zen 5", "ms", "Peak beyond the weights, MB"], steps, 1),
-        "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:4]}),
-        "rows": cases(on_each("rows", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
+        "training": training(steps | {"Zen 5, SmolLM2-135M, 2×512": read("zen5_training")}),
+        "gpu": cases(gpu, COPY | {peer: peer_column(peer) for peer in PEERS[:5]}),
+        "rows": cases(on_each("rows", "H100"), COPY | {peer: peer_column(peer) for peer in (*PEERS[:2], "QuACK")}),
         "cliffs": cases(on_each("cliffs", "H100"), COPY | {peer: peer_column(peer) for peer in PEERS[:3]}),
         "gpu examples": cases(raced_examples("H100"), COPY | {"torch": peer_column("torch")}, "^(?!.*nvfp4)"),
         "cpu examples": cases(raced_examples("Zen 5"), COPY | {"torch": peer_column("torch")}),

@@ -60,11 +60,10 @@ def stopwatch(call: Call, sets: list[list[Tensor]], capture: bool = True) -> Sto
         own = torch.cuda.current_stream()
         with torch.cuda.graph(graph, stream=None if own == torch.cuda.default_stream() else own):
             lap()
-    run: Callable[[], None] = graph.replay if capture else lap
 
     def on_the_gpu() -> float:
         start.record()
-        run()
+        graph.replay() if capture else lap()  # Naming lap also keeps alive the tensors that its call holds.
         end.record()
         end.synchronize()
         return float(start.elapsed_time(end)) * 1e3 / len(calls)
