@@ -23,12 +23,12 @@ using Sums = float[kMostTokens / 8][4];
 template <int kHalves, class AnyFormat>
 struct Shape {
   static constexpr int kLines = kWarpgroupThreads / kWarpSize * 8 * kHalves;
-  static constexpr int kStages = 6 / kHalves;
+  static constexpr int kStages = kHalves == 1 ? 5 : 3;
   static constexpr int kBlocksOnAnSm = 2 * kHalves;
   static constexpr uint32_t kScaleBytes = staged_scale_bytes<AnyFormat>(kLines, kDepth);
 
   /// The codes, and then the tokens.
-  static LF_FN uint32_t stage_bytes(int code_bits, uint32_t tokens) {
+  static LF_FN constexpr uint32_t stage_bytes(int code_bits, uint32_t tokens) {
     return kLines * kDepth * code_bits / 8 + tokens * kParts * kLineBytes;
   }
   /// Two large ones hold enough. With three, fewer blocks would share an SM.
@@ -213,8 +213,10 @@ void run(CudaStream stream, const CodedFactors<T, AnyFormat>& factors, const Epi
   const auto tokens =
       static_cast<uint32_t>(std::clamp(std::min(groups.height, factors.source_rows), 1, most));
   const Tiles tiles = tiles_of(factors, {{tokens, 1}, Own::kLines / Epilogue::kSums});
-  const Block block{kThreads, Own::all_bytes(Own::stage_bytes(bits, tokens)), 1,
-                    2 * Own::kScaleBytes + size_t{Own::kStages} * Own::stage_bytes(8, kMostTokens)};
+  constexpr size_t kMostBytes =
+      2 * Own::kScaleBytes + size_t{Own::kStages} * Own::stage_bytes(8, kMostTokens);
+  static_assert(kMostBytes <= size_t{99} * 1024, "A block of sm_86 has no more shared memory");
+  const Block block{kThreads, Own::all_bytes(Own::stage_bytes(bits, tokens)), 1, kMostBytes};
   const Overlap overlap(factors, tiles, factors.coded.bytes, factors.depth / 8 * bits, kDepth / 8 * bits,
                         Own::kBlocksOnAnSm * kMultiprocessors);
   launch_tiles<gemm_kernel<kHalves, T, AnyFormat, Epilogue>>(stream, tiles, block, kMostStreamingBlocks,
