@@ -11,7 +11,7 @@ macro(_lanefuse_set_kernel_flags)
     -std=c++20  # Debian 12's CMake has no cuda_std_20.
     --fmad=false --ftz=false --prec-div=true --prec-sqrt=true  # These override a --use_fast_math.
     --Werror=cross-execution-space-call  # As a warning, it leaves a kernel that does nothing.
-    -Xcicc=--Xopt,-nv-inline-all  # A replay can leave a program only from code that is inlined into it.
+    -Xcicc=--Xopt,-inline-threshold=100000000  # A replay can leave a program only from code that is inlined into it.
     --diag-suppress=177  # nvcc takes a flag such as kLaneByLane for unused when only a concept reads it.
     --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off -DLANEFUSE_DETAIL_KERNEL_FILE)
 endmacro()

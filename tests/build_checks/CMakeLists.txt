@@ -62,6 +62,15 @@ if(lanefuse_HAS_CUDA)
             -DLANEFUSE_HAS_CUDA=1 -DLANEFUSE_DETAIL_KERNEL_FILE ${includes}
             -x cu -cubin "${PROJECT_SOURCE_DIR}/examples/custom_op/my_ops.cpp" -o separable.cubin)
 
+  # From sm_100 on, nvcc has another optimiser, with options of its own.
+  _lanefuse_set_kernel_flags()
+  add_test(NAME Blackwell.AnOpCompiles
+    COMMAND "${CMAKE_CUDA_COMPILER}" -arch=sm_100 ${cuda_flags} -DNDEBUG -DLANEFUSE_HAS_CUDA=1 ${includes}
+            -x cu -cubin "${PROJECT_SOURCE_DIR}/examples/custom_op/my_ops.cpp" -o blackwell.cubin)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.8)
+    set_tests_properties(Blackwell.AnOpCompiles PROPERTIES DISABLED ON)
+  endif()
+
   add_library(lanefuse_wide_kernels OBJECT)
   _lanefuse_add_cuda_kernel(lanefuse_wide_kernels "${CMAKE_CURRENT_SOURCE_DIR}/wide_kernels.cpp")
   target_link_libraries(lanefuse_wide_kernels PRIVATE lanefuse_base)
