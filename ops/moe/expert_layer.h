@@ -35,6 +35,9 @@ struct GroupWrite {
   }
 };
 
+/// Inlined, a step's operands would stay on the stack beneath the products, which need most of a small one.
+[[gnu::noinline]] void in_own_frame(const auto& step) { step(); }
+
 /// `multiply(projection, is_first)` applies the activation to the first of the two.
 template <TF kFusion, class T>
 void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, const auto& multiply) {
@@ -66,7 +69,7 @@ void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, cons
       own.results,       own.row_of_pair, args.topk_weights, args.out, args.routed_scaling_factor,
       args.shared_output};
 
-  execute_partition(stream, own.partition, experts, pairs, groups);
+  in_own_frame([&] { execute_partition(stream, own.partition, experts, pairs, groups); });
   multiply(gate_up, true);
   if constexpr (!std::same_as<T, fp16>) {
     multiply(down, false);
@@ -75,13 +78,15 @@ void run_experts(const char* op, auto stream, const FusedExpertsArgs& args, cons
     const auto of_last_expert = [&](const View<int32_t>& all) {
       return PerRow{PerThreadRead{all.slice(0, local - 1, local)}};
     };
-    execute_rows<kFusion>(stream, RoundWithScale{}, read_as<float>(own.unrounded),
-                          of_last_expert(groups.offsets), of_last_expert(groups.sizes),
-                          write_as<T>(own.activated), PerRow{write_as<float>(own.scales)});
+    in_own_frame([&] {
+      execute_rows<kFusion>(stream, RoundWithScale{}, read_as<float>(own.unrounded),
+                            of_last_expert(groups.offsets), of_last_expert(groups.sizes),
+                            write_as<T>(own.activated), PerRow{write_as<float>(own.scales)});
+    });
     // Nothing has visited rows of no activations.
     if (own.activated.extent().width > 0) down.row_scales = own.scales.as<float>().data();
     multiply(down, false);
-    combine_experts<kFusion, float, T>(stream, combination);
+    in_own_frame([&] { combine_experts<kFusion, float, T>(stream, combination); });
   }
 }
 
