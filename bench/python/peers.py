@@ -62,7 +62,8 @@ def quack(workload: Workload) -> Call | None:
         "rms_norm": ops.rmsnorm,
         "fused_add_rms_norm": lambda x, residual, weight: ops.rmsnorm(x, weight, residual=residual, prenorm=True),
         "softmax": ops.softmax,
-        "cross_entropy": lambda *given: ops.cross_entropy(*given, reduction="none").mean(),  # Its own has no backward.
+        # Its backward refuses the expanded gradient of its own mean.
+        "cross_entropy": lambda *given: ops.cross_entropy(*given, reduction="none").mean(),
     }
     return calls.get(workload.op)
 

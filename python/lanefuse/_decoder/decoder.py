@@ -235,22 +235,19 @@ class Decoder:
         unread: Iterator[Token] = iter(())
         with self._steps_for(sequences) as steps:
             for spans in schedule(sequences, steps.pages, self._max_batch, self._chunk):
-                drawn = steps.draw(spans, sampling)
+                drawn = steps.draw(spans, sampling, keep_logits)
                 ended = [span for span in spans if span.is_last]
-                logits = [drawn.logits[row].clone() if keep_logits else None for row in range(len(ended))]
                 for row, span in enumerate(ended):
                     if span.stop + 1 < span.sequence.most_tokens:
                         span.sequence.ids.append(self.vocabulary + row)
                 yield from unread
-                unread = self._read(drawn, ended, logits, stops)
+                unread = self._read(drawn, ended, stops)
                 if not drawn.may_be_followed:
                     yield from unread
             yield from unread
 
-    def _read(
-        self, drawn: Drawn, spans: list[Span], logits: list[Tensor | None], stops: frozenset[int]
-    ) -> Iterator[Token]:
-        for (sequence, _, place), own_logits, (id, logprob) in zip(spans, logits, drawn.read(), strict=False):
+    def _read(self, drawn: Drawn, spans: list[Span], stops: frozenset[int]) -> Iterator[Token]:
+        for row, ((sequence, _, place), (id, logprob)) in enumerate(zip(spans, drawn.read(), strict=False)):
             if len(sequence.ids) < place:  # It stopped in the step before.
                 continue
             if id < 0:
@@ -263,7 +260,9 @@ class Decoder:
                 del sequence.ids[place:]
             else:
                 sequence.ids[place] = id
-            yield Token(sequence.index, id, logprob, is_last, own_logits)
+            yield Token(
+                sequence.index, id, logprob, is_last, None if drawn.logits is None else drawn.logits[row].clone()
+            )
 
     @contextlib.contextmanager
     def _steps_for(self, sequences: list[Sequence]) -> Iterator[Steps]:

@@ -24,8 +24,8 @@ class Sampling(NamedTuple):
 class Drawn(NamedTuple):
     """A row for each sequence that a step takes to its end, and maybe spare ones."""
 
-    logits: Tensor
-    """The next step may overwrite them."""
+    logits: Tensor | None
+    """A copy, if one was asked for. The next step overwrites a graph's own."""
     read: Callable[[], Iterator[tuple[int, float]]]
     """Waits for the step, and gives each row's id and its log-probability."""
     may_be_followed: bool
@@ -132,7 +132,7 @@ class Steps:
         with self._in_turn():
             return self._forward(layout, words.to(self._device))[0]
 
-    def draw(self, spans: list[Span], sampling: Sampling) -> Drawn:
+    def draw(self, spans: list[Span], sampling: Sampling, keep_logits: bool) -> Drawn:
         """A token's draw is numbered by its position, so a sequence goes on alike from any of its prefixes."""
         is_decoding = all(span.is_last and span.stop - span.start == 1 for span in spans)
         spare = spare_rows(len(spans), self._device) if is_decoding else 0
@@ -151,6 +151,7 @@ class Steps:
                 logits, logprobs, ids = self._graphs.run((layout, sampling), step, words)
             else:
                 logits, logprobs, ids = step(words.to(self._device))
+            kept = logits.clone() if keep_logits else None
             logprobs = logprobs.gather(1, ids.clamp(min=0)[:, None])[:, 0]
             ids, logprobs = (each.to("cpu", non_blocking=True) for each in (ids, logprobs))
         own_step = self._last_step
@@ -160,4 +161,4 @@ class Steps:
                 own_step.synchronize()
             return zip(ids.tolist(), logprobs.tolist(), strict=True)
 
-        return Drawn(logits, read, on_gpu and is_decoding)
+        return Drawn(kept, read, on_gpu and is_decoding)
