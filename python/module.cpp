@@ -60,7 +60,9 @@ void define_all(nb::module_& module) {
   CompiledKernel::define(module);
   Recording::define(module);
   const PlainCalls plain_calls;
-  module.def("is_plain", [=](const nb::tuple& arguments) { return plain_calls.is_plain(arguments); });
+  module.def("is_plain", [=](const nb::tuple& arguments) { return plain_calls.is_plain(arguments, true); });
+  module.def("is_plain_but_for_autograd",
+             [=](const nb::tuple& arguments) { return plain_calls.is_plain(arguments, false); });
   module.def("is_addressable", [=](nb::handle value) { return plain_calls.is_addressable(value); });
   module.def("is_intercepted", [=] { return plain_calls.is_intercepted(); });
   module.def("exchange_matching", exchange_matching, nb::arg().none());

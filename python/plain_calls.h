@@ -8,9 +8,9 @@ namespace lanefuse::python::detail {
 /// this would take as long as a short row does.
 class PlainCalls {
  public:
-  [[nodiscard]] bool is_plain(const nb::tuple& arguments) const {
+  [[nodiscard]] bool is_plain(const nb::tuple& arguments, bool heeds_autograd) const {
     if (is_intercepted() || nb::getattr(profiler_, is_profiler_enabled_).is(Py_True)) return false;
-    const bool records = is_grad_enabled_().is(Py_True);
+    const bool records = heeds_autograd && is_grad_enabled_().is(Py_True);
     return all_in(arguments, [&](nb::handle value) {
       if (!value.type().is(torch.tensor_type) && !value.type().is(parameter_type_))
         return !nb::hasattr(value, "__torch_function__");

@@ -1,6 +1,8 @@
 """Gives an op its backward. Where it has none, a backward pass fails, and is never silently wrong."""
 
 import inspect
+import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -17,7 +19,10 @@ Unread = Callable[[Mapping[str, Any], Set[str]], Iterable[str]]
 
 _SAVED = object()
 _ONLY_ONCE = "has no second derivative. A patched model needs lanefuse.unpatch for one."
-_ONLY_INFERENCE = "is an inference op and has no gradient. Detach its inputs or use torch.no_grad()."
+_ONLY_INFERENCE = (
+    "is an inference op and has no gradient. Detach its inputs or use torch.no_grad(). To train, leave out out= and"
+    " inplace=, or give an op of your own a backward with register_backward."
+)
 
 
 # An op, so that it fails when a compiled backward runs, and not when the forward is compiled.
@@ -108,14 +113,16 @@ def _asked_for(
 
 
 def _by_name(
-    op: str, found: Gradients, names: Sequence[str], shapes: Mapping[str, torch.Size]
+    op: str, found: Gradients, names: Sequence[str], kinds: Mapping[str, tuple[torch.Size, torch.dtype]]
 ) -> Mapping[str, Tensor | None]:
+    if found is None:
+        raise RuntimeError(f"{op}: its backward returns nothing. For a gradient of zero, return [None].")
     if not isinstance(found, Mapping):
         listed = list(found) if isinstance(found, (tuple, list)) else [found]
         if len(listed) > len(names):
             raise RuntimeError(f"{op}: its backward gives {len(listed)} gradients, for the tensors {', '.join(names)}")
         found = dict(zip(names, listed, strict=False))
-    for name, shape in shapes.items():
+    for name, (shape, _) in kinds.items():
         each = found.get(name)
         # Autograd adds up the gradient of a broadcast itself.
         if each is not None and not (isinstance(each, Tensor) and is_expandable_to(shape, each.shape)):
@@ -131,23 +138,24 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 def register_backward(
     definition: Any, op: str, function: Callable[..., Gradients], unread: Unread | None = None
-) -> None:
-    """See TorchOp.register_backward."""
+) -> tuple[Callable[..., None], Callable[..., tuple[Tensor | None, ...]]]:
+    """See TorchOp.register_backward. It gives autograd's two steps: what follows the forward, and the backward."""
     schema = definition._opoverload._schema
     arguments = [each.name for each in schema.arguments if each.name != "op_object"]
     of_tensors = [each.name for each in schema.arguments if str(each.type) in ("Tensor", "Optional[Tensor]")]
     outputs = [f"output_{index}" for index in range(len(schema.returns))]
     asked = _asked_for(op, function, [*arguments, "output", *outputs, "needs"], arguments)
+    scalars = {each.name for each in schema.arguments if not re.search("Tensor|List", str(each.type))}
+    with_tensors = [name for name in asked if name not in scalars]
 
     def remember(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
         given = dict(zip(arguments, inputs, strict=False))
-        tensors = {name: each for name, each in given.items() if isinstance(each, Tensor)}
-        ctx.needs = {name for name, is_needed in zip(arguments, ctx.needs_input_grad, strict=False) if is_needed}
-        ctx.shapes, ctx.dtypes = ({name: getattr(x, key) for name, x in tensors.items()} for key in ("shape", "dtype"))
-        for name in set(unread(given, ctx.needs) if unread else ()) & tensors.keys():
-            given[name] = tensors[name].new_empty(()).expand(tensors[name].shape)
+        needs = frozenset(itertools.compress(arguments, ctx.needs_input_grad))
+        ctx.kinds = {name: (each.shape, each.dtype) for name, each in given.items() if isinstance(each, Tensor)}
+        for name in ctx.kinds.keys() & unread(given, needs) if unread else ():
+            given[name] = given[name].new_empty(()).expand(given[name].shape)
         results = dict(zip(outputs, output if isinstance(output, (tuple, list)) else [output], strict=False))
-        known = {"output": output, "needs": frozenset(ctx.needs), **results} | given
+        known = {"output": output, "needs": needs, **results, **given}
         saved: list[Tensor] = []
 
         def set_aside(each: Any) -> Any:
@@ -156,25 +164,25 @@ def register_backward(
             saved.append(each)
             return _SAVED
 
-        ctx.values = {name: _mapped(set_aside, known[name]) for name in asked}
+        for name in with_tensors:
+            known[name] = _mapped(set_aside, known[name])
+        ctx.values = {name: known[name] for name in asked}
         ctx.save_for_backward(*saved)
 
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         saved = ctx.saved_tensors
-        remaining = iter(saved)
-        named = {
-            name: _mapped(lambda each: next(remaining) if each is _SAVED else each, value)
-            for name, value in ctx.values.items()
-        }
+        remaining, named = iter(saved), ctx.values.copy()
+        for name in with_tensors:
+            named[name] = _mapped(lambda each: next(remaining) if each is _SAVED else each, named[name])
         with torch.no_grad(), torch._C._DisableAutocast():
             # That of a sum is expanded from one element, which a kernel would read as a strided row.
             dense = [each.contiguous() if each is not None and each.stride()[-1:] == (0,) else each for each in grads]
-            found = _by_name(op, function(dense if dense[1:] else dense[0], **named), of_tensors, ctx.shapes)
+            found = _by_name(op, function(dense if dense[1:] else dense[0], **named), of_tensors, ctx.kinds)
         gradients: list[Tensor | None] = []
         for name, is_needed in zip([*arguments, ""], ctx.needs_input_grad, strict=False):
             if is_needed and name not in found:
                 message = f"{op} has no gradient for {name}. Detach it."
-                gradients.append(_no_gradient(message, grads[0], list(ctx.shapes[name]), ctx.dtypes[name]))
+                gradients.append(_no_gradient(message, grads[0], *ctx.kinds[name]))
             else:
                 gradients.append(found[name] if is_needed else None)
         if torch.is_grad_enabled():  # As under create_graph.
@@ -183,6 +191,7 @@ def register_backward(
         return tuple(gradients)
 
     definition.register_autograd(backward, setup_context=remember)
+    return remember, backward
 
 
 def differentiate(function: Callable[..., Tensor], grad: Tensor, **tensors: Tensor) -> dict[str, Tensor]:

@@ -83,6 +83,7 @@ def _gradients(
     whole, step, classes = _weight(weight, format, scales, zeros), _chunk(x, len(x)), len(weight)
     dx, dweight, dbias = _empty_gradients(dlosses, totals, trains_weight, x, weight)
     dx.zero_()
+    labels = labels.long()
     x = x.masked_fill((labels == ignore_index)[:, None], 0)  # An ignored row may be NaN.
     # In float16, a probability times a mean's gradient would vanish.
     rows = x.float() if x.dtype is torch.float16 else x
@@ -91,7 +92,7 @@ def _gradients(
         matrix = _some_rows(whole, own, x.dtype)
         logits = _logits(x, matrix, None if bias is None else bias[own])
         dlogits = ops.cross_entropy_chunk_backward(
-            logits, totals, labels.long(), dlosses, start, classes, ignore_index, label_smoothing, rows.dtype
+            logits, totals, labels, dlosses, start, classes, ignore_index, label_smoothing, rows.dtype
         )
         del logits
         dx += dlogits @ matrix.to(rows.dtype)
@@ -139,8 +140,8 @@ def linear_cross_entropy(
         labels: [...], in int64 or int32.
         bias: optional [classes], in x's dtype.
     """
-    for name, value in (("x", x), ("weight", getattr(weight, "codes", weight)), ("labels", labels)):
-        if not isinstance(value, Tensor):
+    for name, value in (("x", x), ("weight", getattr(weight, "codes", weight)), ("labels", labels), ("bias", bias)):
+        if not isinstance(value, Tensor) and (value is not None or name != "bias"):
             raise ValueError(f"{_NAME}: {name} must be a tensor, but is of type {type(value).__name__}")
     if x.dim() == 0 or labels.shape != x.shape[:-1]:
         raise ValueError(f"{_NAME}: labels must have shape {list(x.shape[:-1])}, but has {list(labels.shape)}")

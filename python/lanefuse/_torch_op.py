@@ -14,7 +14,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from . import _core
-from ._core import is_addressable, is_plain
+from ._core import is_addressable, is_plain, is_plain_but_for_autograd
 from ._gradients import (
     Gradients,
     Unread,
@@ -154,6 +154,20 @@ def _refuse_wrong_types(op: str, parameters: Sequence[inspect.Parameter], args: 
                 raise ValueError(f"{op}: {parameter.name} must be {meaning}, but is of type {type(value).__name__}")
 
 
+def _recording(
+    name: str, run: Callable[..., R], remember: Callable[..., None], backward: Callable[..., Any]
+) -> Callable[..., R]:
+    """An eager call that autograd records. Through the dispatcher, a step of training would wait for Python."""
+
+    def forward(ctx: Any, *args: Any) -> R:
+        result = run(*args)
+        remember(ctx, args, result)
+        return result
+
+    steps = dict(forward=staticmethod(forward), backward=staticmethod(backward))
+    return type(name.replace("::", "_"), (torch.autograd.Function,), steps).apply  # type: ignore[attr-defined, no-any-return]
+
+
 def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[..., Any]) -> Any:
     """Closures, since a call through a class takes half a microsecond more."""
     registered = _register(name, kernel, mutates, body)
@@ -167,22 +181,30 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
         return result
 
     eager = mutate if mutates else body
+    defaults = tuple(each.default for each in parameters)
+    required = defaults.count(inspect.Parameter.empty)
     tag = ""
+    recorded: Callable[..., Any] | None = None
 
     def set_backward(function: Backward, *, unread: Unread | None = None) -> Backward:
-        nonlocal tag
+        nonlocal tag, recorded
         if mutates:
             raise ValueError(f"{op.__name__}: an op that writes to its arguments can't have a backward")
-        register_backward(registered, name, function, unread)
+        steps = register_backward(registered, name, function, unread)
+        if "Tensor[]" not in _schema(body, mutates).replace("?", ""):  # Autograd doesn't look inside a list.
+            recorded = _recording(name, functools.partial(body, kernel), *steps)
         # torch caches a compiled backward on disk by the forward's graph, and would miss a change to a user's.
         tag = "" if name.startswith("lanefuse::") else uuid.uuid4().hex
         return function
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            if is_dynamo_compiling() or not is_plain((*args, *kwargs.values()) if kwargs else args):
-                return registered(*args, **kwargs, op_object=tag) if tag else registered(*args, **kwargs)
-            return eager(kernel, *args, **kwargs) if kwargs else eager(kernel, *args)
+            if not is_dynamo_compiling():
+                if is_plain((*args, *kwargs.values()) if kwargs else args):
+                    return eager(kernel, *args, **kwargs) if kwargs else eager(kernel, *args)
+                if recorded and not kwargs and len(args) >= required and is_plain_but_for_autograd(args):
+                    return recorded(*args, *defaults[len(args) :])
+            return registered(*args, **kwargs, op_object=tag) if tag else registered(*args, **kwargs)
         except (AttributeError, RuntimeError, TypeError):
             _refuse_wrong_types(op.__name__, parameters, args)
             raise

@@ -162,6 +162,7 @@ def test_a_backward_is_refused_until_one_is_given(device):
     for wrong, message in (
         (lambda grad: grad[0], r"gradient of x must be a tensor of shape \[4, 4\], but has \[4\]"),
         (lambda grad: (grad, grad), "gives 2 gradients, for the tensors x"),
+        (lambda grad: None, "its backward returns nothing"),
         (lambda grad: {"cap": grad}, "has no gradient for x"),
     ):
         op.register_backward(wrong)
