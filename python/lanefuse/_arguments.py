@@ -8,6 +8,7 @@ from torch import Tensor
 
 _Number = TypeVar("_Number", int, float)
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+MOST_HEAD_SIZE = 256  # Of attention.
 
 
 def empty_like(x: Tensor, dtype: torch.dtype | None = None) -> Tensor:

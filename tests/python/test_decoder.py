@@ -19,6 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoTokenizer
 
 import lanefuse as lf
+from lanefuse.__main__ import main
 from lanefuse._decoder import steps
 
 ROOT = Path(__file__).parents[2]
@@ -124,6 +125,33 @@ def test_the_recorded_logits_of_the_readmes_command(device):
 def test_the_command_names_what_is_missing(tiny, cpu):
     done = run_command(str(tiny("llama")), "Hello")
     assert done.returncode == 1 and "tokenizer" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "prompt", "message"),
+    [
+        ("tokenizer.json", '{"version": ', "Hi", "can't read the tokenizer of .*JSONDecodeError"),
+        ("tokenizer_config.json", "\ufeff{}", "Hi", "can't read the tokenizer of .*BOM"),
+        ("chat_template.jinja", "{% for %}", "Hi", "the chat template of .* fails, which --raw leaves out"),
+        ("chat_template.jinja", "", "caf\udce9", "the prompt is not in the terminal's encoding"),
+    ],
+)
+def test_the_command_names_what_it_cannot_read(cpu, tmp_path, monkeypatch, capsys, file, content, prompt, message):
+    AutoTokenizer.from_pretrained(SMOL).save_pretrained(tmp_path)
+    save_tiny("llama", tmp_path)
+    (tmp_path / file).write_text(content, "utf-8")
+    monkeypatch.setattr(sys, "argv", ["lanefuse", "generate", str(tmp_path), prompt])
+    assert main() == 1
+    assert re.search(message, capsys.readouterr().err)
+
+
+def test_results_compare_by_their_ids_and_bits(llama):
+    prompts = prompts_of(3, 9)
+    drawn = llama.generate(prompts, 4, temperature=1.0, seed=3)
+    assert drawn == llama.generate(prompts, 4, temperature=1.0, seed=torch.tensor(3))
+    assert drawn[0] != lf.Generation(drawn[0].ids, drawn[0].logprobs + 1)
+    with pytest.raises(ValueError, match=r"call Decoder\.from_pretrained"):
+        lf.Decoder("a name")
 
 
 def test_greedy_tokens_are_the_best_and_stop_tokens_end_a_sequence(llama):

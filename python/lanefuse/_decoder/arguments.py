@@ -50,6 +50,7 @@ def ids_in(op: str, name: str, ids: Any, vocabulary: int) -> list[int]:
 
 def seeds_for(op: str, seed: Any, count: int) -> list[int]:
     """As int64, in which the upper half of the unsigned ones is negative."""
+    seed = seed.tolist() if hasattr(seed, "tolist") else seed
     is_single = isinstance(seed, numbers.Number)
     seeds = [seed] * count if is_single else listed(op, "seed", seed, "integers, or one")
     if len(seeds) != count:

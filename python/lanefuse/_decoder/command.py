@@ -1,9 +1,13 @@
 """python -m lanefuse generate: answers a prompt, and prints the speed and a hash of the logits."""
 
 import argparse
+import contextlib
 import hashlib
+import os
+import sys
 import time
 import typing
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -29,11 +33,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--raw", action="store_true", help="continues the prompt itself, without the chat template")
 
 
-def _prompt_ids(tokenizer: Any, prompt: str, is_raw: bool) -> list[int]:
-    if is_raw or not tokenizer.chat_template:
-        return list(tokenizer(prompt)["input_ids"])
-    chat = [{"role": "user", "content": prompt}]
-    return list(tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True)["input_ids"])
+@contextlib.contextmanager
+def _blaming(cause: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # tokenizers raises a bare one, and Jinja its own.
+        reasons = " ".join(f"{type(each).__name__}: {each}" for each in (error, error.__context__) if each)
+        raise ValueError(f"generate: {cause}. {reasons}") from error
+
+
+def _prompt_ids(tokenizer: Any, options: argparse.Namespace) -> list[int]:
+    if not tokenizer.encode(options.prompt, add_special_tokens=False):  # Without its files, it is made empty.
+        raise ValueError(f"generate: {options.model} has no tokenizer.json")
+    if not options.raw and not tokenizer.chat_template:
+        print(f"{options.model} has no chat template, so the prompt itself is continued.", file=sys.stderr)
+    if options.raw or not tokenizer.chat_template:
+        return list(tokenizer(options.prompt)["input_ids"])
+    chat = [{"role": "user", "content": options.prompt}]
+    with _blaming(f"the chat template of {options.model} fails, which --raw leaves out"):
+        return list(tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_dict=True)["input_ids"])
 
 
 def run(options: argparse.Namespace) -> None:
@@ -44,13 +62,14 @@ def run(options: argparse.Namespace) -> None:
 
     if not options.prompt.strip():
         raise ValueError("generate: the prompt is empty")
+    with _blaming("the prompt is not in the terminal's encoding"):
+        options.prompt.encode()
     decoder = Decoder.from_pretrained(
         options.model, device=options.device, dtype=DTYPES.get(options.dtype), quantize=options.quantize
     )
-    tokenizer: Any = AutoTokenizer.from_pretrained(options.model)
-    if not tokenizer.encode(options.prompt, add_special_tokens=False):  # Without its files, it is made empty.
-        raise ValueError(f"generate: {options.model} has no tokenizer.json")
-    prompt = _prompt_ids(tokenizer, options.prompt, options.raw)
+    with _blaming(f"transformers can't read the tokenizer of {options.model}"):
+        tokenizer: Any = AutoTokenizer.from_pretrained(os.path.expanduser(options.model))
+    prompt = _prompt_ids(tokenizer, options)
     sampling = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "seed")}
     tokens = decoder.stream([prompt], options.max_new_tokens, **sampling, keep_logits=True)
 

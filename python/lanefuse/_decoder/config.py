@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
+from .._arguments import MOST_HEAD_SIZE
 from .options import Options
 from .rope import Rope, read_rope
 
@@ -18,7 +19,6 @@ _ACTIVATIONS: dict[str, Activation] = {
     "gelu_pytorch_tanh": "gelu_tanh",
 }
 DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
-_MOST_HEAD_SIZE = 256
 _FULL, _SLIDING = "full_attention", "sliding_attention"
 # They describe the file, training or another program's way to run the model, and change no logit.
 _HARMLESS = (
@@ -165,8 +165,8 @@ def _read_heads(options: Options, family: _Family) -> tuple[int, int, int]:
     size = options.count("head_dim", family.head_size or options.count("hidden_size") // heads)
     if heads % kv_heads:
         options.refuse("num_key_value_heads", f"a divisor of the {heads} heads")
-    if size % 2 or not 0 < size <= _MOST_HEAD_SIZE:
-        raise ValueError(f"Decoder: head_dim must be even and from 2 to {_MOST_HEAD_SIZE}, but is {size}")
+    if size % 2 or not 0 < size <= MOST_HEAD_SIZE:
+        raise ValueError(f"Decoder: head_dim must be even and from 2 to {MOST_HEAD_SIZE}, but is {size}")
     return heads, kv_heads, size
 
 
@@ -175,6 +175,7 @@ def read_config(options: Options) -> Config:
     family = _FAMILIES[options.choice("model_type", *_FAMILIES)]
     options.only("architectures", [family.architecture])
     options.only("partial_rotary_factor", 1)
+    options.only("is_causal", True)
     heads, kv_heads, head_size = _read_heads(options, family)
     scalings = options.inner("rope_scaling"), options.inner("rope_parameters", family.rope)
     base, context = (

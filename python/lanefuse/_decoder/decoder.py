@@ -32,8 +32,8 @@ class Token:
     logprob: float
     """log_softmax of the logits at the id, before the temperature and the filters."""
     is_last: bool
-    logits: Tensor | None = None
-    """float32 [vocabulary], on the model's device, with `keep_logits`."""
+    logits: Tensor | None = dataclasses.field(default=None, compare=False)
+    """float32 [vocabulary], on the model's device, with `keep_logits`. Equality of tokens leaves them out."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +43,9 @@ class Generation:
     ids: list[int]
     logprobs: Tensor
     """float32, on the CPU: log_softmax of the logits at each id, before the temperature and the filters."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Generation) and self.ids == other.ids and torch.equal(self.logprobs, other.logprobs)
 
 
 class Decoder:
@@ -55,6 +58,10 @@ class Decoder:
         self, model: Model, stop_ids: Iterable[int] = (), max_batch: int = 64, chunk: int = 0, cache_tokens: int = 0
     ) -> None:
         """For the library's own use: call from_pretrained."""
+        if not isinstance(model, Model):
+            raise ValueError(
+                f"Decoder: call Decoder.from_pretrained(name_or_folder), not Decoder({type(model).__name__})"
+            )
         self._model = model
         self._max_batch = max_batch
         self._chunk = chunk or (4096 if self.device.type == "cuda" else 512)

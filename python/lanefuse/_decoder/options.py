@@ -27,7 +27,7 @@ class Options:
         return list(self._values)
 
     def refuse(self, name: str, wanted: str) -> NoReturn:
-        found = json.dumps(self._values.get(name))
+        found = json.dumps(self._values[name]) if name in self else "missing"
         raise ValueError(f"Decoder: {self._prefix}{name} in {self._file} must be {wanted}, but is {found}")
 
     def _get(self, name: str, default: Any, wanted: str, fits: bool) -> Any:
