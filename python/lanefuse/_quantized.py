@@ -23,6 +23,11 @@ def _outline(name: str, part: object) -> tuple[list[int], torch.dtype]:
     return [part.shape[:-2].numel(), *part.shape[-2:]] if part.dim() > 3 else list(part.shape), part.dtype
 
 
+def as_floats(scales: Tensor) -> Tensor:
+    """Some checkpoints hold fp8's scales as powers of two, which float32 has exactly."""
+    return scales.float() if scales.dtype is torch.float8_e8m0fnu else scales
+
+
 def _has_values(tensor: Tensor) -> bool:
     return type(tensor) is Tensor and not tensor.is_meta and tensor.numel() > 0
 
@@ -60,6 +65,8 @@ class QuantizedWeight:
                 self.codes = self.codes.flatten(-2)
             if self.scales.dtype is torch.float8_e8m0fnu:
                 self.scales = self.scales.view(torch.uint8)
+        elif isinstance(self.scales, Tensor):
+            self.scales = as_floats(self.scales)
         if is_dynamo_compiling():  # Each call checks them too.
             return
         self._check()

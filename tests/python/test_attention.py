@@ -31,11 +31,13 @@ def attentions_in(call):
     return our_ops_in(call).count("attention")
 
 
+def padded(device, *rows):
+    mask = torch.tensor([[int(each) for each in row] for row in rows], device=device)
+    return dict(input_ids=prompt_on(device, 12), attention_mask=mask)
+
+
 def left_padded(device):
-    prompt = prompt_on(device, 12)
-    mask = torch.ones_like(prompt)
-    mask[0, :7] = 0
-    return dict(input_ids=prompt, attention_mask=mask)
+    return padded(device, "000000011111", "111111111111")
 
 
 def with_ours_beside_eager(kind, sizes, device):
@@ -157,6 +159,32 @@ def test_patch_serves_padding_windows_and_caches(device, kind):
         assert distance(generated_logits(model, inputs, **cache), generated_logits(original, inputs)) < 2e-5
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [("111000000000", "111111111111"), ("001111111100", "000001111110"), ("100000000000", "111111111000")],
+    ids=["right", "both-ends", "all-rows"],
+)
+@pytest.mark.parametrize("kind", MODELS)
+def test_right_padding_keeps_its_results_and_changes_no_others(device, kind, rows):
+    if kind in WITH_SDPA:
+        model, original = patched_beside_original(random_model(kind, MODELS[kind], device))
+    else:
+        model, original = with_ours_beside_eager(kind, MODELS[kind], device)
+    inputs = padded(device, *rows)
+    real = inputs["attention_mask"].bool()
+    inputs["position_ids"] = (real.cumsum(1) - 1).clamp(min=0)
+    is_no_left_padding = real.cumsum(1) > 0
+    assert attentions_in(lambda: model(**inputs)) == 2
+    with torch.enable_grad():
+        ours, theirs = (each(**inputs).logits for each in (model, original))
+        for logits in (ours, theirs):
+            logits[is_no_left_padding].square().sum().backward()
+    assert distance(ours[is_no_left_padding], theirs[is_no_left_padding]) < 2e-5
+    assert distance(*(each.get_input_embeddings().weight.grad for each in (model, original))) < 2e-5
+    for ids, kept, logits in zip(inputs["input_ids"], real, ours, strict=True) if kind in ("llama", "mistral") else ():
+        assert torch.equal(model(ids[None, kept]).logits[0], logits[kept])
+
+
 def test_patch_serves_an_encoder_with_right_padding(device):
     config = transformers.AutoConfig.for_model("bert", **SIZES)
     model, original = patched_beside_original(shaken(transformers.AutoModel.from_config(config)).to(device))
@@ -169,12 +197,27 @@ def test_a_patched_models_logits_depend_on_neither_padding_nor_the_cache(device)
     model = random_model("llama", SIZES, device, torch.bfloat16)
     lf.patch(model, strict=True)
     inputs = left_padded(device)
-    padded = model(**inputs, position_ids=(inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)).logits[0, 7:]
+    in_a_batch = model(**inputs, position_ids=(inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)).logits[0, 7:]
     alone = inputs["input_ids"][:1, 7:]
-    assert torch.equal(model(alone).logits[0], padded)
+    assert torch.equal(model(alone).logits[0], in_a_batch)
     decoded = generated_logits(model, dict(input_ids=alone))[:, 0]
     tokens = decoded.index_fill(1, torch.tensor([model.config.eos_token_id], device=device), -torch.inf).argmax(1)
     assert torch.equal(model(torch.cat([alone[0], tokens[:-1]])[None]).logits[0, 4:].float(), decoded)
+
+
+@pytest.mark.parametrize("cache", ["DynamicCache", "StaticCache"])
+@pytest.mark.parametrize("padding", [0, 130])
+def test_a_cache_that_drops_keys_changes_no_bit(device, cache, padding):
+    model = random_model("mistral", dict(SIZES, sliding_window=100), device)
+    lf.patch(model, strict=True)
+    ids = prompt_on(device, 200)
+    mask = torch.arange(200, device=device) >= torch.tensor([[0], [padding]], device=device)
+    positions = (mask.cumsum(1) - 1).clamp(min=0)
+    whole = model(ids, attention_mask=mask, position_ids=positions).logits
+    past = getattr(transformers, cache)(config=model.config, **dict(max_cache_len=200) if "Static" in cache else {})
+    for start, stop in ((0, 150), (150, 151), (151, 199), (199, 200)):
+        inputs = dict(attention_mask=mask[:, :stop], position_ids=positions[:, start:stop], past_key_values=past)
+        assert torch.equal(model(ids[:, start:stop], **inputs).logits[:, -1], whole[:, stop - 1])
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -196,9 +239,8 @@ def test_a_mask_that_is_changed_in_place_is_read_again(device, mode):
 def test_a_strict_patch_names_what_it_cannot_serve(device):
     model = random_model("llama", dict(SIZES, attention_dropout=0.5), device)
     lf.patch(model, strict=True)
-    right_padded = {name: each.flip(1) for name, each in left_padded(device).items()}
     with pytest.raises(RuntimeError, match=r"patch\(strict=True\): LlamaAttention is given a mask that is more than"):
-        model(**right_padded)
+        model(**padded(device, "110111111111", "111111111111"))
     with pytest.raises(RuntimeError, match="LlamaAttention has dropout"):
         model.train()(prompt_on(device))
 
@@ -212,8 +254,8 @@ def test_patch_leaves_eager_attention(device):
 def test_a_compiled_model_reads_its_mask_when_it_runs(device):
     model, original = patched_beside_original(random_model("llama", dict(SIZES, num_hidden_layers=1), device), False)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
-    left = left_padded(device)
-    for inputs, served in ((left, 1), ({name: each.flip(1) for name, each in left.items()}, 0)):
+    for row, served in (("000000011111", 1), ("111110000000", 1), ("110111111111", 0)):
+        inputs = padded(device, row, "111111111111")
         assert distance(compiled(**inputs).logits, original(**inputs).logits) < 2e-5
         assert attentions_in(lambda: compiled(**inputs)) == served  # noqa: B023
 

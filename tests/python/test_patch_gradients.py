@@ -1,5 +1,6 @@
 """patch() changes no gradient, whatever a module or a model does about them."""
 
+import contextlib
 import copy
 
 import pytest
@@ -8,6 +9,8 @@ import torch.nn.functional as F
 from cases import our_ops_in
 from models import MOE, distance, needs, patched_beside_original, prompt_on, random_model, shaken
 from torch import nn
+from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 import lanefuse as lf
@@ -112,6 +115,35 @@ def test_the_gradient_passes_the_weights_that_a_router_returned(device):
     block.gate.register_forward_hook(lambda *call: call[2][1].register_hook(torch.zeros_like) and None)
     block(torch.randn(1, 5, 64, device=device).bfloat16()).sum().backward()
     assert block.experts.down_proj.grad.any() and not block.gate.weight.grad.any()
+
+
+@pytest.mark.parametrize("kind", ["qwen3_moe", "granitemoe"])
+def test_the_gradient_passes_the_logits_that_a_router_returned(device, kind):
+    prompt, found = prompt_on(device), []
+    for model in patched_beside_original(random_model(kind, MOE, device)):
+        result = model(prompt, output_router_logits=True)
+        found += torch.autograd.grad(result.logits.square().sum(), result.router_logits[0])
+    assert distance(*found) < 2e-5
+
+
+@pytest.mark.parametrize("around", ["forward", "backward", "a part"])
+def test_a_mode_around_one_of_a_checkpoints_passes(device, around):
+    def under_a_mode(part):
+        return FlopCounterMode(display=False) if part == around else contextlib.nullcontext()
+
+    def region(layers, x):
+        with under_a_mode("a part"):
+            x = layers[0](x)
+        return layers[1](x)
+
+    pair = patched_beside_original(nn.Sequential(nn.Linear(8, 8), nn.Linear(8, 8)).to(device), strict=False)
+    x = torch.randn(8, 8, device=device, requires_grad=True)
+    for layers in pair:
+        with under_a_mode("forward"):
+            loss = checkpoint(region, layers, x, use_reentrant=False).square().sum()
+        with under_a_mode("backward"):
+            loss.backward()
+    assert distance(*(layers[0].weight.grad for layers in pair)) < 2e-5
 
 
 @pytest.mark.parametrize("patches_first", [False, True])

@@ -150,6 +150,17 @@ def test_rope_follows_the_modules_own_angles(device, no_grad):
         assert distance(*(each(prompt, position_ids=positions).logits for each in (model, original))) < 2e-5
 
 
+def test_rope_follows_a_helper_that_is_replaced_and_angles_that_need_gradients(device, monkeypatch):
+    pair, prompt = patched_beside_original(random_model("llama", SIZES, device), strict=False), prompt_on(device)
+    cosines = []
+    for model in pair:
+        with model.model.rotary_emb.register_forward_hook(lambda *call: cosines.append(call[2][0].requires_grad_())):
+            model(prompt).logits.square().sum().backward()
+    assert distance(*(each.grad for each in cosines)) < 2e-5
+    monkeypatch.setattr(sys.modules[type(model).__module__], "rotate_half", lambda x: x.flip(-1))
+    assert distance(*(each(prompt).logits for each in pair)) < 2e-5
+
+
 def test_rope_of_another_kind_is_left(cpu):
     several = from_transformers("qwen3_5", "Qwen3_5TextRotaryEmbedding")(
         transformers.AutoConfig.for_model("qwen3_5_text")
@@ -175,6 +186,15 @@ def test_a_patched_model_trains_with_our_ops(device, how):
     step(original)
     ours, theirs = (torch.cat([each.grad.flatten() for each in one.parameters()]) for one in (model, original))
     assert distance(ours, theirs) < (0.05 if how == "autocast" else 2e-5)
+
+
+@pytest.mark.parametrize(("dtype", "autocast"), [(torch.float16, torch.bfloat16), (torch.bfloat16, torch.float16)])
+def test_autocast_to_the_other_half(device, dtype, autocast):
+    model, original = patched_beside_original(random_model("llama", SIZES, device, dtype))
+    with torch.autocast(device, autocast):
+        prompt = prompt_on(device)
+        ours, theirs = (each(prompt).logits for each in (model, original))
+    assert ours.dtype is theirs.dtype and distance(ours, theirs) < 0.05
 
 
 def test_lora_on_smollm2_follows_the_unpatched_loss(cpu):

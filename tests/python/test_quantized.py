@@ -232,6 +232,19 @@ def test_patch_takes_fp8_linears(device, no_grad):
     assert torch.equal(got, lf.linear(x.to(device), weight.to(device), layer.bias.bfloat16(), quantize_input=True))
 
 
+def test_fp8_scales_may_be_powers_of_two(device, no_grad):
+    layer = finegrained_fp8.FP8Linear(256, 128, (128, 128))
+    filled(layer, "weight")
+    scales = torch.tensor([[0.25, 2.0**-20]])
+    layer.weight_scale_inv = nn.Parameter(scales.to(torch.float8_e8m0fnu), requires_grad=False)
+    lf.patch(layer.to(device), strict=True)
+    x = torch.randn(3, 256, device=device).bfloat16()
+    for each in (scales.to(device), layer.weight_scale_inv):
+        assert torch.equal(
+            layer(x), lf.linear(x, lf.QuantizedWeight("fp8_block", layer.weight, each), quantize_input=True)
+        )
+
+
 @pytest.mark.parametrize("limit", [None, 0.5])
 def test_patch_takes_fp8_experts(device, no_grad, limit):
     config = transformers.Qwen3MoeConfig(hidden_size=256, moe_intermediate_size=128, num_experts=4, swiglu_limit=limit)

@@ -8,14 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from .._arguments import in_autocast_dtype
+from .._arguments import MOST_HEAD_SIZE, in_autocast_dtype
 from .._generated.api import attention
 from .._gradients import Gradients, differentiate, register_backward
 from .calls import check_plain
 from .formula import Unfit
-from .masks import key_ranges
+from .masks import KeyRanges, read_mask
 
 AttentionFunction = Callable[..., tuple[Tensor, Tensor | None]]
+OwnAttention = Callable[[Tensor, Any], tuple[Tensor, Tensor | None]]
+"""The model's own, from queries and their mask."""
 _UNDERSTOOD = {"module", "query", "key", "value", "attention_mask", "dropout", "scaling", "is_causal", "kwargs"}
 
 
@@ -36,13 +38,43 @@ def is_causal(module: nn.Module, query: Tensor, options: dict[str, Any]) -> bool
     return bool(query.shape[2] > 1 and (getattr(module, "is_causal", True) if asked is None else asked))
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any) -> Tensor:
+def _positions_in_a_window(query: Tensor, key: Tensor, options: dict[str, Any]) -> Tensor | None:
+    """The queries', where the cache may have dropped keys."""
+    positions = options.get("position_ids")
+    if not options.get("sliding_window") or query.shape[2] == key.shape[2] or type(positions) is not Tensor:
+        return None
+    has_shape = positions.shape in ((1, query.shape[2]), (len(query), query.shape[2]))
+    return positions if has_shape and positions.dtype is torch.int64 and positions.device == query.device else None
+
+
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    own: OwnAttention,
+    positions: Tensor | None,
+    **options: Any,
+) -> Tensor:
+    ranges, padding = None, None
     if mask is not None:
-        options |= key_ranges(mask, (*query.shape[:3], key.shape[2]))._asdict()
+        ranges, padding = read_mask(mask, (*query.shape[:3], key.shape[2]))
+    elif positions is not None and query.shape[2] == 1:
+        ranges = KeyRanges(True, key.shape[2], None, None)
+    if ranges is not None:
+        if positions is not None and ranges.causal:
+            ranges = ranges.counted_from(positions[:, 0], query.shape[2], key)
+        options |= ranges._asdict()
     try:
-        return attention(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), **options)
+        out = attention(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), **options)
     except ValueError as error:  # An op refuses before it writes.
         raise Unfit(f"is given what we refuse: {error}") from error
+    if mask is None or padding is None:
+        return out
+    # No real token sees right padding, but its own results must stay what they were.
+    first = query.shape[2] - padding.shape[1]
+    theirs = own(query[:, :, first:], mask[:, :, first:])[0].to(out.dtype)
+    return out.slice_scatter(torch.where(padding[:, :, None, None], theirs, out[:, first:]), 1, first)
 
 
 def _by_torch(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
@@ -56,8 +88,12 @@ def _attend_when_run(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None, blame: str
 ) -> Tensor:
     """For a compiled graph, which knows its mask only when it runs. With someone to blame, it doesn't fall back."""
+
+    def own(query: Tensor, mask: Tensor) -> tuple[Tensor, None]:
+        return _by_torch(query, key, value, mask, scale), None
+
     try:
-        return _attend(query, key, value, mask, scale=scale)
+        return _attend(query, key, value, mask, own, None, scale=scale)
     except Unfit as reason:
         if blame:
             raise RuntimeError(f"{blame} {reason}") from None
@@ -81,6 +117,7 @@ def serve(
     tensors: tuple[Tensor, Tensor, Tensor],
     mask: Tensor | None,
     options: dict[str, Any],
+    own: OwnAttention,
     *,
     softcap: float | None = None,
     sinks: Tensor | None = None,
@@ -98,7 +135,12 @@ def serve(
     if torch.float64 in (query.dtype, key.dtype, value.dtype):
         raise Unfit("is given float64")
     query, key, value = in_autocast_dtype(*tensors)
-    if query.shape[3] > 256 or value.shape != key.shape or query.shape[0] != key.shape[0] or key.shape[2] == 0:
+    if (
+        query.shape[3] > MOST_HEAD_SIZE
+        or value.shape != key.shape
+        or query.shape[0] != key.shape[0]
+        or key.shape[2] == 0
+    ):
         raise Unfit(f"is given shapes {list(query.shape)}, {list(key.shape)} and {list(value.shape)}")
     scale = options.get("scaling")
     if scale is not None and not isinstance(scale, int | float):
@@ -113,4 +155,5 @@ def serve(
         raise Unfit("is given fewer keys than causal queries")
     if causal:  # The rest is an empty static cache.
         key, value = key[:, :, : query.shape[2]], value[:, :, : query.shape[2]]
-    return _attend(query, key, value, mask, causal=causal, scale=scale, softcap=softcap, sinks=sinks)
+    positions = _positions_in_a_window(query, key, options)
+    return _attend(query, key, value, mask, own, positions, causal=causal, scale=scale, softcap=softcap, sinks=sinks)

@@ -12,6 +12,7 @@ from .. import _core
 from .._memory import aligned_copy, misalignment
 from .formula import Unfit
 from .plans import Family, options_and_weights
+from .recomputation import as_in_the_first_forward
 
 PLAIN_TENSORS = (nn.Parameter, Tensor)
 _DEVICE_TYPES = tuple(_core.backends())
@@ -35,17 +36,6 @@ def _is_exporting() -> bool:
     return torch.compiler.is_exporting()
 
 
-def _check_context() -> None:
-    """A graph that outlives the call, as an exported one does, must not come to need lanefuse."""
-    if is_dynamo_compiling():
-        is_transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-        is_intercepted = _is_exporting() or is_transformed
-    else:
-        is_intercepted = _core.is_intercepted()
-    if is_intercepted:
-        raise Unfit("is called under a tracer, a mode or a function transform")
-
-
 def _check_tensors(tensors: Sequence[Any]) -> None:
     for tensor in tensors:
         if tensor is None:
@@ -60,8 +50,15 @@ def _check_tensors(tensors: Sequence[Any]) -> None:
 
 def check_plain(tensors: tuple[Any, ...]) -> None:
     """Raises Unfit if our ops can't take these tensors, here and now."""
-    if is_dynamo_compiling() or not _core.is_plain(tensors):
-        _check_context()
+    if is_dynamo_compiling():
+        is_transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+        is_plain, is_intercepted = False, _is_exporting() or is_transformed
+    else:
+        is_plain = _core.is_plain_but_for_autograd(tensors)
+        is_intercepted = as_in_the_first_forward(not is_plain and _core.is_intercepted())
+    if is_intercepted:  # A graph that outlives the call, as an exported one does, must not come to need lanefuse.
+        raise Unfit("is called under a tracer, a mode or a function transform")
+    if not is_plain:
         _check_tensors(tensors)
 
 
@@ -78,7 +75,7 @@ def serve(family: Family, module: nn.Module, inputs: tuple[Any, ...]) -> Any:
         if not isinstance(each, Tensor) and (each is not None or place < family.inputs[0]):
             raise Unfit(f"is given a {type(each).__name__}")
     options, weights = options_and_weights(family, module, family.situation(module, *inputs))
-    if is_compiling or not _core.is_plain(weights):
+    if is_compiling or not _core.is_plain_but_for_autograd(weights):
         _check_tensors(weights)
         if not is_compiling:
             align_weights([module])  # They may have been loaded after the patch.

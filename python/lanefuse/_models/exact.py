@@ -20,7 +20,7 @@ def with_source(result: Tensor, source: object) -> Tensor:
     if result.is_inference():  # It would not count the writes to it.
         with torch.inference_mode(False):
             result = result.clone()
-    _sources[result] = result._version, source
+    _sources[result] = (result._version, result.requires_grad), source
     return result
 
 
@@ -28,5 +28,5 @@ def source_of(result: object) -> Any:
     """None if there is none."""
     if is_dynamo_compiling() or type(result) is not Tensor:
         return None
-    version, source = _sources.get(result, (None, None))
-    return source if source is not None and version == result._version else None
+    state, source = _sources.get(result, (None, None))
+    return source if source is not None and state == (result._version, result.requires_grad) else None

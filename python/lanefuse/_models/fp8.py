@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from .._arguments import FLOATS
 from .._generated import ops
+from .._quantized import as_floats
 from .expert_layer import ACTIVATIONS, Gating, Layout, Options
 from .experts import routing_weights
 from .formula import Unfit
@@ -15,6 +16,7 @@ from .stand_in import MISSING, Path, Reader, paths_of
 
 _HOME = "transformers.integrations.finegrained_fp8"
 _IMPLEMENTATIONS = (None, "eager", "auto", "batched_mm", "grouped_mm", "deepgemm")
+_SCALES = (*FLOATS, torch.float8_e8m0fnu)
 
 
 class _Fp8Family:
@@ -43,7 +45,7 @@ class _Fp8Family:
             raise Unfit(f"has blocks of {block}, and not of 128 by 128")
         for name in names:
             codes, scales = reader.read(name), reader.read(f"{name}_scale_inv")
-            if codes.dtype is not torch.float8_e4m3fn or getattr(scales, "dtype", None) not in FLOATS:
+            if codes.dtype is not torch.float8_e4m3fn or getattr(scales, "dtype", None) not in _SCALES:
                 raise Unfit(f"has {name} in {codes.dtype}, with scales in {getattr(scales, 'dtype', None)}")
         return paths_of(*(name + part for name in names for part in ("", "_scale_inv")))
 
@@ -59,7 +61,7 @@ class Fp8Linears(_Fp8Family):
     def run(self, module: nn.Module, options: None, *inputs_and_weights: Any) -> Tensor:
         x, codes, scales, bias = inputs_and_weights
         bias = None if bias is None else bias.to(x.dtype)
-        return ops.linear(x.contiguous(), codes, bias, None, False, None, None, True, "fp8_block", scales)
+        return ops.linear(x.contiguous(), codes, bias, None, False, None, None, True, "fp8_block", as_floats(scales))
 
 
 class Fp8Experts(_Fp8Family):
@@ -94,5 +96,5 @@ class Fp8Experts(_Fp8Family):
     def run(self, module: nn.Module, options: Options, *inputs_and_weights: Any) -> Tensor:
         hidden, ids, weights, first, first_scales, second, second_scales = inputs_and_weights
         ids = ids.masked_fill(ids == len(second), -1)  # That marks an expert which another rank holds.
-        parts = (True, "fp8_block", first_scales, None, "fp8_block", second_scales, None)
+        parts = (True, "fp8_block", as_floats(first_scales), None, "fp8_block", as_floats(second_scales), None)
         return options.run(hidden, routing_weights(weights), ids, first, second, None, None, quantization=parts)

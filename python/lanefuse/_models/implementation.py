@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import eager_mask, sdpa_mask
 
-from .attention import further_options, is_causal, refuse_options, serve
+from .attention import AttentionFunction, further_options, is_causal, refuse_options, serve
 from .formula import Unfit
 
 # The source file of the models; whether their attention is SDPA's; whether the arguments of the attention function
@@ -71,21 +71,24 @@ def attend(
     if implies_mask and query.shape[2] != key.shape[2]:
         attention_mask = _causal_mask(query, key)
     softcap, sinks = options.get("softcap"), options.get("s_aux")
+
+    def own(query: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        eager: AttentionFunction | None = getattr(sys.modules.get(file), "eager_attention_forward", None)
+        needs_eager = not has_sdpa or softcap is not None or sinks is not None or options.get("output_attentions")
+        if eager is None and sinks is not None:
+            raise ValueError(f'attn_implementation="lanefuse" has nothing to fall back on for {type(module).__name__}')
+        if eager is None or not needs_eager:
+            return sdpa_attention_forward(module, query, key, value, mask, **options)
+        if implies_mask:
+            mask = _causal_mask(query, key)
+        if mask is not None and mask.dtype is torch.bool:
+            mask = torch.where(mask, query.new_zeros(()), torch.finfo(query.dtype).min)
+        return eager(module, query, key, value, mask, **options)
+
     try:
         refuse_options(unknown, options)
         if has_kernels:
-            return serve(module, (query, key, value), attention_mask, options, softcap=softcap, sinks=sinks), None
+            return serve(module, (query, key, value), attention_mask, options, own, softcap=softcap, sinks=sinks), None
     except Unfit:
         pass
-    eager = getattr(sys.modules.get(file), "eager_attention_forward", None)
-    needs_eager = not has_sdpa or softcap is not None or sinks is not None or options.get("output_attentions")
-    if eager is None and sinks is not None:
-        raise ValueError(f'attn_implementation="lanefuse" has nothing to fall back on for {type(module).__name__}')
-    if eager is None or not needs_eager:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    if implies_mask:
-        attention_mask = _causal_mask(query, key)
-    if attention_mask is not None and attention_mask.dtype is torch.bool:
-        attention_mask = torch.where(attention_mask, query.new_zeros(()), torch.finfo(query.dtype).min)
-    attended: tuple[Tensor, Tensor | None] = eager(module, query, key, value, attention_mask, **options)
-    return attended
+    return own(query, attention_mask)

@@ -85,11 +85,17 @@ def _own_function(module: nn.Module) -> Any:
     return getattr(function, "_lanefuse_wraps", function)
 
 
-@functools.cache
 def _copies_of_each_angle(function: Callable[..., Any]) -> int:
     """In a row of the cosines that the function takes. Raises Unfit unless it turns the two halves of each head."""
     if not isinstance(function, types.FunctionType):
         raise Unfit(f"goes with an {_FUNCTION} that is a {type(function).__name__}")
+    named = map(function.__globals__.get, function.__code__.co_names)
+    return _examined(function, *(each for each in named if isinstance(each, types.FunctionType)))
+
+
+@functools.cache
+def _examined(function: types.FunctionType, *helpers: types.FunctionType) -> int:
+    """Once more if a helper, such as rotate_half, is replaced."""
     OutsideWatcher(lambda scope, *names: functools.reduce(getattr, names, scope)).check_value(_FUNCTION, function)
     generator = torch.Generator().manual_seed(0)
     q, k, cos, sin = (
@@ -156,9 +162,10 @@ def _angles_behind(module: Any, positions: Tensor, results: Any, copies: int) ->
         raise Unfit(f"gives something other than cosines and sines of shape {list(shape)}")
     if results[0].dtype not in FLOATS or results[0].requires_grad or results[1].requires_grad:
         raise Unfit(f"gives angles in {results[0].dtype}, or ones that need gradients")
-    theirs = torch.stack(results, 2).unflatten(3, (copies, -1))
+    # In float32, since a CPU's autocast refuses to stack halves of another dtype than its own.
+    theirs = torch.stack([each.float() for each in results], 2).unflatten(3, (copies, -1))
     # The module's angles are float32, so they lose digits as they grow.
-    allowed = scale * (torch.finfo(theirs.dtype).eps + 1e-6 * (last + 1) * max(frequencies))
+    allowed = scale * (torch.finfo(results[0].dtype).eps + 1e-6 * (last + 1) * max(frequencies))
     if not (theirs - table[positions].unflatten(2, (2, 1, -1))).abs().max() <= allowed:
         raise Unfit("has other angles than its positions times its inv_freq")
     return _Angles(positions.clone(), table)

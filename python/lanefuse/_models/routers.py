@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .._arguments import FLOATS, autocast_dtype
 from .._generated import ops
+from .calls import safe_to_keep
 from .exact import with_source
 from .expert_layer import MOST_EXPERTS
 from .formula import INPUT, PRODUCT_RULES, BranchWatcher, Rule, Unfit, autocast_to, is_same, text_of
@@ -126,10 +127,14 @@ class Routers:
         x, weight, bias = [None if each is None else each.to(options.product_dtype) for each in inputs_and_weights]
         assert x is not None and weight is not None
         logits = ops.linear(x.flatten(0, -2), weight, bias, None, False, None, None)
-        exact = logits, *ops.fused_topk(logits, options.top_k, "softmax", options.renormalize, None, 1, 1)
+        returned = next((logits.to(dtype) for role, dtype in options.results if role == _LOGITS), logits)
+        if returned.dtype in (logits.dtype, torch.float32):  # So that its hooks see the gradient.
+            logits = returned
+        exact = logits, *ops.fused_topk(safe_to_keep(logits), options.top_k, "softmax", options.renormalize, None, 1, 1)
         results = []
         for role, dtype in options.results:
-            result = exact[role].to(dtype, copy=exact[role].requires_grad)  # A model may write over it.
+            # A model may write over it.
+            result = exact[role].to(dtype, copy=role != _LOGITS and exact[role].requires_grad)
             if role == _WEIGHTS and dtype is not torch.float32:
                 result = with_source(result, exact[role].detach() - result.detach())
             results.append(result)

@@ -34,6 +34,9 @@ def _wrapped(own: AttentionFunction) -> AttentionFunction:
     def sdpa(
         module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, *args: Any, **kwargs: Any
     ) -> tuple[Tensor, Tensor | None]:
+        def by_own(query: Tensor, mask: Any) -> tuple[Tensor, Tensor | None]:
+            return own(module, query, key, value, mask, *args, **kwargs)
+
         mark = getattr(module, _MARK, None)
         if mark is not None:
             blame = f"patch(strict=True): {type(module).__name__}" if mark.strict else ""
@@ -41,11 +44,11 @@ def _wrapped(own: AttentionFunction) -> AttentionFunction:
                 refuse_options(unknown, kwargs)
                 if args or getattr(attention_mask, "dtype", torch.bool) is not torch.bool:
                     raise Unfit("is given options by position, or a mask that is not boolean")
-                return serve(module, (query, key, value), attention_mask, kwargs, blame=blame), None
+                return serve(module, (query, key, value), attention_mask, kwargs, by_own, blame=blame), None
             except Unfit as reason:
                 if blame:
                     raise RuntimeError(f"{blame} {reason.args[0]}") from None
-        return own(module, query, key, value, attention_mask, *args, **kwargs)
+        return by_own(query, attention_mask)
 
     return sdpa
 
