@@ -117,7 +117,7 @@ def test_the_gradient_passes_the_weights_that_a_router_returned(device):
     assert block.experts.down_proj.grad.any() and not block.gate.weight.grad.any()
 
 
-@pytest.mark.parametrize("kind", ["qwen3_moe", "granitemoe"])
+@pytest.mark.parametrize("kind", ["qwen3_moe", "mixtral"])
 def test_the_gradient_passes_the_logits_that_a_router_returned(device, kind):
     prompt, found = prompt_on(device), []
     for model in patched_beside_original(random_model(kind, MOE, device)):

@@ -16,7 +16,7 @@ _answers: weakref.WeakKeyDictionary[object, set[bool]] = weakref.WeakKeyDictiona
 
 
 def as_in_the_first_forward(is_intercepted: bool) -> bool:
-    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)  # type: ignore[attr-defined]
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
     if hooks is None or not isinstance(pack := hooks[0], types.FunctionType):
         return is_intercepted
     if pack.__module__ != torch.utils.checkpoint.__name__:
