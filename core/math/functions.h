@@ -270,12 +270,12 @@ LF_DETAIL_BINARY(copysign, detail::CopySign)
 LF_DETAIL_UNARY(abs, detail::Abs)
 LF_DETAIL_UNARY(is_nan, detail::IsNan)
 LF_DETAIL_UNARY(rsqrt, detail::Rsqrt)
-LF_DETAIL_UNARY(exp, detail::Exp)
-LF_DETAIL_UNARY(sigmoid, detail::Sigmoid)
-LF_DETAIL_UNARY(tanh, detail::Tanh)
-LF_DETAIL_UNARY(erf, detail::Erf)
+LF_DETAIL_UNARY(exp, detail::OfAFloat<detail::Exp>)
+LF_DETAIL_UNARY(sigmoid, detail::OfAFloat<detail::Sigmoid>)
+LF_DETAIL_UNARY(tanh, detail::OfAFloat<detail::Tanh>)
+LF_DETAIL_UNARY(erf, detail::OfAFloat<detail::Erf>)
 
 /// The bits of exp(-abs(x)), in fewer instructions.
-LF_DETAIL_UNARY(exp_neg_abs, detail::ExpNegAbs)
+LF_DETAIL_UNARY(exp_neg_abs, detail::OfAFloat<detail::ExpNegAbs>)
 
 }  // namespace lanefuse

@@ -156,11 +156,11 @@ struct Pow {
 
 }  // namespace detail
 
-LF_DETAIL_UNARY(log, detail::Log)
-LF_DETAIL_UNARY(log2, detail::Log2)
-LF_DETAIL_UNARY(log1p, detail::Log1p)
-LF_DETAIL_UNARY(exp2, detail::Exp2)
-LF_DETAIL_UNARY(expm1, detail::Expm1)
+LF_DETAIL_UNARY(log, detail::OfAFloat<detail::Log>)
+LF_DETAIL_UNARY(log2, detail::OfAFloat<detail::Log2>)
+LF_DETAIL_UNARY(log1p, detail::OfAFloat<detail::Log1p>)
+LF_DETAIL_UNARY(exp2, detail::OfAFloat<detail::Exp2>)
+LF_DETAIL_UNARY(expm1, detail::OfAFloat<detail::Expm1>)
 LF_DETAIL_BINARY(pow, detail::Pow)
 
 }  // namespace lanefuse

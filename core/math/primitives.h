@@ -37,6 +37,20 @@ struct Fma {
   }
 };
 
+/// Gives one message, where the steps of a function would give several.
+template <class Function>
+struct OfAFloat {
+  template <NoPixel V>
+  [[nodiscard]] LF_FN V exec(V x) const {
+    constexpr bool kIsFloat = std::same_as<Lane<V>, float>;
+    static_assert(kIsFloat,
+                  "lanefuse: exp, log, sin and the like take a float; cast<float> an integer, and write "
+                  "constants as 0.5f");
+    if constexpr (kIsFloat) x = Function{}.exec(x);
+    return x;
+  }
+};
+
 struct Sqrt {
   template <NoPixel V>
   [[nodiscard]] LF_FN V exec(V x) const {

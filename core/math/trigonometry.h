@@ -66,7 +66,7 @@ struct Cos {
 }  // namespace detail
 
 /// Right for every finite angle. From 2^21 on they take longer.
-LF_DETAIL_UNARY(sin, detail::Sin)
-LF_DETAIL_UNARY(cos, detail::Cos)
+LF_DETAIL_UNARY(sin, detail::OfAFloat<detail::Sin>)
+LF_DETAIL_UNARY(cos, detail::OfAFloat<detail::Cos>)
 
 }  // namespace lanefuse

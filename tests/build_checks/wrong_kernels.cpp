@@ -36,6 +36,10 @@ struct Program {
 #elif defined(IndexIntoARow)       // a row value can't be indexed
     const auto kept = row.keep(row.load(x));
     row.store(y, kept - kept[0]);
+#elif defined(UnnamedShift)        // those are the results of keep, scan, reduce_runs, sum_terms, shift
+    row.store(y, 1.0F - row.neighbour(row.load(x)));
+#elif defined(SineOfAnInteger)     // cast<float> an integer
+    row.store(y, lf::cast<float>(lf::sin(int32_t{2})));
 #elif defined(NoLoadInAStore)      // an operand is not a value
     row.store(y, x);
 #elif defined(NoLoadInArithmetic)  // an operand is not a value

@@ -68,7 +68,7 @@ class OwnScales {
 
   /// Those of a later stage than the next, to L2.
   LF_DEVICE void prefetch(int stages) const {
-    const int32_t step = (kDepth >> codes_.column_bits) * static_cast<int32_t>(codes_.scales.pitches.x);
+    const int32_t step = step_of(codes_.scales.pitches.x);
 #pragma unroll
     for (const std::byte* next : next_)
       prefetch_to_l2(next + int64_t{stages - 1} * step, left_ > stages * kDepth);
@@ -100,6 +100,11 @@ class OwnScales {
     return Decoding::kHasZeros && codes_.zeros.data != nullptr;
   }
 
+  /// From one stage's entries of a table to the next one's.
+  [[nodiscard]] LF_DEVICE int32_t step_of(int64_t pitch) const {
+    return (kDepth >> codes_.column_bits) * static_cast<int32_t>(pitch);
+  }
+
   /// The usual dtypes have ways of their own, without a branch for each line.
   LF_DEVICE void with_scale_type(const auto& visit) const {
     const DType type = Decoding::scale_type(codes_);
@@ -110,7 +115,7 @@ class OwnScales {
   template <class Byte>
   LF_DEVICE void load_from(const Byte* (&next)[kLines], auto& to, int64_t pitch, bool is_ready,
                            const auto& entry_at) {
-    const int32_t step = (kDepth >> codes_.column_bits) * static_cast<int32_t>(pitch);
+    const int32_t step = step_of(pitch);
     for_each([&](int i, int own) {
       const Byte* const entry = next[i] + own * (step / kOwn);
       __builtin_assume(__isGlobal(entry));

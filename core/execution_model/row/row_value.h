@@ -204,7 +204,9 @@ LF_FN auto as_expr(Argument&& argument) {
                   "lanefuse: arithmetic is in float; write constants as 0.5f");
     return Constant<Plain>{{}, argument};
   } else if constexpr (requires { argument.packs; }) {
-    static_assert(std::is_lvalue_reference_v<Argument>, "lanefuse: give a kept value a name before using it");
+    static_assert(std::is_lvalue_reference_v<Argument>,
+                  "lanefuse: give a kept value a name before using it; those are the results of keep, scan, "
+                  "reduce_runs, sum_terms, shift, neighbour and other_half");
     return typename Plain::Reference{{}, argument.packs.data()};
   } else {
     static_assert(!Plain::kReadsMemory || !std::is_lvalue_reference_v<Argument>,
