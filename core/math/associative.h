@@ -24,7 +24,7 @@ LF_FN V wrapping(const Op& op, V a, V b) {
 
 }  // namespace detail
 
-/// Integers wrap around.
+/// Integers wrap around. A scan of floats carries huge terms apart, so only its results can overflow.
 template <class T>
 struct Sum {
   static_assert(!std::same_as<T, bool>, "lanefuse: to count, cast to an integer first");

@@ -22,7 +22,7 @@ struct Carried<Product<T>> {
 };
 
 template <>
-struct Carried<UnboundedSum> {
+struct Carried<Sum<float>> {
   using In = ToSplit;
   using Joining = Sum<Split>;
   using Out = FromSplit;

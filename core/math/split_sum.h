@@ -8,8 +8,8 @@
 
 namespace lanefuse::detail {
 
-/// The Operation of a scan whose results alone can overflow. Without huge terms it has Sum<float>'s bits.
-struct UnboundedSum : Sum<float> {};
+/// For a scan whose terms are known to be far from overflowing. It has Sum<float>'s bits.
+struct PlainSum : Sum<float> {};
 
 /// The number p[0] + 2^40 p[1]. A part without terms is −0, which changes no sum, not even a zero's sign.
 using Split = Pixel<float, 2>;

@@ -4,6 +4,7 @@
 #include <lanefuse/core/execution_model/call/shipped_op.h>
 #include <lanefuse/core/execution_model/reduce/execute_reduce.h>
 #include <lanefuse/core/math/logarithms.h>
+#include <lanefuse/core/math/split_sum.h>
 #include <lanefuse/ops/logits/cross_entropy.h>
 #include <lanefuse/ops/memory/any.h>
 
@@ -53,11 +54,16 @@ struct LossOfPieces {
   }
 };
 
-struct TotalLoss : Sum<Pixel<float, 2>> {
+/// Of (the two parts of a Split, count). A label that a mask hides has a loss near the greatest float.
+struct TotalLoss : Sum<Pixel<float, 3>> {
   bool is_mean;
 
-  [[nodiscard]] LF_FN float finish(Pixel<float, 2> total) const {
-    return is_mean ? total[0] / total[1] : total[0];
+  [[nodiscard]] static LF_FN Pixel<float, 3> enter(Pixel<float, 2> row) {
+    const Split loss = ToSplit{}.exec(row[0]);
+    return {loss[0], loss[1], row[1]};
+  }
+  [[nodiscard]] LF_FN float finish(Pixel<float, 3> total) const {
+    return FromSplit{}.exec(Split{total[0], total[1]} / (is_mean ? total[2] : 1.0F));
   }
 };
 
@@ -112,7 +118,7 @@ struct Definition<CrossEntropyArgs> {
   static Parts take(ScratchParts& parts, const Extent& logits) {
     return {parts.take(DType::f32, {logits.rows() * ceil_div(logits.width, kPieceLength), 3}),
             parts.take(DType::f32, {logits.rows(), 2}),
-            parts.take(reduce_scratch_bytes<Pixel<float, 2>>({logits.rows()}))};
+            parts.take(reduce_scratch_bytes<Pixel<float, 3>>({logits.rows()}))};
   }
 };
 

@@ -54,7 +54,7 @@ struct Sample {
     }
     for (int32_t round = 0;; ++round) {
       const float mark = RandomUniform{own.seed, own.offset}.exec(round) * left;
-      const auto running = row.scan(Sum<float>{}, weights);
+      const auto running = row.scan(PlainSum{}, weights);
       const int32_t token = row.min(lanefuse::select(running > mark && weights > 0.0F, columns, +kNoToken));
       if (token == kNoToken) continue;  // The running sum was rounded to below the mark.
       if (own.top_p == 1.0F) return token;

@@ -27,7 +27,7 @@ struct Definition<ReduceArgs> {
     const int rank = args.x.shape().rank();
     if (args.x.extent().elements() == 0 || (args.dim && (*args.dim < -rank || *args.dim >= rank))) return 0;
     const int64_t results = args.x.extent().elements() / length(args);
-    const size_t value_bytes = args.op == ReduceOp::kArgmax || args.op == ReduceOp::kLogsumexp ? 8 : 4;
+    const size_t value_bytes = args.op == ReduceOp::kMax || args.op == ReduceOp::kMin ? 4 : 8;
     return rounds_bytes(length(args), results, dim_of_columns(args) ? kLeastReducedRows : kPieceLength,
                         value_bytes);
   }
@@ -37,8 +37,7 @@ struct Definition<ReduceArgs> {
     switch (args.op) {
       case ReduceOp::kSum:
       case ReduceOp::kMean:
-        return run<kFusion, T, T>(
-            stream, args, SumOver{{}, args.op == ReduceOp::kSum ? 1 : static_cast<float>(length(args))});
+        return add_up<kFusion, T>(stream, args);
       case ReduceOp::kMax:
       case ReduceOp::kMin:
         return run<kFusion, T, T>(stream, args, SignedMax{{}, args.op == ReduceOp::kMax ? 1.0F : -1.0F});
@@ -72,6 +71,17 @@ struct Definition<ReduceArgs> {
       if (dim != dim_of(args) && args.x.strides()[dim] == 1 && args.x.shape()[dim] > 1) return dim;
     }
     return std::nullopt;
+  }
+
+  /// No partial sum may overflow. One of fp16 never does.
+  template <TF kFusion, class T>
+  static void add_up(auto stream, const ReduceArgs& args) {
+    const float divisor = args.op == ReduceOp::kSum ? 1 : static_cast<float>(length(args));
+    if constexpr (HalfFloat<T>) {
+      if (std::same_as<T, fp16> || length(args) <= ScaledSumOver::kScale)
+        return run<kFusion, T, T>(stream, args, ScaledSumOver{{}, divisor});
+    }
+    if constexpr (!std::same_as<T, fp16>) run<kFusion, T, T>(stream, args, SplitSumOver{{}, divisor});
   }
 
   template <TF kFusion, class T, class Result>

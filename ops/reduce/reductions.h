@@ -3,22 +3,34 @@
 #include <lanefuse/core/execution_model/reduce/ranking.h>
 #include <lanefuse/core/math/associative.h>
 #include <lanefuse/core/math/logarithms.h>
+#include <lanefuse/core/math/split_sum.h>
 
 // The Operations of the op reduce.
 
 namespace lanefuse::detail {
 
-struct SumOver : Sum<float> {
+/// Halves are scaled down exactly, and then up to kScale of them can't overflow.
+struct ScaledSumOver : Sum<float> {
+  static constexpr int kScale = 1 << 16;
   float divisor;
 
-  [[nodiscard]] LF_FN auto finish(auto sum) const { return sum / divisor; }
+  [[nodiscard]] static LF_FN auto enter(auto x) { return x * (1.0F / kScale); }
+  [[nodiscard]] LF_FN auto finish(auto sum) const { return sum / (divisor / kScale); }
+};
+
+/// Only its result can overflow.
+struct SplitSumOver : Sum<Split> {
+  float divisor;
+
+  [[nodiscard]] static LF_FN auto enter(auto x) { return ToSplit{}.exec(x); }
+  [[nodiscard]] LF_FN auto finish(auto sums) const { return FromSplit{}.exec(sums / divisor); }
 };
 
 /// The minimum is the maximum with a sign of -1. A zero comes out as +0.
 struct SignedMax : EitherZero<Max<float>> {
   float sign;
 
-  [[nodiscard]] LF_FN auto enter(auto x, auto /*index*/) const { return x * sign; }
+  [[nodiscard]] LF_FN auto enter(auto x) const { return x * sign; }
   [[nodiscard]] LF_FN auto finish(auto top) const { return top * sign + 0.0F; }
 };
 
@@ -51,7 +63,7 @@ struct LogSumExp {
   }
 
   template <class V>
-  [[nodiscard]] static LF_FN Pixel<V, 2> enter(V x, auto /*index*/) {
+  [[nodiscard]] static LF_FN Pixel<V, 2> enter(V x) {
     return {x, V(1.0F)};
   }
 

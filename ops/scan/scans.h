@@ -61,7 +61,7 @@ struct ScanOf {
     using Value = Widened<Out>;
     // No partial sum may overflow where the results don't. For bf16 it is enough to scale, which is exact.
     constexpr bool kAddsFloats = std::same_as<Combine<Value>, Sum<float>>;
-    using Op = std::conditional_t<kAddsFloats && std::same_as<T, float>, UnboundedSum, Combine<Value>>;
+    using Op = std::conditional_t<kAddsFloats && HalfFloat<T>, PlainSum, Combine<Value>>;
     constexpr int kPower = kAddsFloats && std::same_as<T, bf16> ? 16 : 0;
     const Rescale<Value, -kPower> down;
     const Rescale<Value, kPower> up;

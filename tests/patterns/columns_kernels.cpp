@@ -23,9 +23,10 @@ struct AcrossColumns {
     }
     if (what == Across::kColumns) row.update(v, lf::cast<float>(row.columns()));
     if (what == Across::kAt) row.update(v, row.at(v, amount));
-    if (what == Across::kScan) {
-      const auto sums = row.scan(lf::Sum<float>{}, v - row.min(v), amount == 1);
-      row.update(v, sums - row.max(sums));
+    if (what == Across::kScan || what == Across::kSums) {
+      const bool shifts = what == Across::kScan;
+      const auto sums = row.scan(lf::Sum<float>{}, v - (shifts ? row.min(v) : 0.0F), amount == 1);
+      row.update(v, sums - (shifts ? row.max(sums) : 0.0F));
     }
     if (what == Across::kProducts) row.update(v, row.scan(lf::Product<float>{}, v));
     if (what == Across::kNeighbour) row.update(v, row.neighbour(v));

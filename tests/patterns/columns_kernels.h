@@ -10,6 +10,7 @@ enum class Across : uint8_t {
   kKthValue,  ///< Of the element in place `amount`.
   kKthColumn,
   kScan,      ///< Of x less its minimum, and then less the greatest result; exclusive if `amount` is 1.
+  kSums,      ///< Running.
   kProducts,  ///< Running.
   kNeighbour,
   kRunsOf2,  ///< Sums.

@@ -135,6 +135,18 @@ LANEFUSE_TEST(RowScan, HasTheBitsOfTheScanPattern) {
   }
 }
 
+LANEFUSE_TEST(RowScan, CarriesHugeTermsApartAsTheScanPatternDoes) {
+  const Values terms{-0x1p127, 0, 0x1p127, 0x1p127, -0x1p127};
+  const Values sums{-0x1p127, -0x1p127, 0, 0x1p127, 0};
+  expect_across(backend, Across::kSums, 0, terms, 5, [&](Row) { return Values(sums); });
+  compare(backend, [&](Trial& trial) {
+    const auto x = trial.input({1, 5}, as<float>(terms));
+    const auto out = trial.output<float>(x.shape());
+    trial.run([&]<class S>(S stream) { Columns<S>::running_sums(stream, {}, x, out); });
+    trial.expect_equal(out, sums);
+  });
+}
+
 LANEFUSE_TEST(RowScan, CarriesAProductsExponentApart) {
   expect_across(backend, Across::kProducts, 0, {0x1p100, 1, 0x1p-100, 0x1p-100, 0x1p100}, 5,
                 [](Row) { return Values{0x1p100, 0x1p100, 1, 0x1p-100, 1}; });

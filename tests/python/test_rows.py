@@ -12,6 +12,14 @@ def test_group_norm_keeps_channels_last(device):
     assert torch.equal(lf.group_norm(image, 2), lf.group_norm(image.contiguous(), 2))
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("op", ["mean", "max"])
+def test_reduce_of_more_elements_than_int32_counts(device, op):
+    x = torch.full((2**31 + 4096,), 2.0, dtype=torch.bfloat16, device=device)
+    x[-1] = 2.0**32
+    assert lf.reduce(x, op).item() == (4 if op == "mean" else 2**32)
+
+
 def test_gelus_approximation_may_come_second(device):
     x = torch.randn(3, 8, device=device)
     assert torch.equal(lf.gelu_and_mul(x, "tanh"), lf.gelu_and_mul(*x.chunk(2, -1), "tanh"))

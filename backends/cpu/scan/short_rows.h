@@ -35,7 +35,7 @@ class SideBySide {
       scan_rows(step, tile.length(), tile.prefetcher().most(ceil_div(tile.length(), kLanes)));
     };
     const Reference results{{}, results_.data()};
-    if constexpr (std::same_as<Op, UnboundedSum>) {
+    if constexpr (std::same_as<Op, Sum<float>>) {
       if (tile.may_reach(Reference{{}, elements_.data()}, kHugeTerm)) [[unlikely]] {
         scan_split(ceil_div(tile.length(), kLanes), scan_all);
         return results;

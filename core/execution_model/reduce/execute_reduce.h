@@ -118,7 +118,7 @@ bool check_reduce(const char* pattern, AnyStream auto stream, const Scratch& scr
     refuse(pattern, "a Read of extent ", extent_of(read), " needs a Write of extent ", results,
            ", but it has ", extent_of(write));
   }
-  if (Enters<Op, ValueOf<Read>> && length > INT32_MAX)
+  if (EntersWithIndex<Op, ValueOf<Read>> && length > INT32_MAX)
     refuse(pattern, "enter() takes an int32 index, but there are ", length, " elements to reduce");
   check_scratch(pattern, scratch, scratch_bytes);
   return results.elements() > 0;
@@ -134,7 +134,8 @@ void write_empty_results(AnyStream auto stream, const Op& op, const Write& write
 
 /// Combines each row of a Read into one value, for a Write of shape [..., 1]. `scratch` has
 /// reduce_scratch_bytes<T>(extent) bytes. Beside identity() and exec(), the Operation may have:
-///   enter(element, index)  the value to combine, from an element and its int32 place on the axis
+///   enter(element)         the value to combine
+///   enter(element, index)  the same, from the element's int32 place on the axis too
 ///   finish(value)          what is written, from the combined value
 template <TF kFusion = kDefaultFusion, ReadOperation Read, AssociativeOperation Op, WriteOperation Write>
 void execute_reduce(AnyStream auto stream, const Scratch& scratch, const Read& read, const Op& op,

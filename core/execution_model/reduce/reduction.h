@@ -7,15 +7,26 @@
 
 namespace lanefuse::detail {
 
-/// An Operation's `enter(element, index)`, as an Operation itself.
+template <class Op, class Element>
+concept EntersWithIndex = requires(const Op& op, Widened<Element> element) { op.enter(element, 0); };
+
+template <class Op, class Element>
+concept Enters =
+    EntersWithIndex<Op, Element> || requires(const Op& op, Widened<Element> element) { op.enter(element); };
+
+/// An Operation's `enter`, as an Operation itself.
 template <class Op>
 struct Entering {
   static constexpr bool kLaneByLane = LaneByLane<Op>;
   Op op;
 
   template <class V, class Index>
-  [[nodiscard]] LF_FN auto exec(V element, Index index) const {
-    return op.enter(element, index);
+  [[nodiscard]] LF_FN auto exec(V element, [[maybe_unused]] Index index) const {
+    if constexpr (requires { op.enter(element, index); }) {
+      return op.enter(element, index);
+    } else {
+      return op.enter(element);
+    }
   }
 };
 
@@ -34,9 +45,6 @@ struct Finishing {
     }
   }
 };
-
-template <class Op, class Element>
-concept Enters = requires(const Op& op, Widened<Element> element) { op.enter(element, 0); };
 
 /// Only the first round has elements. Later ones have nodes.
 template <bool kEnters, class Op>

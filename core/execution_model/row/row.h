@@ -6,7 +6,7 @@
 #include <lanefuse/core/execution_model/row/moves.h>
 #include <lanefuse/core/execution_model/row/row_kind.h>
 #include <lanefuse/core/execution_model/scan/scanned.h>
-#include <lanefuse/core/math/scaled.h>
+#include <lanefuse/core/math/carried.h>
 
 namespace lanefuse {
 
@@ -373,9 +373,9 @@ class Row {
   template <class Op, class Expr, class Fill>
   LF_FN auto combined_in_columns(const Op& op, const Expr& expr, const Fill& fill) {
     using T = CombinedBy<Op>;
-    if constexpr (kIsFloatProduct<Op>) {
-      const auto scaled = combined_in_columns(ScaledProduct<T>{}, applied(ToScaled<T>{}, expr), fill);
-      return keep(applied(FromScaled<T>{}, as_expr(scaled)));
+    if constexpr (kIsCarriedWider<Op>) {
+      const auto wider = combined_in_columns(joining(op), applied(typename Carried<Op>::In{}, expr), fill);
+      return keep(applied(typename Carried<Op>::Out{}, as_expr(wider)));
     } else {
       return Kept<T, Tile>([&](auto& results) {
         if (link_.computes()) fill(op, expr, results);

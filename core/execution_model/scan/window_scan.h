@@ -28,7 +28,7 @@ struct WithoutHugeTerms {
   Link* link;
   float huge_before = -0.0F;
 
-  LF_FN float carry(const Sum<float>& /*op*/, float node) {
+  LF_FN float carry(const PlainSum& /*op*/, float node) {
     const Split before = link->carry(Sum<Split>{}, Split{node, -0.0F});
     huge_before = before[1];
     return before[0];
@@ -45,14 +45,14 @@ struct AddHugeTerms {
 };
 
 template <class Expr, class Link>
-LF_FN void scan_window(auto& tile, const UnboundedSum& /*op*/, bool exclusive, const Expr& elements,
-                       Link& link, const auto& use) {
+LF_FN void scan_window(auto& tile, const Sum<float>& /*op*/, bool exclusive, const Expr& elements, Link& link,
+                       const auto& use) {
   if (tile.may_reach(elements, kHugeTerm)) [[unlikely]] {
     return scan_window(tile, Sum<Split>{}, exclusive, applied(ToSplit{}, elements), link,
                        [&](const auto& sums) LANEFUSE_DETAIL_INLINE { use(applied(FromSplit{}, sums)); });
   }
   WithoutHugeTerms<Link> plain{&link};
-  scan_window(tile, Sum<float>{}, exclusive, elements, plain, [&](const auto& sums) LANEFUSE_DETAIL_INLINE {
+  scan_window(tile, PlainSum{}, exclusive, elements, plain, [&](const auto& sums) LANEFUSE_DETAIL_INLINE {
     use(applied(AddHugeTerms{plain.huge_before}, sums));
   });
 }

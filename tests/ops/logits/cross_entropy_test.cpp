@@ -68,6 +68,15 @@ LANEFUSE_TEST(CrossEntropy, MaskedAndShiftedLogits) {
   check<float>(backend, {1, 2}, {-100});
 }
 
+LANEFUSE_TEST(CrossEntropy, AMeanOfHugeLossesIsFinite) {
+  compare(backend, [&](Trial& trial) {
+    const auto out = trial.output<float>({});
+    run_op(trial, lf::CrossEntropyArgs{trial.input({3, 2}, as<float>(repeated({0, -0x1p127}, 6))),
+                                       trial.input({3}, as<int64_t>({1, -100, 1})), out});
+    trial.expect_equal(out, {0x1p127});
+  });
+}
+
 LANEFUSE_TEST(CrossEntropy, OfNoRows) {
   compare(backend, [&](Trial& trial) {
     const std::array out{trial.output<float>({}), trial.output<float>({})};

@@ -101,6 +101,27 @@ LANEFUSE_TEST(Reduce, OverMillionsOfElements) {
   });
 }
 
+LANEFUSE_TEST(Reduce, APartialSumMayLeaveTheRange) {
+  const auto check_all_ways = [&]<class T>(T, ReduceOp op, const Values& terms) {
+    compare(backend, [&](Trial& trial) {
+      const lf::Dims shape{2, std::ssize(terms)};
+      const auto values = as<T>(repeated(terms, 2 * std::ssize(terms)));
+      const auto x = trial.input(shape, values);
+      EXPECT_EQ(check(trial, x, op, 1), check(trial, weights_in(trial, shape, values, true), op, 1));
+      check(trial, x.slice(0, 0, 1), op, {});
+    });
+  };
+  const auto check_type = [&](auto type, double least) {
+    check_all_ways(type, ReduceOp::kSum, {-0x1p127, 0, 0x1p127, 0x1p127});
+    for (const size_t length : {2, 1000, 65'536, 65'544}) {
+      for (const double term : {-0x1.fep127, 1e36, 3 * least})
+        check_all_ways(type, ReduceOp::kMean, Values(length, term));
+    }
+  };
+  check_type(float{}, 0x1p-149);
+  check_type(bf16{}, 0x1p-133);
+}
+
 LANEFUSE_TEST(Reduce, SpecialValuesAndEmptyAxes) {
   compare(backend, [&](Trial& trial) {
     const Values values{1,         kNan, kNan,      -kInfinity, -kInfinity, -kInfinity,
