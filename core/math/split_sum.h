@@ -24,6 +24,11 @@ struct ToSplit {
   }
 };
 
+/// A reduction's Operation. A piece of a row without huge terms is added up as plain floats.
+struct SplitSum : Sum<Split> {
+  [[nodiscard]] static LF_FN auto enter(auto x) { return ToSplit{}.exec(x); }
+};
+
 struct FromSplit {
   template <class V>
   [[nodiscard]] LF_FN V exec(Pixel<V, 2> sums) const {

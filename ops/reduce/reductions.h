@@ -19,10 +19,9 @@ struct ScaledSumOver : Sum<float> {
 };
 
 /// Only its result can overflow.
-struct SplitSumOver : Sum<Split> {
+struct SplitSumOver : SplitSum {
   float divisor;
 
-  [[nodiscard]] static LF_FN auto enter(auto x) { return ToSplit{}.exec(x); }
   [[nodiscard]] LF_FN auto finish(auto sums) const { return FromSplit{}.exec(sums / divisor); }
 };
 

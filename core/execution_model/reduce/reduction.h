@@ -64,14 +64,27 @@ struct RoundAlongRows {
 
   LF_FN void exec(auto& row, auto x, auto nodes, auto out) const {
     const auto elements = row.keep(row.load(x));
-    const CombinedBy<Op> node = row.reduce(op, as_nodes<kEnters>(op, as_expr(elements), row.columns()));
+    const CombinedBy<Op> node = node_of_piece(row, elements);
     if (row.length() <= kPieceLength) return row.store_at(out, 0, Finishing<Op>{op}.exec(node));
     row.store_at(nodes, row.position().x / kPieceLength, node);
   }
+
+ private:
+  [[nodiscard]] LF_FN CombinedBy<Op> node_of_piece(auto& row, const auto& elements) const {
+    if constexpr (kEnters && std::derived_from<Op, SplitSum>) {
+      if (row.max(lanefuse::abs(elements)) < +kHugeTerm) [[likely]]
+        return {row.sum(elements), 0.0F};
+    }
+    return row.reduce(op, as_nodes<kEnters>(op, as_expr(elements), row.columns()));
+  }
 };
 
+/// Whether a pack of nodes takes few registers.
 template <class Op>
-inline constexpr int kRowsInARound = (sizeof(CombinedBy<Op>) <= 4 ? 2 : 1) * kLeastReducedRows;
+inline constexpr bool kHasSmallNodes = sizeof(CombinedBy<Op>) <= 4 || std::derived_from<Op, SplitSum>;
+
+template <class Op>
+inline constexpr int kRowsInARound = (kHasSmallNodes<Op> ? 2 : 1) * kLeastReducedRows;
 
 /// Each of its rows is the node of kRows of the input's.
 template <class Op, bool kEnters, int kRows>
@@ -91,7 +104,7 @@ struct RoundDownColumns {
   /// Joins the two halves of kCount rows to a total, which is the identity.
   template <int kCount, class Row>
   LF_FN void add_halves(Row& row, auto& total, const auto& rows, int64_t first) const {
-    constexpr int kRowsInFlight = Row::kLoadsAtOnce / (sizeof(CombinedBy<Op>) <= 4 ? 1 : 2);
+    constexpr int kRowsInFlight = Row::kLoadsAtOnce / (kHasSmallNodes<Op> ? 1 : 2);
     const int64_t end = rows.contains(first + kCount / 2) ? first + kCount : first + 1;
     LANEFUSE_DETAIL_ROLLED
     for (int64_t at = first; at < end; at += kCount / 2) {
