@@ -17,6 +17,7 @@ STYLES: dict[str, dict[str, Any]] = {
     "torch": dict(color="#7f7f7f", marker="."),
     "compile": dict(color="#1f77b4", marker=".", label="torch.compile"),
     "Liger": dict(color="#2ca02c", marker="."),
+    "QuACK": dict(color="#17becf", marker="."),
     "FlashInfer": dict(color="#9467bd", marker="."),
     "CUB": dict(color="#ff9f1c", marker="."),
 }

@@ -19,7 +19,7 @@ Columns = dict[str, Callable[[Row], str]]  # By title.
 def read(name: str) -> Results:
     """What race.py and its like print, or `./dev bench --benchmark_format=csv`."""
     path = ROOT / "bench" / "results" / f"{name}.csv"
-    ours = {"name": "workload", "us": "lanefuse", "copy_us": "copy"}
+    ours = {"name": "workload", "batch": "workload", "us": "lanefuse", "copy_us": "copy"}
     try:
         given = csv.DictReader(path.read_text("utf-8-sig").splitlines())
         rows = [{ours.get(column, column): value for column, value in row.items()} for row in given]
@@ -144,6 +144,16 @@ def whole_models(machine: str, results: Results) -> str:
     return cases({machine: results}, columns).replace("| Op |", "| Shape |", 1)
 
 
+def parts_of_a_step(models: dict[str, str]) -> str:
+    """With one sequence. `models` gives each column's file."""
+    firsts = [read(file)["1"] for file in models.values()]
+    parts = [
+        part for part in max(firsts, key=len) if part != "workload" and any(int(row.get(part, 0)) for row in firsts)
+    ]
+    rows = [[part.capitalize() if part.islower() else part, *(row.get(part, "") for row in firsts)] for part in parts]
+    return markdown(["Part of a step, µs", *models], rows, 1)
+
+
 def training(steps: dict[str, Results]) -> str:
     rows = [
         [step * (place == 0), *row.values()]
@@ -174,6 +184,9 @@ def tables() -> dict[str, str]:
         "summary": summary(gpu | cpus),
         "whole models": whole_models("Zen 5", read("zen5_decoder")),
         "gpu whole models": whole_models("H100", read("h100_decoder")),
+        "gpu step": parts_of_a_step(
+            {"Llama, bf16": "h100_step", "Llama, int4": "h100_step_int4", "Qwen3": "h100_step_qwen"}
+        ),
         "backward summary": summary(on_each("backward", "H100", "Zen 5")),
         "gpu backward": cases(on_each("backward", "H100"), COPY | with_gradients),
         "backward": cases(on_each("backward", "Zen 5"), COPY | {"torch": peer_column("torch")}),
