@@ -69,7 +69,9 @@ struct FewTokens {
                                               const auto& for_each_vector) const {
     return with_indices<kTokens>([&](auto... token) LANEFUSE_DETAIL_INLINE {
       const std::array tokens{values + std::min<int>(first_token + token, count - 1) * pitch...};
-      Square chains{};
+      // Braces would not do: on Arm, Highway's vectors have a constructor that leaves them unset.
+      Square chains =
+          with_indices<kLanes>([](auto... i) { return Square{((void)i, hn::Zero(FloatTag{}))...}; });
       for_each_vector([&](auto row, ptrdiff_t k, Lanes<float> weights) LANEFUSE_DETAIL_INLINE {
         const auto extend = [&](auto& chain, const float* own) LANEFUSE_DETAIL_INLINE {
           chain =
