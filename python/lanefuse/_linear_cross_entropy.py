@@ -160,4 +160,8 @@ def linear_cross_entropy(
     if reduction == "none":
         return losses.view(labels.shape)  # type: ignore[no-any-return]
     total = ops.reduce(losses, "sum", None, False)
-    return total if reduction == "sum" else total / (labels != ignore_index).sum()
+    if reduction == "sum":
+        return total
+    count = (labels != ignore_index).sum()
+    # A label that a bias masks has a loss near the greatest float, so a total may overflow where the mean doesn't.
+    return torch.where(total.isinf(), ops.reduce(losses / count, "sum", None, False), total / count)

@@ -348,6 +348,13 @@ def test_gradients_in_order_count_the_tensors_that_are_absent(device):
     assert torch.equal(db, 2 * dx)
 
 
+def test_linear_cross_entropys_mean_of_huge_losses_is_finite(device):
+    x, bias = torch.zeros(3, 8, device=device), leaf(torch.tensor([0, -(2.0**127)], device=device))
+    loss = lf.linear_cross_entropy(x, x[:2], torch.tensor([1, -100, 1], device=device), bias)
+    assert loss.item() == 2.0**127
+    assert torch.autograd.grad(loss, bias)[0].tolist() == [1, -1]
+
+
 def test_linear_cross_entropy_never_holds_all_logits(cpu):
     x, weight = leaf(torch.randn(2048, 8)), leaf(torch.randn(16384, 8))
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile:
