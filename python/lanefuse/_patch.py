@@ -38,11 +38,10 @@ def _refuse_other_than_module(function: str, model: object) -> None:
 def patch(model: nn.Module, *, strict: bool = False) -> PatchReport:
     """Makes a model's linear layers, norms, gated activations, RoPE, attention, routers and experts run our ops.
 
-    Whatever worked on the model still works, but for torch.jit.script and second derivatives.
-    A module is taken only if the operations in its forward amount to one of
-    our ops. It keeps its class, attributes, hooks and parameters. A call that we can't serve, such as one in
-    float64, runs the module's own code; with `strict` it raises RuntimeError. A second patch reports only what is
-    new, and sets `strict` for all.
+    Whatever worked on the model still works, but for torch.jit.script and second derivatives. A module is taken only if
+    the operations in its forward amount to one of our ops. It keeps its class, attributes, hooks and parameters. A
+    call that we can't serve, such as one in float64, runs the module's own code; with `strict` it raises RuntimeError.
+    A second patch reports only what is new, and sets `strict` for all.
     """
     from ._models import selection
 

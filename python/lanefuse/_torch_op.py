@@ -191,7 +191,8 @@ def _make_op(name: str, kernel: Kernel, mutates: Sequence[str], body: Callable[.
         if mutates:
             raise ValueError(f"{op.__name__}: an op that writes to its arguments can't have a backward")
         steps = register_backward(registered, name, function, unread)
-        if "Tensor[]" not in _schema(body, mutates).replace("?", ""):  # Autograd doesn't look inside a list.
+        schema = str(registered._opoverload._schema)  # type: ignore[attr-defined]
+        if "Tensor[]" not in schema.replace("?", ""):  # Autograd doesn't look inside a list.
             recorded = _recording(name, functools.partial(body, kernel), *steps)
         # torch caches a compiled backward on disk by the forward's graph, and would miss a change to a user's.
         tag = "" if name.startswith("lanefuse::") else uuid.uuid4().hex

@@ -48,8 +48,8 @@ def _read(mask: Tensor) -> Reading | None:
     is_used = seen.any(2, keepdim=True).any(1, keepdim=True)
     ends = torch.where(is_used, slots + 1, 0).amax(-1, keepdim=True)
     starts = torch.where(is_used, slots, ends).amin(-1, keepdim=True)
-    is_one_range = torch.equal(seen, ((slots >= starts) & (slots < ends)).expand_as(seen))
-    if is_one_range and (queries > 1 or not is_used.any()):
+    is_decoding = queries == 1 and is_used.any()  # That counts as causal, so that it has a window.
+    if not is_decoding and torch.equal(seen, ((slots >= starts) & (slots < ends)).expand_as(seen)):
         return Reading(_key_ranges(False, None, starts, ends, keys))
     # A query that is no padding sees its own key last, which tells where the queries end.
     is_any_seen, first_seen = seen[:, :1].view(torch.uint8).max(-1, keepdim=True)
