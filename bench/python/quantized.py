@@ -25,8 +25,8 @@ EXPERTS, HIDDEN, FFN, TOP_K = 128, 2048, 768, 8  # Qwen3-30B-A3B.
 Race = tuple[int, Stopwatch, Callable[[], Stopwatch] | None]  # The bytes, our time, and the peer's.
 
 
-def drawn(*shape: int) -> Tensor:
-    return torch.randn(shape, dtype=torch.bfloat16) * 0.02
+def drawn(*shape: int, dtype: torch.dtype = torch.bfloat16) -> Tensor:
+    return torch.randn(shape, dtype=dtype) * 0.02
 
 
 def quantized(weight: Tensor, format: Any) -> Any:
@@ -38,9 +38,10 @@ def in_turn(products: list[Product], x: Tensor) -> Stopwatch:
     return stopwatch(lambda rows: next(turns)(rows), [[x]] * len(products))
 
 
-def linear_races(format: str, quantize_input: bool, batches: list[int], ggml: Ggml | None) -> Iterator[Race]:
+def linear_races(format: str, variant: str, batches: list[int], ggml: Ggml | None) -> Iterator[Race]:
+    quantize_input, dtype = variant == "input", torch.float16 if variant == "f16" else torch.bfloat16
     width, depth = LINEARS[torch.get_default_device().type]
-    weight = drawn(width, depth)
+    weight = drawn(width, depth, dtype=dtype)
     first = quantized(weight, format)
     twins = [copy.deepcopy(first) for _ in range(turns_for(first.nbytes))]
     ours: list[Product] = [functools.partial(lanefuse.linear, weight=w, quantize_input=quantize_input) for w in twins]
@@ -54,14 +55,15 @@ def linear_races(format: str, quantize_input: bool, batches: list[int], ggml: Gg
         return in_turn(theirs, x)
 
     for rows in batches:
-        x = drawn(rows, depth)
+        x = drawn(rows, depth, dtype=dtype)
         turns = len(twins) if x.is_cuda else -(-len(twins) // rows)  # More rows bind a CPU by arithmetic.
-        has_peer = format != "bf16" if x.is_cuda else ggml is not None and not quantize_input
+        has_peer = format != "bf16" and variant != "f16" if x.is_cuda else ggml is not None and not quantize_input
         moved = first.nbytes + 2 * rows * (width + depth)
         yield moved, in_turn(ours[:turns], x), functools.partial(peer, x, turns) if has_peer else None
 
 
-def expert_races(format: str, quantize_input: bool, batches: list[int], _: Ggml | None) -> Iterator[Race]:
+def expert_races(format: str, variant: str, batches: list[int], _: Ggml | None) -> Iterator[Race]:
+    quantize_input = variant == "input"
     weights = drawn(EXPERTS, 2 * FFN, HIDDEN), drawn(EXPERTS, HIDDEN, FFN)
     up, down = (quantized(weight, format) for weight in weights)
     layer = functools.partial(lanefuse.fused_experts, w_gate_up=up, w_down=down, quantize_input=quantize_input)
@@ -84,10 +86,21 @@ def expert_races(format: str, quantize_input: bool, batches: list[int], _: Ggml 
         yield moved, ours, functools.partial(peer, routes) if format != "bf16" else None
 
 
-OPS: dict[str, list[tuple[str, Callable[..., Iterator[Race]], list[int]]]] = {
-    "cuda": [("linear", linear_races, [1, 16, 128, 4096]), ("fused_experts", expert_races, [1, 512])],
-    "cpu": [("linear", linear_races, [1, 16, 256])],
+OPS: dict[str, list[tuple[str, Callable[..., Iterator[Race]], tuple[str, ...], list[int]]]] = {
+    "cuda": [
+        ("linear", linear_races, (*FORMATS, "int4+f16", "fp8_block+f16"), [1, 16, 128, 4096]),
+        ("fused_experts", expert_races, FORMATS, [1, 512]),
+    ],
+    "cpu": [("linear", linear_races, FORMATS, [1, 16, 256])],
 }
+
+
+def all_races(device: str, wanted: re.Pattern[str], ggml: Ggml | None) -> Iterator[tuple[str, Race]]:
+    for op, races, names, batches in OPS[device]:
+        for name in names:
+            format, _, variant = name.partition("+")
+            chosen = {workload: rows for rows in batches if wanted.search(workload := f"{op}/{name}/M={rows}")}
+            yield from zip(chosen, races(format, variant, list(chosen.values()), ggml), strict=False)
 
 
 def main() -> None:
@@ -103,19 +116,16 @@ def main() -> None:
     table.writeheader()
     keep_freed_memory()
     torch.set_default_device(options.device)
-    for (op, races, every), name in itertools.product(OPS[options.device], FORMATS):
-        batches = [rows for rows in every if options.filter.search(f"{op}/{name}/M={rows}")]
-        each = races(name.removesuffix("+input"), name.endswith("+input"), batches, ggml)
-        for rows, (moved, ours, peer) in zip(batches, each, strict=False):
-            row: dict[str, object] = {"workload": f"{op}/{name}/M={rows}", "bytes": moved}
-            stopwatches = copy_stopwatches(options.device, moved) | {"lanefuse": ours}
-            try:
-                stopwatches |= {peer_name: peer()} if peer and not options.alone else {}
-            except Exception as error:  # As in race.py.
-                print(f"{peer_name} failed on {row['workload']}: {str(error)[:200]!r}", file=sys.stderr)
-                row[peer_name] = "failed"
-            table.writerow(row | microseconds(stopwatches))
-            sys.stdout.flush()
+    for workload, (moved, ours, peer) in all_races(options.device, options.filter, ggml):
+        row: dict[str, object] = {"workload": workload, "bytes": moved}
+        stopwatches = copy_stopwatches(options.device, moved) | {"lanefuse": ours}
+        try:
+            stopwatches |= {peer_name: peer()} if peer and not options.alone else {}
+        except Exception as error:  # As in race.py.
+            print(f"{peer_name} failed on {workload}: {str(error)[:200]!r}", file=sys.stderr)
+            row[peer_name] = "failed"
+        table.writerow(row | microseconds(stopwatches))
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":

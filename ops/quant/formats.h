@@ -8,6 +8,7 @@ namespace lanefuse::detail {
 /// The shipped formats share their kernels.
 struct ShippedFormat {
   static constexpr int kRun = 32;
+  static constexpr bool kKeepsOrder = true;
   WeightFormat which;
 
   LF_FN void dispatch(const auto& visit) const {

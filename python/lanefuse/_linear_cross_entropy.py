@@ -25,12 +25,12 @@ def _weight(codes: Tensor, format: Any, scales: Any, zeros: Tensor | None) -> Te
     return codes if format is None else QuantizedWeight(format, codes, scales, zeros)
 
 
-def _some_rows(weight: Tensor | QuantizedWeight, rows: slice, dtype: torch.dtype) -> Tensor:
+def _some_rows(weight: Tensor | QuantizedWeight, rows: slice) -> Tensor | QuantizedWeight:
     if isinstance(weight, Tensor):
         return weight[rows]
     blocks = slice(rows.start // _GRANULE, rows.stop // _GRANULE) if weight.format == "fp8_block" else rows
     zeros = None if weight.zeros is None else weight.zeros[rows]
-    return QuantizedWeight(weight.format, weight.codes[rows], weight.scales[blocks], zeros).dequantize(dtype)
+    return QuantizedWeight(weight.format, weight.codes[rows], weight.scales[blocks], zeros)
 
 
 def _logits(x: Tensor, weight: Tensor | QuantizedWeight, bias: Tensor | None) -> Tensor:
@@ -89,13 +89,13 @@ def _gradients(
     rows = x.float() if x.dtype is torch.float16 else x
     for start in range(0, classes, step):
         own = slice(start, start + step)
-        matrix = _some_rows(whole, own, x.dtype)
+        matrix = _some_rows(whole, own)
         logits = _logits(x, matrix, None if bias is None else bias[own])
         dlogits = ops.cross_entropy_chunk_backward(
             logits, totals, labels, dlosses, start, classes, ignore_index, label_smoothing, rows.dtype
         )
         del logits
-        dx += dlogits @ matrix.to(rows.dtype)
+        dx += dlogits @ (matrix.to(rows.dtype) if isinstance(matrix, Tensor) else matrix.dequantize(rows.dtype))
         if trains_weight:
             dweight[own] = dlogits.T @ rows
         if bias is not None:

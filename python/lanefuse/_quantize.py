@@ -16,7 +16,7 @@ def _scales_for(largest: Tensor, top_level: float, dtype: torch.dtype) -> Tensor
     """Rounded up, so that no weight is cut off. An exact product decides, since a GPU's quotient may be an ulp off."""
     scales = (largest.double() / top_level).to(dtype)
     scales = torch.where(scales.double() * top_level < largest, scales.nextafter(scales.new_tensor(torch.inf)), scales)
-    return scales.masked_fill(largest == 0, 1)
+    return scales.masked_fill(largest == 0, torch.finfo(dtype).tiny)
 
 
 def _to_fp8(weight: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
@@ -41,6 +41,7 @@ def _to_int4(groups: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
 def _to_mxfp4(groups: Tensor) -> tuple[Tensor, Tensor]:
     fraction, exponent = groups.abs().amax(-1).frexp()
     powers = (exponent - 3 + (fraction > 0.75)).clamp(-127, 125)  # The least that brings the largest to 6 or less.
+    powers = powers.masked_fill(fraction == 0, -127)
     levels = groups.double().ldexp(-powers[..., None].double()).float()
     midpoints = ((_E2M1_SIZES[1:] + _E2M1_SIZES[:-1]) / 2).to(groups.device)
     lower, upper = (torch.bucketize(levels.abs(), midpoints, right=side) for side in (False, True))

@@ -43,6 +43,10 @@ struct SignedBytes {
   [[nodiscard]] LF_FN auto exec(auto code) const { return (code ^ 128) - 128; }
 };
 
+struct Reciprocal {
+  [[nodiscard]] LF_FN auto exec(auto stored) const { return 0x1p-30F / stored; }
+};
+
 }  // namespace
 
 template <class Stream>
@@ -79,14 +83,20 @@ void GemmKernels<Stream>::with_reads(Stream stream, const Gemm& gemm, const Epil
 }
 
 template <class Stream>
-void GemmKernels<Stream>::own_format(Stream stream, int bits, const lf::View<const lf::bf16>& rows,
+void GemmKernels<Stream>::own_format(Stream stream, const lf::View<const lf::bf16>& rows,
                                      const lf::ConstAnyView& codes, const lf::ConstAnyView& scales,
                                      const Out<float>& out) {
-  const auto multiply = [&](const auto& weights) {
-    lf::execute_gemm(stream, lf::Gemm{rows, weights}, lf::PerThreadWrite{out});
-  };
-  bits == 4 ? multiply(lf::quantized_read<64, 2>(codes, Squares{}, scales))
-            : multiply(lf::quantized_read<64, 2>(codes, SignedBytes{}, scales));
+  lf::execute_gemm(stream, lf::Gemm{rows, lf::quantized_read<64, 2>(codes, Squares{}, scales)},
+                   lf::PerThreadWrite{out});
+}
+
+template <class Stream>
+void GemmKernels<Stream>::own_format(Stream stream, const lf::View<const lf::fp16>& rows,
+                                     const lf::ConstAnyView& codes, const lf::ConstAnyView& scales,
+                                     const Out<float>& out) {
+  lf::execute_gemm(stream,
+                   lf::Gemm{rows, lf::quantized_read<64, 2>(codes, SignedBytes{}, scales, Reciprocal{})},
+                   lf::PerThreadWrite{out});
 }
 
 template struct GemmKernels<lf::Stream>;

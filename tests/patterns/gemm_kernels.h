@@ -23,10 +23,12 @@ struct GemmKernels {
   /// (sum * scale + bias) + 2 * residual, negated if asked, and kept both as floats and as halves.
   template <class Gemm>
   static void with_reads(Stream stream, const Gemm& gemm, const EpilogueViews& views, bool negates);
-  /// Blocks of 64 by 2 weights have a scale. A level is code² − 3 for 4 bits, and a signed byte for 8.
-  static void own_format(Stream stream, int bits, const lf::View<const lf::bf16>& rows,
-                         const lf::ConstAnyView& codes, const lf::ConstAnyView& scales,
-                         const Out<float>& out);
+  /// Blocks of 64 by 2 weights have a scale. A level is code² − 3, for codes of 4 bits.
+  static void own_format(Stream stream, const lf::View<const lf::bf16>& rows, const lf::ConstAnyView& codes,
+                         const lf::ConstAnyView& scales, const Out<float>& out);
+  /// Here a level is a signed byte, and a scale is 2^−30 over the stored one.
+  static void own_format(Stream stream, const lf::View<const lf::fp16>& rows, const lf::ConstAnyView& codes,
+                         const lf::ConstAnyView& scales, const Out<float>& out);
 };
 
 template <class Stream>

@@ -149,25 +149,30 @@ LANEFUSE_TEST(GemmPattern, ScalarOperationsAndWrappedWritesOfBytes) {
 
 LANEFUSE_TEST(GemmPattern, WeightsInAFormatOfOnesOwn) {
   constexpr int64_t kWidth = 136;
-  constexpr int64_t kLength = 320;
-  const Values scales = repeated({1, 0.5, -2, 4, 0.25, 1, 2}, kWidth / 2 * kLength / 64);
+  constexpr int64_t kLength = 288;
+  constexpr int64_t kBlocks = 5;
+  const Values scales = repeated({1, 0.5, -2, 4, 0.25, 1, 2}, kWidth / 2 * kBlocks);
   for (const int bits : {4, 8}) {
     std::vector<uint8_t> bytes(kWidth * kLength * bits / 8);
     for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<uint8_t>(i * 37 + i / 251);
     Values weights(kWidth * kLength);
     for (int64_t i = 0; i < std::ssize(weights); ++i) {
       const int nibble = bytes[i / 2] >> (i % 2 * 4) & 15;
-      weights[i] = (bits == 4 ? nibble * nibble - 3 : static_cast<int8_t>(bytes[i])) *
-                   scales[i / kLength / 2 * (kLength / 64) + i % kLength / 64];
+      const double scale = scales[i / kLength / 2 * kBlocks + i % kLength / 64];
+      weights[i] =
+          bits == 4 ? (nibble * nibble - 3) * scale : static_cast<int8_t>(bytes[i]) * 0x1p-30 / scale;
     }
-    for (const int64_t height : {1, 20, 200}) {
+    for (const auto& [height, shift] : {std::pair{1, 0}, {20, 0}, {200, 0}, {3, 1}}) {
       const Values x = small_integers(height * kLength, 1);
       compare_products(backend, [&](Trial& trial) {
-        const auto rows = trial.input({height, kLength}, as<bf16>(x));
         const auto codes = trial.input({kWidth, kLength * bits / 8}, bytes);
-        const auto stored = trial.input({kWidth / 2, kLength / 64}, as<fp16>(scales));
+        const auto stored = trial.input({kWidth / 2, kBlocks}, as<fp16>(scales));
         const auto out = trial.output<float>({height, kWidth});
-        trial.run([&](auto s) { gemm_kernels(s).own_format(s, bits, rows, codes, stored, out); });
+        const auto run = [&]<class T>(T) {
+          const auto rows = trial.input({height, kLength}, as<T>(x), {shift});
+          trial.run([&](auto s) { gemm_kernels(s).own_format(s, rows, codes, stored, out); });
+        };
+        bits == 4 ? run(bf16{}) : run(fp16{});
         trial.expect_equal(out, reference::Linear{{weights, kWidth, kLength}}.of_rows(x, height));
       });
     }

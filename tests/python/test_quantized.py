@@ -105,6 +105,40 @@ def test_quantize_rounds_to_the_nearest_weight(device, format, dtype):
 
 
 @pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("size", "of_rows"), [(1e5, 1e-3), (1e-6, 1e2), (1e-9, 5e3)])
+def test_weights_out_of_float16s_range_serve_its_rows_and_their_gradients(device, format, size, of_rows):
+    weight = torch.randn(128, 256) * size
+    weight[:, 128:] = 0  # The scales of such blocks must not push the others out of range.
+    weight = lf.quantize(weight, format)
+    exact, weight = weight.dequantize(torch.float64), weight.to(device)
+    stacked = lf.QuantizedWeight(format, weight.codes[None], weight.scales[None])
+    group = [torch.tensor([each], dtype=torch.int32, device=device) for each in (5, 0)]
+    rows, grad = ((torch.randn(5, width) * of_rows).half() for width in (256, 128))
+    sums = rows.double() @ exact.T
+    for call, expected, passes in (
+        (lambda x: lf.linear(x, weight), sums, 1),
+        (lambda x: lf.linear(x, weight, activation="relu"), sums.relu(), sums > 0),
+        (lambda x: lf.moe_grouped_gemm(x, stacked, *group), sums, 1),
+    ):
+        x = rows.to(device).clone().requires_grad_()
+        with lf.matching("hopper"):
+            got = call(x)
+            got.backward(grad.to(device))
+        assert error(got.detach(), expected) <= BOUNDS[torch.float16]
+        assert error(x.grad, (grad.double() * passes) @ exact) <= BOUNDS[torch.float16]
+
+
+def test_a_loss_through_weights_out_of_float16s_range(device):
+    weight = lf.quantize(torch.randn(256, 128) * 1e5, "fp8_block")
+    rows, labels = (torch.randn(64, 128) * 1e-6).half(), torch.randint(256, (64,))
+    x, twin = rows.to(device).clone().requires_grad_(), rows.double().requires_grad_()
+    with lf.matching("hopper"):
+        lf.linear_cross_entropy(x, weight.to(device), labels.to(device)).backward()
+    F.cross_entropy(twin @ weight.dequantize(torch.float64).T, labels).backward()
+    assert error(x.grad, twin.grad) <= BOUNDS[torch.float16]
+
+
+@pytest.mark.parametrize("format", FORMATS)
 def test_experts_take_it_eagerly_compiled_and_through_objects(device, format):
     gate_up, down = (lf.quantize(torch.randn(4, *shape) * 0.1, format).to(device) for shape in ((128, 96), (96, 64)))
     hidden, logits = torch.randn(9, 96, device=device), torch.randn(9, 4, device=device)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cpu/gemm/terms.h>
-#include <lanefuse/core/execution_model/gemm/codes.h>
+#include <lanefuse/core/execution_model/gemm/line_factor.h>
 
 // Quantised weights, a vector at a time.
 
@@ -14,13 +14,15 @@ struct CodedSlab {
   Position first;
   int lines;
   int depth;
+  const float* line_factors = nullptr;  // Of these lines, if they have any.
 
   static bool is_transposed() { return false; }
   [[nodiscard]] CodedSlab part(int line, int k, int most_lines, int most_depth) const {
     return {weights,
             {first.x + k, first.y + line, first.z},
             std::min(most_lines, lines - line),
-            std::min(most_depth, depth - k)};
+            std::min(most_depth, depth - k),
+            line_factors != nullptr ? line_factors + line : nullptr};
   }
   [[nodiscard]] Slab<uint8_t> bytes() const {
     if (weights == nullptr) return {};
@@ -63,7 +65,7 @@ class LineDecoder {
   }
 
   /// Makes each row stand for a line of the slab.
-  [[gnu::noinline]] void start(const std::array<int, kRows> lines) {
+  [[gnu::noinline]] void start(const std::array<int, kRows> lines, float line_factor = 1) {
     const Codes codes = codes_;  // Copies, which no store can change.
     const Position first = first_;
     const int blocks = depth_ > 0 ? ((in_block_ + depth_ - 1) >> column_bits_) + 1 : 0;
@@ -79,7 +81,7 @@ class LineDecoder {
         for (int x = 0; x < blocks; x += kLanes) {
           const Lanes<float> zero =
               has_zeros ? zeros.template at<uint8_t>(x) : static_cast<float>(Format::usual_zero());
-          format_.scale(scales.template at<S>(x), zero).store(own + x);
+          (format_.scale(scales.template at<S>(x), zero) * line_factor).store(own + x);
           if constexpr (Format::kHasZeros) zero.store(own + kMostBlocks + x);
         }
       }
@@ -211,6 +213,23 @@ class LineDecoder {
   ArenaArray<float, size_t{2} * kRows * kMostBlocks> blocks_;
 };
 
+/// For a slab of whole lines.
+template <class AnyFormat>
+void find_line_factors(const CodedSlab<AnyFormat>& slab, float* to) {
+  const Codes& codes = *slab.weights;
+  slab.weights->format.dispatch([&](const auto& format) {
+    const int bits = level_bits(format);
+    for (int line = 0; line < slab.lines; ++line) {
+      float largest = 0;
+      for (int64_t block = 0; block < codes.blocks_in(slab.depth); ++block) {
+        const Position at{block << codes.column_bits, slab.first.y + line, slab.first.z};
+        largest = std::max(largest, std::abs(codes.scale_of(format, at)));
+      }
+      to[line] = line_factor(bits, largest);
+    }
+  });
+}
+
 /// One panel's weights, as a slab of T that has `pitch` for each line.
 template <class T, class AnyFormat>
 [[gnu::noinline]] LANEFUSE_DETAIL_FLATTEN Slab<T> decoded(const CodedSlab<AnyFormat>& slab, T* to,
@@ -221,7 +240,7 @@ template <class T, class AnyFormat>
       const auto store = [row = to + line * pitch](int /*row*/, ptrdiff_t k, Lanes<float> weights) {
         lanefuse::cast<T>(weights).store(row + k);
       };
-      decoder.start({line});
+      decoder.start({line}, slab.line_factors != nullptr ? slab.line_factors[line] : 1);
       int k = 0;
       for (; k + kStep <= slab.depth; k += kStep) decoder.for_whole_step(0, k, store);
       if (k < slab.depth) decoder.for_last_step(0, k, store);

@@ -46,13 +46,31 @@ void add_panels(Unit& unit, const auto& slab, int first_k, bool is_first, float*
 template <class Unit>
 class TileSums {
  public:
-  template <class Operands, class T = typename Operands::Element>
+  template <class Operands>
   void multiply(const Operands& factors, const GemmTile& tile, int columns) {
     const int halves = factors.lines / factors.width;
     const int runs = factors.has_pairs_apart ? 2 : 1;
     const auto run = [&](int index) {
       return slab_of(factors, factors.line(tile.column, 2, index), tile.group, columns * halves / runs);
     };
+    if constexpr (HasLineFactors<Operands> && !TakesFloats<Unit>) {
+      add_runs_with_factors(factors, tile, runs, run);
+    } else {
+      add_runs(factors, tile, runs, run);
+    }
+    if (halves > runs) separate_pairs(tile.rows.size, columns);
+    if constexpr (requires { typename Unit::Fallback; }) redo_doubtful(factors, tile, columns);
+  }
+
+  /// With pairs, the ups follow at kMostSums / 2.
+  [[nodiscard]] const float* sums(int y) const { return &sums_[y * kSumsPitch]; }
+
+ private:
+  static constexpr bool kMayNeedNoPanel = requires(Unit unit) { unit.has_few_tokens(); };
+
+  /// `run(index)` gives the slab of a run of lines.
+  template <class Operands, class T = typename Operands::Element>
+  void add_runs(const Operands& factors, const GemmTile& tile, int runs, const auto& run) {
     // A slab is what is prefetched in one piece, so it is long in the direction of the weights' memory.
     const bool is_transposed = run(0).is_transposed();
     const int passes = ceil_div(tile.rows.size, Unit::kPassTokens);
@@ -75,15 +93,25 @@ class TileSums {
         }
       }
     }
-    if (halves > runs) separate_pairs(tile.rows.size, columns);
-    if constexpr (requires { typename Unit::Fallback; }) redo_doubtful(factors, tile, columns);
   }
 
-  /// With pairs, the ups follow at kMostSums / 2.
-  [[nodiscard]] const float* sums(int y) const { return &sums_[y * kSumsPitch]; }
-
- private:
-  static constexpr bool kMayNeedNoPanel = requires(Unit unit) { unit.has_few_tokens(); };
+  void add_runs_with_factors(const auto& factors, const GemmTile& tile, int runs, const auto& run) {
+    ArenaArray<float, kMostSums> line_factors;
+    for (int index = 0; index < runs; ++index)
+      find_line_factors(run(index), &line_factors[index * kMostSums / 2]);
+    add_runs(factors, tile, runs, [&](int index) {
+      auto slab = run(index);
+      slab.line_factors = &line_factors[index * kMostSums / 2];
+      return slab;
+    });
+    const int lines = run(0).lines;
+    for (int y = 0; y < tile.rows.size; ++y) {
+      for (int first = 0; first < runs * kMostSums / 2; first += kMostSums / 2) {
+        float* const row = &sums_[y * kSumsPitch];
+        for (int i = first; i < first + lines; ++i) row[i] = without_factor(row[i], line_factors[i]);
+      }
+    }
+  }
 
   [[nodiscard]] bool needs_no_panel() const {
     if constexpr (kMayNeedNoPanel) return unit_.has_few_tokens();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/decoder.h>
-#include <lanefuse/backends/cuda/gemm/lines.h>
+#include <lanefuse/backends/cuda/gemm/line_factors.h>
 #include <lanefuse/backends/cuda/tuning.h>
 
 // The general kernel's quantised weights on their way to shared memory, where they lie as any others do.
@@ -23,6 +23,7 @@ class CodeLoader {
       : coded_(factors.coded) {
     const int32_t line = factors.line(tile.column, kLines, own_line());
     const Position start{0, line, tile.group};
+    line_factor_ = find_line_factors<1, kDepth / kRun>(factors, tile.group, [&](int /*i*/) { return line; });
     end_ = line < 0 ? 0 : factors.depth;
     bytes_ = coded_.first_byte(start);
     scales_ = coded_.scale_at(start);
@@ -37,7 +38,7 @@ class CodeLoader {
     const Run run = next_;
     fetch(k + own_column() + kDepth);
     prefetch(k + own_column() + kStagesOfCodesAhead * kDepth);
-    with_decoder<T>(coded_, [&](const auto& decoder) { decode(decoder, run, to); });
+    with_decoder<T>(coded_, [&](const auto& decoder) { decode(decoder, run, to, k); });
   }
 
  private:
@@ -83,7 +84,7 @@ class CodeLoader {
   }
 
   template <class Decoding>
-  LF_DEVICE void decode(const Decoding& decoder, const Run& run, Shared to) const {
+  LF_DEVICE void decode(const Decoding& decoder, const Run& run, Shared to, int k) const {
     constexpr int kBits = Decoding::kCodeBits;
     const auto words = std::bit_cast<std::array<uint32_t, 8>>(run.chunks);
     typename Decoding::Scale scale{};
@@ -92,8 +93,10 @@ class CodeLoader {
     for (int x = 0; x < kRun; x += 2) {
       if (const int i = x * kScales / kRun; x * kScales % kRun == 0) {
         const int32_t zero = coded_.zeros.data != nullptr ? run.zeros[i] : decoder.format().usual_zero();
-        scale = decoder.prepared(
-            decoder.format().scale(Codes::widened(run.scales[i], decoder.scale_type(coded_)), zero), zero);
+        const float own =
+            decoder.format().scale(Codes::widened(run.scales[i], decoder.scale_type(coded_)), zero);
+        const bool counts = Decoding::kKeepsOrder || k + own_column() + x < end_;  // As in OwnScales.
+        scale = decoder.prepared(counts ? line_factor_.scaled(0, own) : 0, zero);
       }
       const uint32_t word = words[x * kBits / 32];
       const uint32_t codes =
@@ -117,6 +120,7 @@ class CodeLoader {
   const uint8_t* bytes_;
   const std::byte* scales_;
   const uint8_t* zeros_;
+  LineFactorsOf<1, CodedFactors<T, AnyFormat>> line_factor_;
   Run next_;
 };
 

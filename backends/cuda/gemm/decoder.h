@@ -59,6 +59,7 @@ class Decoder {
   static constexpr int kRun = Format::kRun;
   static constexpr int kCodeBits = Format::kCodeBits;
   static constexpr bool kHasZeros = Format::kHasZeros;
+  static constexpr bool kKeepsOrder = Format::kKeepsOrder;
 
   static constexpr bool kHasOneWord = kScalesInPairs;
 
@@ -82,9 +83,11 @@ class Decoder {
   }
 
   static LF_DEVICE Scale prepared(float scale, int32_t zero) {
+    if constexpr (kLevelDivisor != 1) scale *= kLevelDivisor;
     if constexpr (kScalesInPairs) {
       constexpr auto kBase = static_cast<float>(kIsBf16 ? 128 : 1024);
-      return {round_pair<Half>(scale, kHasZeros ? -kBase - Codes::widened(zero, DType::u8) : 0), 0};
+      const float offset = (-kBase - Codes::widened(zero, DType::u8)) * (1 / kLevelDivisor);
+      return {round_pair<Half>(scale, kHasZeros ? offset : 0), 0};
     } else {
       return {__float_as_uint(scale), kHasLevelPairs ? zero * 0x10001U + (kIntegerBase | kMinusZeros)
                                                      : __float_as_uint(static_cast<float>(zero))};
@@ -123,8 +126,14 @@ class Decoder {
   }
 
  private:
-  /// Twice the least half whose last bit is worth 1.
-  static constexpr uint32_t kIntegerBase = kIsBf16 ? 0x43004300 : 0x64006400;
+  /// In f16, pairs of levels are that much smaller and their scales that much greater. A line's factor then
+  /// never shrinks a scale of f16, which so stays exact.
+  static constexpr float kLevelDivisor = kIsBf16 || !kHasLevelPairs    ? 1
+                                         : std::same_as<Levels, Uint4> ? 32
+                                                                       : 16;
+
+  /// Twice the least half whose last bit is worth one level.
+  static constexpr uint32_t kIntegerBase = kIsBf16 ? 0x43004300 : 0x50005000;
 
   /// Less the zero point, which is exact.
   static LF_DEVICE uint32_t level_pair(uint32_t codes, [[maybe_unused]] uint32_t offset) {
@@ -136,7 +145,7 @@ class Decoder {
     } else {
       // A code's bits become the last of the exponent and the first of the fraction, of a tiny half.
       constexpr int kShift = kIsBf16 ? 6 : 9;
-      constexpr uint32_t kEnlarging = kIsBf16 ? 0x7e807e80 : 0x74007400;
+      constexpr uint32_t kEnlarging = kIsBf16 ? 0x7e807e80 : 0x64006400;
       const uint32_t tiny = (codes << kShift & 0x00070007U << kShift) | (codes << 12 & kMinusZeros);
       return multiply_add_pairs<Half>(tiny, kEnlarging, kMinusZeros);
     }

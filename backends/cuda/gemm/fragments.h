@@ -20,6 +20,24 @@ inline constexpr int kBatchTokens = 16;
 template <int kBatches>
 using Fragments = float[2][8 * kBatches];
 
+/// Where the i-th of a thread's four lines lies among its warpgroup's.
+LF_DEVICE int fragment_line(int i) {
+  return i / 2 * kSlabLines +
+         static_cast<int>(threadIdx.x % kWarpgroupThreads / kWarpSize * 16 + threadIdx.x % kWarpSize / 4) +
+         i % 2 * 8;
+}
+
+/// Takes those lines' factors out of their sums.
+template <int kBatches>
+LF_DEVICE void restore(Fragments<kBatches>& sums, const auto& line_factors) {
+#pragma unroll
+  for (int slab = 0; slab < 2; ++slab) {
+#pragma unroll
+    for (int i = 0; i < 8 * kBatches; ++i)
+      sums[slab][i] = line_factors.restored(2 * slab + i / 2 % 2, sums[slab][i]);
+  }
+}
+
 /// Calls `visit(std::integral_constant<int, index>)`, by halving. Registers can't be indexed.
 template <int kBegin, int kEnd, class Visit>
 LF_DEVICE void with_constant(int index, const Visit& visit) {

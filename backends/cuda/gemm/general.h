@@ -116,6 +116,9 @@ __global__ void __launch_bounds__(kThreads, HalfFloat<T> ? 2 : 1)
         .run(factors, tile, [&](Shared stage, auto is_transposed) {
           multiply<T, is_transposed.value>(sums, stage, batches);
         });
+    restore<kBatches>(sums, find_line_factors<4>(factors, tile.group, [&](int i) {
+                        return factors.line(tile.column, kLines, fragment_line(i));
+                      }));
     store_fragments<kBatches>(
         epilogue, factors, sums,
         {tile, kLines, static_cast<int>(first_token()), kTokenStep, crew, fragment_lane<T>()},

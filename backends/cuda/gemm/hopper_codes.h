@@ -8,17 +8,11 @@
 
 namespace lanefuse::detail::cuda::hopper {
 
-/// Where the i-th of a thread's lines lies among its warpgroup's.
-LF_DEVICE int own_line(int i) {
-  return i / 2 * kSlabLines +
-         static_cast<int>(threadIdx.x % kWarpgroupThreads / kWarpSize * 16 + own_lane() / 4) + i % 2 * 8;
-}
-
 template <int kSlabs, class Decoding>
 LF_DEVICE OwnScales<Decoding, 2 * kSlabs, kCodedDepth> scales_of(const Decoding& decoder, const auto& factors,
                                                                  const GemmTile& tile) {
   return {decoder, factors, tile.group,
-          [&](int i) { return factors.line(tile.column, kSlabs * kSlabLines, own_line(i)); }};
+          [&](int i) { return factors.line(tile.column, kSlabs * kSlabLines, fragment_line(i)); }};
 }
 
 template <class T, int kTokens, int kSteps>
@@ -42,11 +36,12 @@ LF_DEVICE void start_decoded(float* sums, uint32_t* weights, uint64_t tokens, bo
 /// Two sets of registers take turns, so that one is decoded while the other's products run.
 template <int kSlabs, int kTokens, HalfFloat T, class AnyFormat, class Decoding>
 LF_DEVICE void multiply_codes(const Stages& stages, const CodedFactors<T, AnyFormat>& factors,
-                              const Decoding& decoder, const Work& work, auto& sums) {
+                              const Decoding& decoder, const auto& line_factors, const Work& work,
+                              auto& sums) {
   constexpr uint32_t kBytes = kCodedDepth * Decoding::kCodeBits / 8;
   const Plan& plan = stages.plan();
   auto scales = scales_of<kSlabs>(decoder, factors, work.tile);
-  const uint32_t line = (stages.lines_before() + own_line(0)) * kBytes;
+  const uint32_t line = (stages.lines_before() + fragment_line(0)) * kBytes;
   const Shared codes = stages.first() + (line ^ (line >> 3 & (kBytes - kChunkBytes)));  // As TMA swizzles.
   const uint32_t tokens = chunk_number(stages.first() + plan.weight_bytes);
   constexpr int kSteps = 4;
@@ -57,7 +52,7 @@ LF_DEVICE void multiply_codes(const Stages& stages, const CodedFactors<T, AnyFor
   const auto column_of = [](int round) { return round / kSlabs * 16 * kSteps; };
   const auto decode_for = [&](int round) {
     // After the stage's fence, which would wait for the next scales.
-    if (round == 0) scales.advance();
+    if (round == 0) scales.advance(line_factors);
     const int slab = round % kSlabs;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -102,7 +97,7 @@ LF_DEVICE void multiply_codes(const Stages& stages, const CodedFactors<T, AnyFor
 /// the other warpgroup has the tensor cores.
 template <int kSlabs, int kTokens, class AnyFormat, class Decoding>
 LF_DEVICE void multiply_codes(const Stages& stages, const CodedFactors<e4m3, AnyFormat>& factors,
-                              const Decoding& decoder, const Work& work, auto& sums) {
+                              const Decoding& decoder, NoLineFactors none, const Work& work, auto& sums) {
   const Plan& plan = stages.plan();
   auto scales = scales_of<kSlabs>(decoder, factors, work.tile);
   const auto thread = static_cast<int>(threadIdx.x % kWarpgroupThreads);
@@ -139,7 +134,7 @@ LF_DEVICE void multiply_codes(const Stages& stages, const CodedFactors<e4m3, Any
           block, descriptor(weights + offset / kChunkBytes + slab * kSlabLines * kLineChunks),
           descriptor(tokens + offset / kChunkBytes), true);
       if (slab == 0) {
-        scales.advance();
+        scales.advance(none);
 #pragma unroll
         for (int i = 0; i < kSlabs; ++i)
           store_shared(spare + offset + i * kRowScaleBytes + own_place,
@@ -178,14 +173,19 @@ LF_DEVICE void multiply_codes(const Stages& stages, const CodedFactors<e4m3, Any
 template <int kBatches, class T, class AnyFormat>
 LF_DEVICE void multiply(const Stages& stages, const CodedFactors<T, AnyFormat>& factors, const Work& work,
                         Fragments<kBatches>& sums) {
+  const int lines = stages.plan().lines;
+  const auto line_factors = find_line_factors<4>(factors, work.tile.group, [&](int i) {
+    return fragment_line(i) < lines ? factors.line(work.tile.column, lines, fragment_line(i)) : -1;
+  });
   with_decoder<T>(factors.coded, [&](const auto& decoder) {
     const int slabs = stages.plan().lines / kSlabLines;
     with_constant<0, 8>((slabs - 1) * 4 + coded_index(slabs, work.tile.rows.size), [&](auto shape) {
       constexpr int kSlabs = shape.value / 4 + 1;
       constexpr int kTokens = coded_width(kSlabs, shape.value % 4);
-      multiply_codes<kSlabs, kTokens>(stages, factors, decoder, work, sums);
+      multiply_codes<kSlabs, kTokens>(stages, factors, decoder, line_factors, work, sums);
     });
   });
+  restore<kBatches>(sums, line_factors);
 }
 
 }  // namespace lanefuse::detail::cuda::hopper

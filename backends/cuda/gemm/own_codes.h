@@ -1,7 +1,7 @@
 #pragma once
 
 #include <lanefuse/backends/cuda/gemm/decoder.h>
-#include <lanefuse/backends/cuda/gemm/lines.h>
+#include <lanefuse/backends/cuda/gemm/line_factors.h>
 
 // How a thread decodes its own part of the tensor cores' first operand, from codes that lie in shared memory
 // as they were stored. Four neighbouring threads share each line.
@@ -43,13 +43,15 @@ class OwnScales {
     load();
   }
 
-  LF_DEVICE void advance() {
+  LF_DEVICE void advance(const auto& line_factors) {
     const auto prepare = [&](const auto& zero_of) {
       with_scale_type([&](DType type) {
         for_each([&](int i, int own) {
           const int32_t zero = zero_of(i, own);
-          scales_[i][own] =
-              Decoding::prepared(decoder_.format().scale(Codes::widened(bits_[i][own], type), zero), zero);
+          const float scale = decoder_.format().scale(Codes::widened(bits_[i][own], type), zero);
+          // A user's Operation may make anything of a stored 0.
+          const bool counts = Decoding::kKeepsOrder || is_within_depth(own);
+          scales_[i][own] = Decoding::prepared(counts ? line_factors.scaled(i, scale) : 0, zero);
         });
       });
     };
@@ -96,6 +98,7 @@ class OwnScales {
     for (int i = 0; i < kLines * kOwn; ++i) visit(i / kOwn, i % kOwn);
   }
   static LF_DEVICE int first_column() { return static_cast<int>(own_lane() % 4) % kRuns * Decoding::kRun; }
+  [[nodiscard]] LF_DEVICE bool is_within_depth(int own) const { return left_ > own * 4 * Decoding::kRun; }
   [[nodiscard]] LF_DEVICE bool has_zeros() const {
     return Decoding::kHasZeros && codes_.zeros.data != nullptr;
   }
@@ -119,7 +122,7 @@ class OwnScales {
     for_each([&](int i, int own) {
       const Byte* const entry = next[i] + own * (step / kOwn);
       __builtin_assume(__isGlobal(entry));
-      to[i][own] = is_ready && left_ > own * 4 * Decoding::kRun ? entry_at(entry) : 0;
+      to[i][own] = is_ready && is_within_depth(own) ? entry_at(entry) : 0;
     });
 #pragma unroll
     for (const Byte*& first : next) first += step;

@@ -61,7 +61,7 @@ class Stream {
         memory_(memory),
         stage_bytes_(Own::stage_bytes(Decoding::kCodeBits, most_tokens)) {}
 
-  LF_DEVICE void load(const Overlap& overlap) {
+  LF_DEVICE void load(const Overlap& overlap, const auto& line_factors) {
     __builtin_assume(threadIdx.x < kWarpgroupThreads);
     const auto line_of = [&](int i) { return factors_.line(tile_.column, Own::kLines, i); };
     const Loader<uint8_t, Grain::kAlongK, Own::kLines, kCodeParts, kWarpgroupThreads> codes(
@@ -87,7 +87,7 @@ class Stream {
     for (int stage = 2; stage <= kStagesOfCodesAhead; stage += 2) scales.prefetch(stage);
 #pragma unroll 1
     for (int k = 0; k < factors_.depth; k += kDepth) {
-      scales.advance();
+      scales.advance(line_factors);
       scales.prefetch(kStagesOfCodesAhead);
       staged_scales(k).take_from(scales);
       stages_ == Own::kStages ? cute::cp_async_wait<Own::kStages - 2>() : cute::cp_async_wait<0>();
@@ -166,23 +166,27 @@ __global__ void __launch_bounds__(kThreads, Shape<kHalves, AnyFormat>::kBlocksOn
   overlap.prefetch<Own::kLines>(factors, tiles);
   warm_up(factors);
   warm_up(epilogue);
-  if (!factors.groups.is_dense()) overlap.wait();  // A dense GEMM's loaders first find their addresses.
+  // Otherwise the loaders first find their addresses.
+  if (!factors.groups.is_dense() || HasLineFactors<CodedFactors<T, AnyFormat>>) overlap.wait();
   const TileFinder finder(factors.groups, tiles);
   for (uint32_t index = blockIdx.x;; index += gridDim.x) {
     const GemmTile tile = finder[index];
     if (tile.rows.size == 0) return;
+    const auto line_factors = find_line_factors<kHalves>(factors, tile.group, [&](int half) {
+      return factors.line(tile.column, Own::kLines, Own::own_line(half));
+    });
     Sums sums = {};
     with_decoder<T>(factors.coded, [&]<class Decoding>(const Decoding& decoder) {
       Stream<kHalves, T, AnyFormat, Decoding> stream(factors, decoder, tile, shared_address(streaming_memory),
                                                      tiles.blocking.most);
-      loads ? stream.load(overlap) : stream.multiply(sums);
+      loads ? stream.load(overlap, line_factors) : stream.multiply(sums);
     });
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < kMostTokens / 2; ++i) {
       const uint32_t token = i / 4 * 8 + own_lane() % 4 * 2 + i % 2;
-      if (!loads && i / 2 % 2 < kHalves)
-        turned[token * Own::kLines + Own::own_line(i / 2 % 2)] = sums[i / 4][i % 4];
+      if (const int half = i / 2 % 2; !loads && half < kHalves)
+        turned[token * Own::kLines + Own::own_line(half)] = line_factors.restored(half, sums[i / 4][i % 4]);
     }
     __syncthreads();
     if (loads) finish_turned<Own::kLines>(epilogue, factors, tile, turned);

@@ -15,12 +15,14 @@ struct Format {
   static constexpr int kRun = kRunLength;
   static constexpr int kCodeBits = Levels::kCodeBits;
   static constexpr bool kHasZeros = requires { Levels::kZero; };
+  /// Whether a stored scale of greater size is known to stand for a greater one.
+  static constexpr bool kKeepsOrder = OneOf<Scaling, Cast<float>, E8m0>;
   static_assert(kCodeBits == 4 || kCodeBits == 8, "lanefuse: a quantised weight has a code of 4 or 8 bits");
 
   Levels levels{};
   Scaling scaling{};
 
-  /// A format that is chosen at run time has only this, and the least kRun of its choices.
+  /// A format that is chosen at run time has only this, kKeepsOrder and the least kRun of its choices.
   LF_FN void dispatch(const auto& visit) const { visit(*this); }
 
   static LF_FN int32_t usual_zero() {
@@ -63,6 +65,9 @@ struct Codes {
 
   [[nodiscard]] LF_FN const uint8_t* first_byte(Position at) const {
     return bytes.row(at.y, at.z) + at.x * code_bits / 8;
+  }
+  [[nodiscard]] LF_FN int blocks_in(int depth) const {
+    return depth > 0 ? ((depth - 1) >> column_bits) + 1 : 0;
   }
   [[nodiscard]] LF_FN const std::byte* scale_at(Position at) const { return in_block(scales, at); }
   [[nodiscard]] LF_FN const uint8_t* zero_at(Position at) const { return in_block(zeros, at); }

@@ -24,17 +24,29 @@ def _frozen(given: Mapping[str, Any], *names: str) -> dict[str, None]:
     return {part: None for name in names if given[f"{name}_format"] for part in weight_parts_named(name)}
 
 
+def _times_weight(rows: Tensor, given: Mapping[str, Any]) -> Tensor:
+    """As in the forward, powers of two bring quantised weights into float16's range."""
+    if rows.dtype is not torch.float16 or given["weight_format"] is None or given["weight"].numel() == 0:
+        return rows @ _widened(given, "weight", rows.dtype)
+    weight = _widened(given, "weight", torch.float32)
+    largest = torch.linalg.vector_norm(weight, torch.inf, dim=0).clamp(2.0**-100, 2.0**127)
+    divisors = largest / largest.frexp().mantissa.mul(2.0**15)
+    sums = ops.linear(rows, weight.div_(divisors).half().T, None, None, False, None, torch.float32)
+    return (sums * divisors).half()
+
+
 def _of_linear(grad: Tensor, needs: Set[str], **given: Any) -> Gradients:
     x, bias, activation, gated = (given[each] for each in ("x", "bias", "activation", "gated"))
-    weight, dsums, frozen = _widened(given, "weight", x.dtype), grad, _frozen(given, "weight")
+    weight, *parts = (given[each] for each in weight_parts_named("weight"))
+    dsums, frozen = grad, _frozen(given, "weight")
     if activation not in (None, "none") or gated:
-        sums = ops.linear(x, weight, bias, None, False, None, torch.float32)
+        sums = ops.linear(x, weight, bias, None, False, None, torch.float32, False, *parts)
         steps = None if activation == "none" else activation, gated
         dsums = differentiate(lambda sums: activated(sums, *steps), grad.float(), sums=sums)["sums"]
     rows = dsums.to(x.dtype).reshape(x.shape[:-1].numel(), weight.shape[0])
     found: dict[str, Tensor | None] = {"residual": grad}
     if "x" in needs:
-        found["x"] = (rows @ weight).view(x.shape)
+        found["x"] = _times_weight(rows, given).view(x.shape)
     if "weight" in needs - frozen.keys():
         flat = x.reshape(len(rows), weight.shape[1])
         found["weight"] = rows.T @ flat if weight.stride(1) == 1 else (flat.T @ rows).T  # In the weight's own layout.
@@ -68,7 +80,10 @@ def _(grad: Tensor, needs: Set[str], **given: Any) -> Gradients:
     groups, frozen = (given["true_sizes"], given["true_offsets"]), _frozen(given, "weights")
     found: dict[str, Tensor | None] = {}
     if "rows" in needs:
-        found["rows"] = ops.moe_grouped_gemm(grad, _widened(given, "weights", grad.dtype).mT, *groups)
+        # A quantised weight may be out of float16's range.
+        dtype = torch.float32 if frozen and grad.dtype is torch.float16 else grad.dtype
+        weights = _widened(given, "weights", dtype)
+        found["rows"] = ops.moe_grouped_gemm(grad.to(dtype), weights.mT, *groups).to(grad.dtype)
     if "weights" in needs - frozen.keys():
         found["weights"] = _products_of_groups(grad, given["rows"], *groups)
     return found | frozen

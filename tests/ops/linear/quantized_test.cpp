@@ -89,9 +89,32 @@ LANEFUSE_TEST(QuantizedLinear, AnyDepthAndPlacement) {
   }
 }
 
-/// Through each of a GPU's kernels.
+/// Rows and their misalignment that reach each of a GPU's kernels.
+constexpr std::array<std::pair<int, int>, 3> kRowsForEachKernel{{{2, 0}, {40, 0}, {3, 1}}};
+
+/// For f32 sums of f16 rows, each by itself. A weight keeps 11 bits, whatever its size.
+void expect_each_sum_close(const Values& got, const Values& x, const PackedWeights& weights) {
+  const Values exact = weights.exact();
+  const int64_t depth = weights.depth();
+  for (int64_t i = 0; i < std::ssize(got); ++i) {
+    double sum = 0;
+    double sizes = 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      const double product = x[i / weights.lines() * depth + k] * exact[i % weights.lines() * depth + k];
+      sum += product;
+      sizes += std::abs(product);
+    }
+    const auto within_f32 = [](double value) { return std::clamp(value, -0x1p128, 0x1p128); };
+    if (std::isfinite(sum)) {
+      ASSERT_NEAR(within_f32(got[i]), within_f32(sum), 0x1p-11 * sizes + 0x1p-149) << "sum " << i;
+    } else {
+      expect_same({got[i]}, {sum});
+    }
+  }
+}
+
 template <class T>
-void expect_bits_of_dequantized(Backend backend, const PackedWeights& weights) {
+void expect_dequantized(Backend backend, const PackedWeights& weights) {
   const auto plain = as<T>(weights.exact());
   compare(backend, [&](Trial& trial) {
     const lf::QuantizedWeight packed = weights.in(trial);
@@ -99,14 +122,18 @@ void expect_bits_of_dequantized(Backend backend, const PackedWeights& weights) {
     run_gemm_op(trial,
                 lf::DequantizeArgs{packed.codes(), packed.scales(), out, packed.format(), packed.zeros()});
     trial.expect_equal(out, to_doubles(plain));
-    for (const auto& [rows, shift] : {std::pair{2, 0}, {40, 0}, {3, 1}}) {
+    for (const auto& [rows, shift] : kRowsForEachKernel) {
       const auto x = random_rows<T>(trial, rows, weights.depth(), {shift});
-      expect_same(sums_of(trial, {x, packed}), sums_of(trial, {x, out}));
+      if constexpr (std::same_as<T, fp16>) {
+        expect_each_sum_close(sums_of(trial, {x, packed}), to_doubles(trial.values(x)), weights);
+      } else {
+        expect_same(sums_of(trial, {x, packed}), sums_of(trial, {x, out}));
+      }
     }
   });
 }
 
-LANEFUSE_TEST(QuantizedLinear, EveryCodeAndScaleGivesTheBitsOfItsDequantizedWeight) {
+LANEFUSE_TEST(QuantizedLinear, EveryCodeAndScaleGivesItsDequantizedWeight) {
   const Values extremes{0,
                         -0.0,
                         0x1p-133,
@@ -125,7 +152,7 @@ LANEFUSE_TEST(QuantizedLinear, EveryCodeAndScaleGivesTheBitsOfItsDequantizedWeig
       PackedWeights weights(packing, {256, 128});
       for (size_t i = 0; i < weights.bytes.size(); ++i)
         weights.bytes[i] = static_cast<uint8_t>(i * 256 / weights.bytes.size());
-      expect_bits_of_dequantized<T>(backend, weights);
+      expect_dequantized<T>(backend, weights);
       weights = {packing, {packing.format == WeightFormat::kFp8Block ? 128 * 12 : 256, 128}};
       const size_t in_a_line = std::max<size_t>(1, weights.scales.size() / weights.lines());
       for (size_t i = 0; i < weights.scales.size(); ++i) {
@@ -136,9 +163,36 @@ LANEFUSE_TEST(QuantizedLinear, EveryCodeAndScaleGivesTheBitsOfItsDequantizedWeig
                                                                : scale;
       }
       if (packing.has_zeros) weights.zeros[6 * in_a_line] = 16;
-      expect_bits_of_dequantized<T>(backend, weights);
+      expect_dequantized<T>(backend, weights);
     }
   });
+}
+
+LANEFUSE_TEST(QuantizedLinear, RowsOfF16FindALinesLargestScaleAnywhere) {
+  for (const Packing& packing : kPackings) {
+    // A GPU reads the scales of the first one by one, and those of the second in chunks.
+    for (const int64_t depth : {384, 9216}) {
+      PackedWeights weights(packing, {packing.format == WeightFormat::kFp8Block ? 130 : 40, depth});
+      const size_t across = weights.scales.size() / (packing.format == WeightFormat::kFp8Block ? 2 : 40);
+      for (size_t i = 0; i < weights.scales.size(); ++i) {
+        const size_t line = i / across;
+        const bool is_largest = across - 1 - i % across == line * 37 % across;
+        const int reach = packing.scale_type == DType::f16 ? 7 : 40;
+        const int power = (static_cast<int>(line % 4) - 1) * reach + (is_largest ? 7 : 0);
+        double& scale = weights.scales[i];
+        scale =
+            packing.scale_type == DType::u8 ? scale + power : std::ldexp(i % 3 == 0 ? -scale : scale, power);
+        if (packing.scale_type == DType::f16) scale = to_doubles(as<fp16>({scale}))[0];
+      }
+      compare_products(backend, [&](Trial& trial) {
+        const lf::QuantizedWeight packed = weights.in(trial);
+        for (const auto& [rows, shift] : kRowsForEachKernel) {
+          const auto x = random_rows<fp16>(trial, rows, depth, {shift});
+          expect_each_sum_close(sums_of(trial, {x, packed}), to_doubles(trial.values(x)), weights);
+        }
+      });
+    }
+  }
 }
 
 LANEFUSE_TEST(QuantizedLinear, TheLastPartialBlockAndAZeroPointOfZero) {
@@ -189,9 +243,11 @@ LANEFUSE_TEST(QuantizedLinear, ManyLines) {
   for (const int64_t lines : {12'000, 25'600}) {
     expect_the_same_rows<bf16>(backend, {kPackings[4], {lines, 256}}, {1, 12, 20, 50, 90, 110});
     expect_the_same_rows<fp16>(backend, {kPackings[0], {lines, 144}}, {1, 20, 50, 90, 110}, true);
+    expect_the_same_rows<fp16>(backend, {kPackings[3], {lines, 128}}, {1, 12, 50});
   }
   expect_float64<bf16>(backend, {kPackings[0], {25'600, 144}}, 50, {}, true);
   expect_float64<bf16>(backend, {kPackings[5], {25'600, 160}}, 50);
+  expect_float64<fp16>(backend, {kPackings[5], {25'600, 64}}, 50);
 }
 
 LANEFUSE_TEST(QuantizedLinear, QuantizedInputMatchesFloat64) {
