@@ -29,7 +29,7 @@ def _times_weight(rows: Tensor, given: Mapping[str, Any]) -> Tensor:
     if rows.dtype is not torch.float16 or given["weight_format"] is None or given["weight"].numel() == 0:
         return rows @ _widened(given, "weight", rows.dtype)
     weight = _widened(given, "weight", torch.float32)
-    largest = torch.linalg.vector_norm(weight, torch.inf, dim=0).clamp(2.0**-100, 2.0**127)
+    largest: Tensor = torch.linalg.vector_norm(weight, torch.inf, dim=0).clamp(2.0**-100, 2.0**127)
     divisors = largest / largest.frexp().mantissa.mul(2.0**15)
     sums = ops.linear(rows, weight.div_(divisors).half().T, None, None, False, None, torch.float32)
     return (sums * divisors).half()
