@@ -199,7 +199,7 @@ def tables() -> dict[str, str]:
         "sweeps": sweeps(read("h100_sweeps")),
         "values": cases(on_each("values", "H100", "Zen 3"), COPY),
         "cpu": cases(cpus, SPEED_UP),
-        "cpu rows": cases(on_each("rows", "Ice Lake", "Zen 5"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
+        "cpu rows": cases(on_each("rows", "Ice Lake", "Zen 3"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
         "threads": cases({"Xeon": read("xeon_threads")}, COPY),
         "gpu experts": cases(on_each("bench", "H100"), COPY | RATE, "^moe/"),
         "gpu products": cases(on_each("products", "H100"), COPY | {"cuBLAS": peer_column("torch")}, "^linear/llama"),
