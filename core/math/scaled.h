@@ -30,7 +30,9 @@ struct ToScaled<float> {
     x = lanefuse::select(is_tiny, x * 0x1p96F, x);
     const V size = at_most(at_least<V>(lanefuse::abs(x), 0x1p-64F), 0x1p96F);
     // The exponent plus 128, rounded down to a multiple of 32, in the place of a float's.
-    const auto step = (lanefuse::bit_cast<int32_t>(size) + 0x00800000) & 0x70000000;
+    // The sum is unsigned, since that of a NaN reaches the sign.
+    const auto step =
+        lanefuse::bit_cast<int32_t>(lanefuse::bit_cast<uint32_t>(size) + 0x00800000U) & 0x70000000;
     return {x * lanefuse::bit_cast<float>(0x7f800000 - step),
             lanefuse::cast<float>(step >> 24) - lanefuse::select(is_tiny, 112.0F, 64.0F)};
   }

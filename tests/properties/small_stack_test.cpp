@@ -20,6 +20,11 @@ void call_each_op(Scene& scene, DType dtype) {
 }
 
 TEST(SmallStack, EveryOpRuns) {
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+  GTEST_SKIP() << "ASan pads every local, so that one frame of cumprod fills the stack";
+#endif
+#endif
   if (const auto reason = lf::testing::reason_to_skip(Backend::kCpu)) GTEST_SKIP() << *reason;
   on_small_stack([] {
     for_each_float_type([]<class T>(T) {

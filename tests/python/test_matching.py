@@ -12,7 +12,8 @@ HOPPER, AMPERE = 3 * 2**-23, 0
 
 
 def small_terms(ones):
-    rows = torch.tensor([[1, *[2**-25] * 15, -1]], dtype=torch.bfloat16)
+    # Without the zero, a native sum in four lanes would happen to be Hopper's.
+    rows = torch.tensor([[1, 0, *[2**-25] * 14, -1]], dtype=torch.bfloat16)
     return lf.linear(rows, ones)
 
 

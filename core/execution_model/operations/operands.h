@@ -143,7 +143,7 @@ class MaybeRow : public AdapterTypes<Op> {
     if constexpr (kIsPitched<Op>) {
       return Always<Adapter>{{op, start}};
     } else if constexpr (Direct<Op> || RepeatsAView<Op>) {
-      return Always<Adapter>{{op, {start.x, present ? start.y : 0, present ? start.z : 0}}};
+      return Always<Adapter>{{op, {present ? start.x : 0, present ? start.y : 0, present ? start.z : 0}}};
     } else {
       return present ? std::optional(Adapter(op, start)) : std::nullopt;
     }
