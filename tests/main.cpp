@@ -1,9 +1,9 @@
 #include <fstream>
 #include <map>
 
-#include <gmock/gmock.h>
-
 #include <lanefuse/core/testing/trial.h>
+
+#include "support.h"
 
 // Holds each test's outputs to those that a GPU gave, so that a run without one still compares the two.
 // Each line of recorded_bits.txt is a test's name, and the hashes of its inputs and its outputs.
@@ -35,6 +35,7 @@ class RecordedBits : public testing::EmptyTestEventListener {
   void OnTestEnd(const testing::TestInfo& test) override {
     const std::string whole = lanefuse::detail::join(test.test_suite_name(), '.', test.name());
     const bool on_gpu = whole.ends_with("_cuda");
+    if (wants_few_lengths()) return;  // The record is of the whole tests.
     if (ours_ == Fingerprint{} || !test.result()->Passed() || !(on_gpu || whole.ends_with("_cpu"))) return;
     const std::string name = whole.substr(0, whole.rfind('_'));
     if (record_to_ != nullptr) {
