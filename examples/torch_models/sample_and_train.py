@@ -37,7 +37,7 @@ def main() -> int:
     decoder = lanefuse.Decoder.from_pretrained(options.model, device=options.device)
     answers = decoder.generate(prompts, 24, temperature=1.0, seed=list(range(len(prompts))))
 
-    model: Any = AutoModelForCausalLM.from_pretrained(options.model)
+    model: Any = AutoModelForCausalLM.from_pretrained(options.model, use_kernels=False)  # It needs none from the Hub.
     model.to(options.device).train()
     unpatched = [scored(model, prompt, answer.ids).detach() for prompt, answer in zip(prompts, answers, strict=True)]
     lanefuse.patch(model, strict=True)

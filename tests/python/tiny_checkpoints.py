@@ -74,7 +74,8 @@ def prompts_of(*lengths):
 
 
 def in_transformers(folder, **options):
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, **options)
+    # Or on a GPU, it would download kernels.
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, use_kernels=False, **options)
     if model.config.model_type == "gpt_oss":  # transformers 5.17 takes 7, whatever the config says.
         for layer in model.model.layers:
             layer.mlp.experts.limit = model.config.swiglu_limit

@@ -1,4 +1,4 @@
-"""Sends one module's calls to our op, by attributes of that instance alone. Its class and its hooks are untouched."""
+"""Sends one module's calls to our op, by attributes of that instance. It keeps its class and its hooks."""
 
 import functools
 import inspect
@@ -12,6 +12,7 @@ from torch import nn
 
 from .calls import serve
 from .formula import Unfit
+from .hub_kernels import spare_instances
 from .plans import Family
 from .stand_in import is_own_forward
 
@@ -120,6 +121,7 @@ def _rebind(module: nn.Module, *more_slots: str) -> None:
     slots = [slot for slot in _FORWARD_SLOTS if _handle_of(state.get(slot))]
     state.update(dict.fromkeys((*slots, *more_slots), handle.forward))
     state.update(zip(_COPYING_METHODS, (handle.reduce_module, handle._replicate_for_data_parallel), strict=True))
+    spare_instances(type(module), is_redirected)
 
 
 def is_redirected(module: nn.Module) -> bool:

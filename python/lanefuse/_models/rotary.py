@@ -25,7 +25,7 @@ from .calls import check_plain
 from .exact import source_of, with_source
 from .formula import BranchWatcher, GradientWatcher, Rule, Tracer, Unfit, unchanged
 from .side_effects import OutsideWatcher
-from .stand_in import MISSING, Path, Reader, Refused, input_names
+from .stand_in import MISSING, Path, Reader, Refused, input_names, is_own_forward
 
 _FUNCTION = "apply_rotary_pos_emb"
 _MOST_POSITIONS = 1 << 20
@@ -70,19 +70,24 @@ def _wrapped(own: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
-def _home_of_function(module: nn.Module) -> tuple[object, str]:
-    """The object and the attribute that hold it. The package `kernels` puts it in the closure of a module's forward."""
-    file = sys.modules.get(type(module).__module__)
-    if isinstance(named := getattr(file, _FUNCTION, None), nn.Module):
+def _own_function(module: nn.Module) -> Any:
+    """The package `kernels` makes a module of it, whose forward has it in its closure."""
+    named = getattr(sys.modules.get(type(module).__module__), _FUNCTION, None)
+    if isinstance(named, nn.Module):
         for cell in type(named).forward.__closure__ or ():
             if getattr(cell.cell_contents, "__name__", None) == _FUNCTION:
-                return cell, "cell_contents"
-    return file, _FUNCTION
+                return cell.cell_contents
+    return getattr(named, "_lanefuse_wraps", named)
 
 
-def _own_function(module: nn.Module) -> Any:
-    function = getattr(*_home_of_function(module), None)
-    return getattr(function, "_lanefuse_wraps", function)
+def _wrap_function(module: nn.Module) -> None:
+    file = sys.modules[type(module).__module__]
+    named = getattr(file, _FUNCTION)
+    if isinstance(named, nn.Module):  # Its forward may hand the call to a kernel from the Hub, so ours comes first.
+        if is_own_forward(named, named.forward):
+            named.forward = _wrapped(named.forward)
+    elif not hasattr(named, "_lanefuse_wraps"):
+        setattr(file, _FUNCTION, _wrapped(named))
 
 
 def _copies_of_each_angle(function: Callable[..., Any]) -> int:
@@ -219,8 +224,6 @@ class RotaryEmbeddings:
         # A compiler fuses the function's steps itself, and a capture can't wait to see the positions.
         if is_dynamo_compiling() or (positions.is_cuda and torch.cuda.is_current_stream_capturing()):
             return results
-        own, home = _own_function(module), _home_of_function(module)
-        angles = _angles_behind(module, positions, results, _copies_of_each_angle(own))
-        if getattr(*home) is own:
-            setattr(*home, _wrapped(own))
+        angles = _angles_behind(module, positions, results, _copies_of_each_angle(_own_function(module)))
+        _wrap_function(module)
         return with_source(results[0], angles), with_source(results[1], angles.positions)

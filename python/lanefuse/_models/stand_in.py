@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from .._arguments import FLOATS
 from .formula import GradientWatcher, Unfit
+from .hub_kernels import is_from_the_hub
 from .side_effects import OutsideWatcher
 
 Path = tuple[Any, ...]
@@ -77,7 +78,10 @@ def _is_hooked(module: nn.Module) -> bool:
 
 
 def is_own_forward(module: nn.Module, forward: object) -> bool:
-    return getattr(forward, "__func__", None) is type(module).forward and getattr(forward, "__self__", None) is module
+    """Its class's, or a kernel that stands for that."""
+    if not isinstance(forward, types.MethodType) or forward.__self__ is not module:
+        return False
+    return forward.__func__ is type(module).forward or is_from_the_hub(module, forward.__func__)
 
 
 def summary(value: Any) -> object:
