@@ -47,8 +47,8 @@ def test_logits_depend_on_neither_the_batch_nor_the_cache(device, kind, dtype):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_training_model_has_the_decoders_logits(device, tmp_path, family):
-    if family == "granitemoe" and not hasattr(transformers.models.granitemoe.modeling_granitemoe, "GraniteMoeExperts"):
-        pytest.skip("before transformers 5.13, patch leaves Granite's experts")
+    if family == "granitemoe":
+        from_transformers(family, "GraniteMoeExperts")  # patch leaves the experts that came before 5.13.
     ids = torch.tensor(prompts_of(140, 140), device=device)
     options = dict(attn_implementation="lanefuse") if family == "gpt_oss" else {}
     model = in_transformers(save_tiny(family, tmp_path), **options).to(device).train()
