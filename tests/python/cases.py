@@ -1,12 +1,10 @@
 """One call of each op with every option in use, and what it must give in float64."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
 import torch.nn.functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lanefuse as lf
@@ -469,29 +467,3 @@ def matching_of(device):
     if device == "cpu":
         return lf.matching(None)
     return lf.matching("hopper" if torch.cuda.get_device_capability()[0] >= 9 else "ampere")
-
-
-def our_ops_in(call):
-    """The name of each of our ops that a call runs."""
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        call()
-    return [event.name.removeprefix("lanefuse::") for event in profile.events() if event.name.startswith("lanefuse::")]
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.namespace == "lanefuse":
-            self.calls.append((op, copy.deepcopy(args), kwargs))
-        return op(*args, **kwargs)
-
-
-def opcheck(call):
-    with Recorder() as recorder:
-        call()
-    [(op, args, kwargs)] = recorder.calls
-    torch.library.opcheck(op, args, kwargs)
-    return op

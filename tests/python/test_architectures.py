@@ -6,7 +6,7 @@ import dataclasses
 import pytest
 import torch
 import transformers
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import distance, shaken
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 

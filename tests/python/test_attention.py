@@ -8,7 +8,8 @@ import sys
 import pytest
 import torch
 import transformers
-from cases import matching_of, our_ops_in
+from cases import matching_of
+from dispatched import our_ops_in
 from models import SIZES, distance, from_transformers, patched_beside_original, prompt_on, random_model, shaken
 
 import lanefuse as lf

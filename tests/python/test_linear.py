@@ -5,7 +5,8 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from cases import expect_close_after_gemm, matching_of, our_ops_in
+from cases import expect_close_after_gemm, matching_of
+from dispatched import our_ops_in
 from models import distance, shaken
 from torch import nn
 from transformers.pytorch_utils import Conv1D

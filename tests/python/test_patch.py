@@ -13,7 +13,7 @@ import weakref
 import pytest
 import torch
 import transformers
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import MOE, SIZES, distance, patched_beside_original, prompt_on, random_model, shaken
 from torch import nn
 from transformers.models.gemma.modeling_gemma import GemmaRMSNorm

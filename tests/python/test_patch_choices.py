@@ -11,7 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import MOE, SIZES, distance, from_transformers, prompt_on, random_model, shaken
 from torch import nn
 from transformers.models.nemotron_h.modeling_nemotron_h import NemotronHExperts

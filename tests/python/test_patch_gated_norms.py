@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import distance, from_transformers, patched_beside_original, shaken
 from torch import nn
 from transformers.activations import ACT2FN

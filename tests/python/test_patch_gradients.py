@@ -6,7 +6,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import MOE, distance, needs, patched_beside_original, prompt_on, random_model, shaken
 from torch import nn
 from torch.utils.checkpoint import checkpoint

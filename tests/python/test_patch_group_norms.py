@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import distance, from_transformers, needs, patched_beside_original, shaken
 from torch import nn
 

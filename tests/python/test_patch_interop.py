@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 import torch.distributed as dist
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import MOE, SIZES, distance, needs, prompt_on, random_model, shaken
 from torch import nn
 from torch.distributed.device_mesh import init_device_mesh

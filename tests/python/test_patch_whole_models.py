@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from cases import our_ops_in
+from dispatched import our_ops_in
 from models import (
     MOE,
     SIZES,

@@ -4,7 +4,8 @@ import copy
 
 import pytest
 import torch
-from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, mutating_call, opcheck
+from cases import CASES, WITH_INPLACE, WITH_OBJECTS, WITH_OUT, as_object, mutating_call
+from dispatched import opcheck
 from torch.utils._pytree import tree_leaves
 
 import lanefuse as lf

@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from cases import CASES, WITH_INPLACE, WITH_OUT, calls_of, mutating_call, our_ops_in
+from cases import CASES, WITH_INPLACE, WITH_OUT, calls_of, mutating_call
+from dispatched import our_ops_in
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 
