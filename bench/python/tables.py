@@ -199,7 +199,7 @@ def tables() -> dict[str, str]:
         "sweeps": sweeps(read("h100_sweeps")),
         "values": cases(on_each("values", "H100", "Zen 3"), COPY),
         "cpu": cases(cpus, SPEED_UP),
-        "cpu rows": cases(on_each("rows", "Ice Lake", "Zen 3"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
+        "cpu rows": cases(on_each("rows", "Xeon", "Zen 3"), COPY | {peer: peer_column(peer) for peer in PEERS[:2]}),
         "threads": cases({"Xeon": read("xeon_threads")}, COPY),
         "gpu experts": cases(on_each("bench", "H100"), COPY | RATE, "^moe/"),
         "gpu products": cases(on_each("products", "H100"), COPY | {"cuBLAS": peer_column("torch")}, "^linear/llama"),
@@ -219,7 +219,7 @@ def tables() -> dict[str, str]:
         "attention matching": matching(on_each("attention_matching", "Zen 3"), on_each("attention", "Zen 3")),
         "pipelines": cases(on_each("bench", "H100", "Xeon", "Zen 3"), COPY, "^(pipeline|image)/"),
         "python": cases(on_each("python", "H100", "Xeon", "Zen 3"), TIME | {"torch": peer_column("torch")}),
-        "strings": cases(on_each("strings", "Ice Lake", "H100"), TIME | strings),
+        "strings": cases(on_each("strings", "Xeon", "H100"), TIME | strings),
         "bits": cases(on_each("bench", "H100", "Zen 3"), TIME, "^bits/"),
         "ten times": cases(on_each("ten_times", "H100", "Zen 3"), growth),
     }
