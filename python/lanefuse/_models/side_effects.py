@@ -59,6 +59,15 @@ def _is_in_library(module_name: object) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES_AND_LOGS
 
 
+def _is_fixed_by_a_library(root: object, attributes: list[str]) -> bool:
+    """Its functions are not: a fake quantiser may replace F.linear at any time."""
+    if not isinstance(root, types.ModuleType) or not _is_in_library(root.__name__):
+        return False
+    for name in attributes:
+        root = getattr(root, name, None)
+    return not callable(root)
+
+
 def _dotted_name(steps: list[dis.Instruction]) -> list[str]:
     """The first instruction's name, and the attributes that the next ones take from its result."""
     attributes = itertools.takewhile(lambda step: step.opname in ("LOAD_ATTR", "LOAD_METHOD"), steps[1:])
@@ -157,7 +166,7 @@ class OutsideWatcher:
                 root = getattr(*start)
             except (AttributeError, NameError):  # A builtin, or a name in a branch that can't run.
                 continue
-            if isinstance(root, types.ModuleType) and _is_in_library(root.__name__):
+            if _is_fixed_by_a_library(root, attributes):
                 continue
             value = self._read(*start, *attributes)
             is_table = type(value) is dict or (isinstance(value, dict) and _is_in_library(type(value).__module__))
