@@ -131,16 +131,25 @@ def test_a_router_is_taken_only_if_it_is_fused_topk(device, choose, reason):
     torch.testing.assert_close(router(x), expected)
 
 
-def test_what_a_hook_changes_is_not_taken_from_before_the_rounding(device):
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.data], ids=["itself", "data"])
+def test_what_a_hook_changes_is_not_taken_from_before_the_rounding(device, view):
     model, prompt = random_model("qwen3_moe", MOE, device, torch.bfloat16), prompt_on(device)
-    model.model.rotary_emb.register_forward_hook(lambda *call: [each.fill_(0.5) for each in call[2]] and None)
+    model.model.rotary_emb.register_forward_hook(lambda *call: [view(each).fill_(0.5) for each in call[2]] and None)
     for layer in model.model.layers:
-        layer.mlp.gate.register_forward_hook(lambda *call: call[2][1].zero_().any() or None)
+        layer.mlp.gate.register_forward_hook(lambda *call: view(call[2][1]).zero_().any() or None)
     model, original = patched_beside_original(model)
     assert lf.patch(copy.deepcopy(original)).swapped.keys() > {"model.rotary_emb", "model.layers.0.mlp.gate"}
     with torch.inference_mode():
         assert "rope" not in our_ops_in(lambda: model(prompt))
         assert distance(model(prompt).logits, original(prompt).logits) < 0.02
+        assert not model.model.layers[0].mlp(torch.randn(1, 9, model.config.hidden_size).to(model.lm_head.weight)).any()
+
+
+def test_rope_stays_ours_when_a_hook_only_takes_the_address_of_its_angles(device, no_grad):
+    model, prompt = random_model("llama", SIZES, device), prompt_on(device)
+    lf.patch(model)
+    model.model.rotary_emb.register_forward_hook(lambda *call: [each.data_ptr() for each in call[2]] and None)
+    assert our_ops_in(lambda: model(prompt)).count("rope") == 4
 
 
 def test_rope_follows_the_modules_own_angles(device, no_grad):

@@ -69,7 +69,10 @@ class _RoutedProbe:
 def routing_weights(given: Tensor) -> Tensor:
     """In float32, and unrounded if a patched router gave them."""
     lost = source_of(given)
-    return given + lost if isinstance(lost, Tensor) else given.float()  # The gradient still passes what was given.
+    if not isinstance(lost, Tensor):
+        return given.float()
+    unrounded = given + lost  # The gradient still passes what was given.
+    return unrounded.where(unrounded.to(given.dtype) == given, given)  # A write through .data leaves no other trace.
 
 
 def _implementation_of(module: Any) -> str | None:

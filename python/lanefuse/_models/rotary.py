@@ -55,11 +55,28 @@ def _turn(q: Any, k: Any, angles: _Angles, dtype: torch.dtype) -> tuple[Tensor, 
     )
 
 
+def _watched(result: Tensor, source: object) -> Tensor:
+    """A write through .data counts no version, and to compare values in each layer would wait for the GPU.
+
+    So they are compared only once the tensor's memory was handed out for writing, which ends a copy-on-write.
+    """
+    result = with_source(result, (source, result.clone()))
+    torch._lazy_clone(result)  # That clone is dropped, so nothing is copied.
+    return result
+
+
+def _source_if_unchanged(result: Any) -> Any:
+    match source_of(result):
+        case (source, values) if torch._C._is_cow_tensor(result) or result.equal(values):  # type: ignore[attr-defined]
+            return source
+    return None
+
+
 def _wrapped(own: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(own)
     def apply(*args: Any, **kwargs: Any) -> Any:
-        angles = source_of(args[2]) if len(args) == 4 and not kwargs else None
-        if isinstance(angles, _Angles) and source_of(args[3]) is angles.positions:
+        angles = _source_if_unchanged(args[2]) if len(args) == 4 and not kwargs else None
+        if isinstance(angles, _Angles) and _source_if_unchanged(args[3]) is angles.positions:
             try:
                 return _turn(args[0], args[1], angles, args[2].dtype)
             except Unfit:
@@ -226,4 +243,4 @@ class RotaryEmbeddings:
             return results
         angles = _angles_behind(module, positions, results, _copies_of_each_angle(_own_function(module)))
         _wrap_function(module)
-        return with_source(results[0], angles), with_source(results[1], angles.positions)
+        return _watched(results[0], angles), _watched(results[1], angles.positions)
