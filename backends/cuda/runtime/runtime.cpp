@@ -47,7 +47,10 @@ Matching matching_of(CudaStream stream) {
   int major = 0;
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, stream.device_index),
         "reading the device's compute capability");
-  return major < 9 ? Matching::kAmpere : major == 9 ? Matching::kHopper : Matching::kBlackwell;
+  if (major < 9) return Matching::kAmpere;
+  // Only code for 90a reaches Hopper's fp8 unit.
+  constexpr bool kHasCodeFor90a = LANEFUSE_DETAIL_HAS_90A;
+  return major == 9 && kHasCodeFor90a ? Matching::kHopper : Matching::kBlackwell;
 }
 
 void* allocate(CudaStream stream, size_t bytes) {
