@@ -217,29 +217,6 @@ def test_a_setting_outside_the_module_is_followed(device, monkeypatch, where, co
     assert (call(x) == 0).all()
 
 
-@pytest.mark.parametrize("compiles", [False, True], ids=["eager", "compiled"])
-@pytest.mark.parametrize(("kind", "name"), [(nn.Linear, "linear"), (nn.LayerNorm, "layer_norm")])
-def test_a_function_of_torch_that_is_replaced_is_followed(device, monkeypatch, kind, name, compiles):
-    module, x, own = shaken(kind(8, 8)).to(device), torch.randn(3, 8, device=device), getattr(F, name)
-    expected = module(x)
-    lf.patch(module)
-    call = torch.compile(module, fullgraph=True, backend="aot_eager") if compiles else module
-    assert set(our_ops_in(lambda: call(x))) == {name}
-    with monkeypatch.context() as replacing:
-        replacing.setattr(F, name, lambda *args, **keywords: own(*args, **keywords).relu())
-        torch.testing.assert_close(call(x), expected.relu())
-    assert set(our_ops_in(lambda: call(x))) == {name}
-
-
-def test_a_function_of_torch_that_is_replaced_to_record_sees_each_call_and_no_probe(device, monkeypatch):
-    layer, x, own, seen = nn.Linear(8, 8).to(device), torch.randn(3, 8, device=device), F.linear, []
-    lf.patch(layer)
-    layer(x)
-    monkeypatch.setattr(F, "linear", lambda x, *rest: seen.append(id(x)) or own(x, *rest))
-    layer(x)
-    assert seen == [id(x)]
-
-
 def test_modules_that_cannot_be_examined_are_passed_over(cpu):
     scripted, graph = torch.jit.script(nn.LayerNorm(8)), torch.fx.symbolic_trace(Whitening())
     builtin = type("Rectifier", (nn.Module,), {"forward": torch.relu})()

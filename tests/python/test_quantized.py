@@ -5,6 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers
+from cases import matching_of
 from safetensors.torch import load_file, save_file
 from torch import nn
 from transformers.integrations import finegrained_fp8, mxfp4
@@ -169,11 +170,9 @@ def test_linear_with_out_compiles_and_passes_opcheck(device, quantize_input):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_matching_cpu_gives_the_gpus_bits(gpu, format):
-    if torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("it needs an H100 or an H200")
     weight, x = lf.quantize(torch.randn(300, 1024).bfloat16(), format), torch.randn(70, 1024).bfloat16()
     for quantize_input in {False, "fp8" in format}:
-        with lf.matching("hopper"):
+        with matching_of(gpu):
             expected = lf.linear(x, weight, out_dtype=torch.float32, quantize_input=quantize_input)
         got = lf.linear(x.cuda(), weight.to(gpu), out_dtype=torch.float32, quantize_input=quantize_input)
         assert torch.equal(got.cpu(), expected)
@@ -264,6 +263,15 @@ def test_patch_takes_fp8_linears(device, no_grad):
     got = layer(x.to(device))
     assert error(got, exact) < 0.04  # As in transformers, the input is rounded to e4m3 too.
     assert torch.equal(got, lf.linear(x.to(device), weight.to(device), layer.bias.bfloat16(), quantize_input=True))
+
+
+def test_a_patched_fp8_layer_follows_a_forward_that_is_replaced_in_its_class(device, no_grad, monkeypatch):
+    layer, x = finegrained_fp8.FP8Linear(128, 128, (128, 128)), torch.randn(3, 128, device=device).bfloat16()
+    filled(layer, "weight")
+    assert lf.patch(layer.to(device)).swapped
+    assert not torch.equal(layer(x), -x)
+    monkeypatch.setattr(finegrained_fp8.FP8Linear, "forward", lambda self, x: -x)
+    assert torch.equal(layer(x), -x)
 
 
 def test_fp8_scales_may_be_powers_of_two(device, no_grad):

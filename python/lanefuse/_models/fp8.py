@@ -12,6 +12,7 @@ from .._quantized import as_floats
 from .expert_layer import ACTIVATIONS, Gating, Layout, Options
 from .experts import routing_weights
 from .formula import Unfit
+from .side_effects import is_from_a_library
 from .stand_in import MISSING, Path, Reader, paths_of
 
 _HOME = "transformers.integrations.finegrained_fp8"
@@ -37,6 +38,8 @@ class _Fp8Family:
     @staticmethod
     def _checked_paths(reader: Reader, dtype: torch.dtype, *names: str) -> tuple[Path | None, ...]:
         """Those of each weight's codes and scales."""
+        if not is_from_a_library(type(reader.module).forward):
+            raise Unfit("runs a replacement of its forward")
         if dtype not in FLOATS:
             raise Unfit(f"is given {dtype}")
         if (scheme := reader.read("activation_scheme")) != "dynamic":

@@ -14,7 +14,12 @@ from .formula import Unfit
 from .stand_in import Path, Reader, Refused, fetch, summary
 
 
-class Family(Protocol):
+class Examiner(Protocol):
+    def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Any]:
+        """Where the op's weights are, and its options. It may raise Unfit."""
+
+
+class Family(Examiner, Protocol):
     """Modules that one of our ops can stand for. To add a family, write one of these and list it in selection.py."""
 
     inputs: tuple[int, ...]
@@ -31,9 +36,6 @@ class Family(Protocol):
 
     def situation(self, module: nn.Module, *inputs: Tensor) -> Hashable:
         """What a call's plan depends on, other than the module's attributes. It may raise Unfit."""
-
-    def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], Any]:
-        """Where the op's weights are, and its options. It may raise Unfit."""
 
     def run(self, module: nn.Module, options: Any, *inputs_and_weights: Any) -> Any:
         """Our op. It may raise Unfit, before it does anything that must not be done twice."""
@@ -68,7 +70,7 @@ _known: dict[Hashable, tuple[Plan, ...]] = {}
 _MOST_VARIANTS = 256
 
 
-def _find(family: Family, module: nn.Module, situation: Hashable) -> tuple[Plan, tuple[Any, ...] | None]:
+def _find(family: Examiner, module: nn.Module, situation: Hashable) -> tuple[Plan, tuple[Any, ...] | None]:
     key = type(family), type(module), type(module).forward, situation
     for plan in _known.get(key, ()):
         if (weights := _weights_if_valid(plan, module)) is not None:
@@ -78,7 +80,7 @@ def _find(family: Family, module: nn.Module, situation: Hashable) -> tuple[Plan,
     return plan, _weights_if_valid(plan, module)
 
 
-def options_and_weights(family: Family, module: nn.Module, situation: Hashable) -> tuple[Any, tuple[Any, ...]]:
+def options_and_weights(family: Examiner, module: nn.Module, situation: Hashable) -> tuple[Any, tuple[Any, ...]]:
     """What Family.run needs. Raises Unfit if our op can't stand for the module in this situation."""
     if "parametrizations" in module._modules:  # To read such a weight runs code, which may cache or change things.
         raise Unfit("has a parametrized weight")
@@ -131,7 +133,7 @@ def _apart_from_the_caller() -> Iterator[None]:
         yield
 
 
-def _examine(family: Family, module: nn.Module, situation: Hashable) -> Plan:
+def _examine(family: Examiner, module: nn.Module, situation: Hashable) -> Plan:
     reader = Reader(module)
     try:
         with _one_at_a_time, _apart_from_the_caller():

@@ -107,18 +107,11 @@ def _wrap_function(module: nn.Module) -> None:
         setattr(file, _FUNCTION, _wrapped(named))
 
 
-def _copies_of_each_angle(function: Callable[..., Any]) -> int:
+def _copies_of_each_angle(reader: Reader, function: Callable[..., Any]) -> int:
     """In a row of the cosines that the function takes. Raises Unfit unless it turns the two halves of each head."""
     if not isinstance(function, types.FunctionType):
         raise Unfit(f"goes with an {_FUNCTION} that is a {type(function).__name__}")
-    named = map(function.__globals__.get, function.__code__.co_names)
-    return _examined(function, *(each for each in named if isinstance(each, types.FunctionType)))
-
-
-@functools.cache
-def _examined(function: types.FunctionType, *helpers: types.FunctionType) -> int:
-    """Once more if a helper, such as rotate_half, is replaced."""
-    OutsideWatcher(lambda scope, *names: functools.reduce(getattr, names, scope)).check_value(_FUNCTION, function)
+    OutsideWatcher(reader.read).check_value(_FUNCTION, function)
     generator = torch.Generator().manual_seed(0)
     q, k, cos, sin = (
         torch.randn(shape, generator=generator, dtype=torch.float32, device="cpu")
@@ -209,13 +202,16 @@ class RotaryEmbeddings:
     def situation(self, module: nn.Module, *inputs: Tensor) -> Hashable:
         return ()
 
-    def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], None]:
+    def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], int]:
+        """Its option is the number of copies of each angle."""
         if len(names := input_names(reader.module)) != 2:
             raise Unfit(f"takes ({', '.join(names)}), not a tensor and its positions")
         frequencies = reader.read("inv_freq")
         if frequencies is MISSING or frequencies.dim() != 1:
             raise Unfit("has no list of frequencies as inv_freq")
-        shape = [2, 3, _copies_of_each_angle(_own_function(reader.module)) * len(frequencies)]
+        reader.read(sys.modules[type(reader.module).__module__], _FUNCTION)
+        copies = _copies_of_each_angle(reader, _own_function(reader.module))
+        shape = [2, 3, copies * len(frequencies)]
         x = torch.ones(2, 3, dtype=torch.float32, device="cpu")
 
         def fits(*axes: int) -> bool:
@@ -233,14 +229,14 @@ class RotaryEmbeddings:
         if not fits():
             raise Unfit("gives something other than a cosine and a sine for each position and frequency")
         reader.gradients.has_seen_one = False  # Its own code still runs.
-        return (), None
+        return (), copies
 
-    def run(self, module: nn.Module, options: None, *inputs_and_weights: Any) -> Any:
+    def run(self, module: nn.Module, options: int, *inputs_and_weights: Any) -> Any:
         _, positions = inputs_and_weights
         results = type(module).forward(module, *inputs_and_weights)
         # A compiler fuses the function's steps itself, and a capture can't wait to see the positions.
         if is_dynamo_compiling() or (positions.is_cuda and torch.cuda.is_current_stream_capturing()):
             return results
-        angles = _angles_behind(module, positions, results, _copies_of_each_angle(_own_function(module)))
+        angles = _angles_behind(module, positions, results, options)
         _wrap_function(module)
         return _watched(results[0], angles), _watched(results[1], angles.positions)

@@ -14,6 +14,9 @@ from torch.torch_version import TorchVersion
 
 from .attention import AttentionFunction, further_options, refuse_options, serve
 from .formula import Unfit
+from .plans import options_and_weights
+from .side_effects import OutsideWatcher
+from .stand_in import Path, Reader
 
 OLDEST_TRANSFORMERS = "5.7"
 _MARK = "_lanefuse_attention"
@@ -26,6 +29,19 @@ class _Mark:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Mark, (self.strict,)  # So that a process which loads a pickle gets the wrapper.
+
+
+class _OwnAttention:
+    """Our op stands for transformers' function only while that calls what it was shipped with."""
+
+    def examine(self, reader: Reader, situation: Any) -> tuple[tuple[Path | None, ...], None]:
+        from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+        OutsideWatcher(reader.read, allows_replacements=False).check_value("sdpa", sdpa_attention_forward)
+        return (), None
+
+
+_OWN_ATTENTION = _OwnAttention()
 
 
 def _wrapped(own: AttentionFunction) -> AttentionFunction:
@@ -41,6 +57,7 @@ def _wrapped(own: AttentionFunction) -> AttentionFunction:
         if mark is not None:
             blame = f"patch(strict=True): {type(module).__name__}" if mark.strict else ""
             try:
+                options_and_weights(_OWN_ATTENTION, module, ())
                 refuse_options(unknown, kwargs)
                 if args or getattr(attention_mask, "dtype", torch.bool) is not torch.bool:
                     raise Unfit("is given options by position, or a mask that is not boolean")
@@ -77,6 +94,10 @@ def obstacle_to_marking(module: nn.Module) -> str | None:
     registered = transformers.modeling_utils.ALL_ATTENTION_FUNCTIONS["sdpa"]
     if getattr(registered, "__module__", None) not in (__name__, "transformers.integrations.sdpa_attention"):
         return 'runs a function that was registered over "sdpa"'
+    try:
+        options_and_weights(_OWN_ATTENTION, module, ())
+    except Unfit as reason:
+        return str(reason)
     return None
 
 

@@ -1,20 +1,21 @@
-"""Finds in a forward's bytecode what no tensor operation would show: what it reads or changes outside its module.
+"""Finds what no tensor operation would show of a forward: what it reads or changes outside its module.
 
 A forward that records, prints or draws something must keep running, and must not run on probes. One that only reads
-a global setting is fine while that stays the same.
+a global setting is fine while that stays the same. The functions that it reaches are such settings, torch's too: a
+fake quantiser may replace F.linear at any time.
 """
 
-import dis
 import enum
 import functools
-import itertools
 import numbers
+import sys
 import types
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
+from .bytecode import Use, method_names_in, uses_in
 from .formula import Unfit
 
 # Their functions keep no state that a formula could depend on, apart from the names below.
@@ -59,72 +60,63 @@ def _is_in_library(module_name: object) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES_AND_LOGS
 
 
-def _is_fixed_by_a_library(root: object, attributes: list[str]) -> bool:
-    """Its functions are not: a fake quantiser may replace F.linear at any time."""
-    if not isinstance(root, types.ModuleType) or not _is_in_library(root.__name__):
-        return False
-    for name in attributes:
-        root = getattr(root, name, None)
-    return not callable(root)
+def _home_of(function: object) -> str:
+    """The module that defines it. functools.wraps would pass a wrapper off as part of another."""
+    if isinstance(function, types.FunctionType):
+        return str(function.__globals__.get("__name__"))
+    return str(getattr(getattr(function, "__objclass__", function), "__module__", None))
 
 
-def _dotted_name(steps: list[dis.Instruction]) -> list[str]:
-    """The first instruction's name, and the attributes that the next ones take from its result."""
-    attributes = itertools.takewhile(lambda step: step.opname in ("LOAD_ATTR", "LOAD_METHOD"), steps[1:])
-    return [str(step.argval) for step in (*steps[:1], *attributes)]
+def is_from_a_library(function: object) -> bool:
+    return _is_in_library(_home_of(function))
 
 
-def _key_in(steps: list[dis.Instruction]) -> list[str]:
-    """The dotted name in the subscript that these instructions begin with, if they do and it starts at a local."""
-    names = _dotted_name(steps)
-    is_subscript = any(step.opname == "BINARY_SUBSCR" or step.argrepr == "[]" for step in steps[len(names) :][:1])
-    return names if is_subscript and steps[0].opname.startswith(("LOAD_FAST", "LOAD_DEREF")) else []
-
-
-def _dotted_names(code: types.CodeType) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Each instruction, with its dotted name and that of the key that is looked up in it."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for place, step in enumerate(steps):
-        names = _dotted_name(steps[place:])
-        yield step.opname, names, _key_in(steps[place + len(names) :])
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _dotted_names(inner)
-
-
-class _OuterName(NamedTuple):
-    is_global: bool
-    """Or else it is in the closure."""
-    names: list[str]
-    key: list[str]
-    """The attributes of self that give the key, where it is used as in ACT2FN[self.activation]."""
-
-
-@functools.cache
-def _outer_names(code: types.CodeType) -> tuple[_OuterName, ...]:
-    """The dotted names that the code reads from outside."""
-    found = []
-    for opname, names, key in _dotted_names(code):
-        is_global = opname.endswith("_GLOBAL")
-        is_outer = is_global or (opname.endswith("_DEREF") and names[0] in code.co_freevars)
-        is_named = is_outer or opname.endswith(("_ATTR", "_METHOD"))
-        stores = opname == "STORE_ATTR" or (is_outer and opname.startswith("STORE"))
-        if stores or (is_named and names[0] in _WITH_EFFECTS):
+def _refuse_effects(code: types.CodeType) -> None:
+    for opname, names, *_ in uses_in(code):
+        if opname.startswith("STORE") or names[0] in _WITH_EFFECTS:
             raise Unfit(f"may have a side effect, through {names[0]}")
-        if is_named and names[0] in _GRADIENT_MODES:
+        if names[0] in _GRADIENT_MODES:
             raise Unfit(f"depends on {names[0]}")
         if opname == "LOAD_ATTR" and names[0] == "__class__" and names[1:2] not in ([], ["__name__"]):
             raise Unfit(f"depends on {'.'.join(names)}")
-        if is_outer and names[0] != "__class__":  # That cell is super()'s.
-            found.append(_OuterName(is_global, names, key[1:] if tuple(key[:1]) == code.co_varnames[:1] else []))
-    return tuple(found)
+
+
+def _outer_values(function: types.FunctionType) -> Iterator[tuple[Use, tuple[object, ...], object]]:
+    """Each dotted name that the function reads from outside: its path, and the value that it starts at."""
+    for use in uses_in(function.__code__):
+        name, *attributes = use.names
+        if use.is_outer and name != "__class__":  # That cell is super()'s.
+            start = _start_of_path(function, use.is_global, name)
+            try:
+                root = getattr(*start)
+            except (AttributeError, NameError):  # A builtin, or a name in a branch that can't run.
+                continue
+            yield use, (*start, *attributes), root
+
+
+def _leads_to_a_function(root: object, attributes: list[str]) -> bool:
+    return callable(functools.reduce(lambda owner, name: getattr(owner, name, None), attributes, root))
+
+
+def _may_compute(use: Use, root: object) -> bool:
+    """Of a name in a library's code. Its way to __torch_function__ is only taken where our ops don't run."""
+    if isinstance(root, types.ModuleType):
+        is_relevant = root.__name__.partition(".")[0] in ("torch", "transformers")
+    else:
+        is_helper = use.is_global and isinstance(root, types.FunctionType)
+        is_relevant = is_helper and _home_of(root).partition(".")[0] not in sys.stdlib_module_names
+    return is_relevant and "torch_function" not in use.names[-1] and _leads_to_a_function(root, use.names[1:])
 
 
 class OutsideWatcher:
-    """Follows a function and its helpers. Raises Unfit for a side effect, and reads each setting that they read."""
+    """Follows a function and its helpers. Raises Unfit for a side effect, and reads each setting that they read.
 
-    def __init__(self, read: Read) -> None:
+    Where no probe will show what a replacement of a library's function computes, `allows_replacements` must be off.
+    """
+
+    def __init__(self, read: Read, *, allows_replacements: bool = True) -> None:
         self._read = read
+        self._allows_replacements = allows_replacements
         self._visited: set[tuple[types.FunctionType, tuple[str, ...] | None]] = set()
 
     def check_method(self, kind: type, method: str, owner: tuple[str, ...] | None) -> None:
@@ -140,13 +132,15 @@ class OutsideWatcher:
 
     def check_value(self, name: str, value: object) -> None:
         if isinstance(value, types.FunctionType):
-            if not _is_in_library(value.__globals__.get("__name__")):
+            if is_from_a_library(value):
+                self._check_library_code(value)
+            else:
                 self._check_code(value, None)
         elif isinstance(value, functools.partial):
             self.check_value(name, value.func)
         elif not isinstance(value, _SETTINGS):
             is_function = callable(value) and not isinstance(value, torch.nn.Module)
-            if not is_function or not _is_in_library(getattr(value, "__module__", None)):
+            if not is_function or not is_from_a_library(value):
                 raise Unfit(f"may have a side effect, through {name}")
 
     def _check_entry(self, name: str, path: tuple[object, ...], key: object) -> None:
@@ -156,21 +150,42 @@ class OutsideWatcher:
         if isinstance(entry, type):
             self.check_method(entry, "forward", None)
 
-    def _check_code(self, function: types.FunctionType, owner: tuple[str, ...] | None) -> None:
-        if (function, owner) in self._visited:
-            return
+    def _is_new(self, function: types.FunctionType, owner: tuple[str, ...] | None) -> bool:
+        is_new = (function, owner) not in self._visited
         self._visited.add((function, owner))
-        for is_global, (name, *attributes), key_names in _outer_names(function.__code__):
-            start = _start_of_path(function, is_global, name)
-            try:
-                root = getattr(*start)
-            except (AttributeError, NameError):  # A builtin, or a name in a branch that can't run.
+        return is_new
+
+    def _check_tensor_methods(self, code: types.CodeType) -> None:
+        for name in method_names_in(code):
+            if callable(getattr(torch.Tensor, name, None)):
+                self._check_call(f"Tensor.{name}", self._read(torch.Tensor, name))
+
+    def _check_call(self, name: str, function: object) -> None:
+        if not self._allows_replacements and not is_from_a_library(function):
+            raise Unfit(f"runs a replacement of {name}")
+        self.check_value(name, function)
+
+    def _check_library_code(self, function: types.FunctionType) -> None:
+        """It is trusted, but what it calls may have been replaced, as torch.layer_norm under F.layer_norm."""
+        if not self._is_new(function, None):
+            return
+        for use, path, root in _outer_values(function):
+            if _may_compute(use, root):
+                self._check_call(".".join(use.names), self._read(*path))
+        self._check_tensor_methods(function.__code__)
+
+    def _check_code(self, function: types.FunctionType, owner: tuple[str, ...] | None) -> None:
+        if not self._is_new(function, owner):
+            return
+        _refuse_effects(function.__code__)
+        for use, path, root in _outer_values(function):
+            is_in_library = isinstance(root, types.ModuleType) and _is_in_library(root.__name__)
+            if is_in_library and not _leads_to_a_function(root, use.names[1:]):
                 continue
-            if _is_fixed_by_a_library(root, attributes):
-                continue
-            value = self._read(*start, *attributes)
+            value = self._read(*path)
             is_table = type(value) is dict or (isinstance(value, dict) and _is_in_library(type(value).__module__))
-            if is_table and key_names and owner is not None and type(key := self._read(*owner, *key_names)) is str:
-                self._check_entry(name, (*start, *attributes), key)
+            if is_table and use.key and owner is not None and type(key := self._read(*owner, *use.key)) is str:
+                self._check_entry(use.names[0], path, key)
             else:
-                self.check_value(name, value)
+                self.check_value(use.names[0], value)
+        self._check_tensor_methods(function.__code__)

@@ -32,6 +32,8 @@ _CONSTANTS = (
     type,
     types.FunctionType,
     types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
 )
 
 
