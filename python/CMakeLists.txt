@@ -27,7 +27,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/lanefuse")
 set_target_properties(lanefuse_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}"
                       INSTALL_RPATH "$<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/${CMAKE_INSTALL_LIBDIR}")
 
-# What _user_ops/toolchain.py compiles with. Paths start at the package.
+# What the package was built for, and what _user_ops/toolchain.py compiles with. Paths start at the package.
 if(SKBUILD)
   set(include ${CMAKE_INSTALL_INCLUDEDIR})
   set(third_party ${include}/lanefuse/third_party)
@@ -43,7 +43,7 @@ endif()
 _lanefuse_set_kernel_flags()
 get_target_property(macros lanefuse_base INTERFACE_COMPILE_DEFINITIONS)
 set(settings "\"cpu\": $<BOOL:${lanefuse_HAS_CPU}>, \"cuda\": $<BOOL:${lanefuse_HAS_CUDA}>")
-foreach(name third_party library lanefuse_OLDEST_NVCC)
+foreach(name third_party library lanefuse_OLDEST_NVCC CMAKE_CUDA_ARCHITECTURES)
   string(APPEND settings ",\n\"${name}\": \"${${name}}\"")
 endforeach()
 foreach(name include macros cpu_flags gcc_flags cuda_flags)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import lanefuse as lf
+from lanefuse._user_ops import toolchain
 
 FFN, EXPERTS, K = 24, 8, 3
 ROUTING = dict(scoring_func="sigmoid", renormalize=True, num_groups=4, top_groups=2)
@@ -466,4 +467,6 @@ def matching_of(device):
     """In it, the CPU's products are those of the device."""
     if device == "cpu":
         return lf.matching(None)
-    return lf.matching("hopper" if torch.cuda.get_device_capability()[0] >= 9 else "ampere")
+    major = torch.cuda.get_device_capability()[0]
+    has_hoppers_fp8_unit = major == 9 and "90a" in toolchain._settings()["CMAKE_CUDA_ARCHITECTURES"]
+    return lf.matching("ampere" if major < 9 else "hopper" if has_hoppers_fp8_unit else "blackwell")
