@@ -1,6 +1,7 @@
 """What is known about a module in one situation, and for how long."""
 
 import contextlib
+import operator
 import threading
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -11,7 +12,7 @@ from torch._dynamo.comptime import comptime
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .formula import Unfit
-from .stand_in import Path, Reader, Refused, fetch, summary
+from .stand_in import MISSING, Path, Reader, Refused, fetch, summary
 
 
 class Examiner(Protocol):
@@ -43,7 +44,9 @@ class Family(Examiner, Protocol):
 
 class Plan(NamedTuple):
     guards: tuple[tuple[Path, object], ...]
-    """All that the examination read from the module."""
+    """What the examination read, apart from the bindings."""
+    bindings: tuple[tuple[Any, ...], ...]
+    """Reader.bindings as columns: the owners, the names, a default for each, and the values."""
     weights: tuple[int, ...] = ()
     """The place among the guards of each of the op's weights, or -1 for none."""
     options: Any = None
@@ -55,6 +58,9 @@ class Plan(NamedTuple):
 
 def _weights_if_valid(plan: Plan, module: nn.Module) -> tuple[Any, ...] | None:
     """None if the module is not as the plan found it."""
+    owners, names, defaults, bound = plan.bindings
+    if bound and not all(map(operator.is_, map(getattr, owners, names, defaults), bound)):
+        return None
     values = []
     for path, seen in plan.guards:
         value = fetch(module, path)
@@ -133,15 +139,22 @@ def _apart_from_the_caller() -> Iterator[None]:
         yield
 
 
+def _what_was_read(reader: Reader) -> Plan:
+    rows = [(owner, name, MISSING, value) for (owner, name), value in reader.bindings.items()]
+    return Plan(tuple(reader.seen.items()), tuple(zip(*rows, strict=True)) or ((),) * 4)
+
+
 def _examine(family: Examiner, module: nn.Module, situation: Hashable) -> Plan:
     reader = Reader(module)
     try:
         with _one_at_a_time, _apart_from_the_caller():
             paths, options = family.examine(reader, situation)
     except Unfit as reason:
-        return Plan(tuple(reader.seen.items()), obstacle=str(reason), is_refused=isinstance(reason, Refused))
+        return _what_was_read(reader)._replace(obstacle=str(reason), is_refused=isinstance(reason, Refused))
     places = tuple(-1 if path is None else list(reader.seen).index(path) for path in paths)
-    return Plan(tuple(reader.seen.items()), places, options, steers_gradients=reader.gradients.has_seen_one)
+    return _what_was_read(reader)._replace(
+        weights=places, options=options, steers_gradients=reader.gradients.has_seen_one
+    )
 
 
 def obstacle_to_patching(family: Family, module: nn.Module) -> Plan | None:

@@ -140,14 +140,29 @@ class Reader:
     def __init__(self, module: nn.Module) -> None:
         self.module = module
         self.seen: dict[Path, object] = {}
+        self.bindings: dict[tuple[object, str], object] = {}
+        """Each step on the way to a function outside the module. There are many, and each is quick to check."""
         self.gradients = GradientWatcher()
 
     def read(self, *path: object) -> Any:
         """MISSING if there is no such attribute."""
         value = fetch(self.module, path)
         with torch._C.DisableTorchFunction():  # A BranchWatcher would hide the sizes.
-            self.seen[path] = summary(value)
+            seen = summary(value)
+        if type(path[0]) is str or not callable(value) or seen is not value or not self._bind(*path):
+            self.seen[path] = seen
         return value
+
+    def _bind(self, owner: object, *names: object) -> bool:
+        """Only through Python's modules, since another object may give a new attribute at each look."""
+        steps: dict[tuple[object, str], object] = {}
+        for name in names:
+            if type(name) is not str or (steps and not isinstance(owner, types.ModuleType)):
+                return False
+            steps[owner, name] = getattr(owner, name)
+            owner = steps[owner, name]
+        self.bindings |= steps
+        return True
 
     def run_forward(
         self,
