@@ -51,7 +51,17 @@ class OnePassNorm(nn.Module):
         return (x - mean) * torch.rsqrt(variance + 1e-5)
 
 
+class NamingItsClass(nn.LayerNorm):
+    def __init__(self):
+        super().__init__(8)
+        self.label = "wide"
+
+    def forward(self, x):
+        return super(NamingItsClass, self).forward(x)  # noqa: UP008
+
+
 PLAIN = {
+    "naming_its_class": NamingItsClass,
     "var_mean": OnePassNorm,
     "without_bias": lambda: nn.LayerNorm(8, bias=False),
     "without_weights": lambda: nn.LayerNorm(8, elementwise_affine=False),
@@ -215,6 +225,40 @@ def test_a_setting_outside_the_module_is_followed(device, monkeypatch, where, co
     monkeypatch.setattr(SETTINGS, "rectifies", where == "object")
     rectifies = where == "closure"
     assert (call(x) == 0).all()
+
+
+@pytest.mark.parametrize("kind", ["Function", "Module", "Plain", "alias"])
+def test_a_norm_that_uses_another_class_is_left_to_follow_its_settings(device, kind):
+    rounds = False
+
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, y):
+            return y.round() if rounds else y.clone()
+
+    class Module(nn.Module):
+        def forward(self, y):
+            return y.round() if rounds else y
+
+    class Plain:
+        is_on = False
+
+        def apply(self, y):
+            return y.round() if self.is_on else y
+
+    alias = Function.apply
+    steps = {
+        "alias": lambda self, x, y: alias(y),
+        "Function": lambda self, x, y: Function.apply(y),
+        "Module": lambda self, x, y: Module()(y),
+        "Plain": lambda self, x, y: Plain().apply(y),
+    }
+    norm, x = norm_with(steps[kind]).to(device), torch.randn(3, 8, device=device)
+    assert lf.patch(norm).skipped == {"": f"OddNorm may have a side effect, through {kind}"}
+    before = norm(x)
+    rounds = Plain.is_on = True
+    assert not torch.equal(before, before.round())
+    assert torch.equal(norm(x), before.round())
 
 
 def test_modules_that_cannot_be_examined_are_passed_over(cpu):

@@ -45,7 +45,6 @@ def route(self, x):
 STEERING = {
     "detached weight": lambda: module_of(lambda self, x: F.linear(x, self.weight.detach()), weight=(6, 8)),
     "no_grad": lambda: module_of(frozen_product, weight=(6, 8)),
-    "function": lambda: module_of(lambda self, x: F.linear(Reversed.apply(x), self.weight), weight=(6, 8)),
     "norm": lambda: module_of(
         lambda self, x: x * (x.pow(2).mean(-1, True) + 0.1).rsqrt().detach() * self.weight, weight=(8,)
     ),
@@ -64,6 +63,13 @@ def all_gradients(call, module, x):
 def expect_same_gradients(pair, x, call=lambda module, x: module(x), bound=2e-5):
     for ours, theirs in zip(*(all_gradients(call, each, x) for each in pair), strict=True):
         assert torch.dist(ours.float(), theirs.float()) <= bound * theirs.float().norm()
+
+
+def test_a_module_keeps_the_gradients_of_its_own_function(device):
+    module = module_of(lambda self, x: F.linear(Reversed.apply(x), self.weight), weight=(6, 8)).to(device)
+    original = copy.deepcopy(module)
+    assert not lf.patch(module).swapped
+    expect_same_gradients((module, original), torch.randn(3, 8, device=device))
 
 
 @pytest.mark.parametrize("name", STEERING)

@@ -1,5 +1,6 @@
 """A patched model follows a function that is replaced under it, as fake quantisers and faster attentions do."""
 
+import functools
 import pkgutil
 
 import pytest
@@ -104,6 +105,28 @@ def test_attention_that_was_replaced_before_the_first_call_runs(device, monkeypa
     call, prompt = torch.compile(model, fullgraph=True, backend="aot_eager") if compiles else model, prompt_on(device)
     follow_with(halved, SDPA, monkeypatch)
     assert distance(call(prompt).logits, original(prompt).logits) < 2e-5
+
+
+@pytest.mark.parametrize("wrap", [functools.partial, torch.compiler.disable])
+@pytest.mark.parametrize("name", [SDPA, "torch.rsqrt"])
+def test_a_replacement_is_followed_inside_a_librarys_wrapper(device, monkeypatch, name, wrap):
+    model, original = patched_beside_original(random_model("llama", SIZES, device), strict=False)
+    prompt, own, factor = prompt_on(device), pkgutil.resolve_name(name), 1
+    monkeypatch.setattr(name, wrap(lambda *args, **keywords: own(*args, **keywords) * factor))
+    before = model(prompt).logits
+    factor = 2
+    got, expected = model(prompt).logits, original(prompt).logits
+    assert distance(got, expected) < 2e-5 < 1e-3 < distance(before, expected)
+
+
+def test_attention_follows_torchs_own_function_under_a_decorator(device, monkeypatch):
+    model, original = patched_beside_original(random_model("llama", SIZES, device), strict=False)
+    monkeypatch.setattr(SDPA, torch.no_grad()(F.scaled_dot_product_attention))
+    prompt = prompt_on(device)
+    with torch.enable_grad():
+        for each in (model, original):
+            each(prompt).logits.sum().backward()
+    assert [each.model.layers[0].self_attn.q_proj.weight.grad for each in (model, original)] == [None, None]
 
 
 def test_the_report_and_strict_name_an_attention_that_is_replaced(device, monkeypatch):

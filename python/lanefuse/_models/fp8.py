@@ -1,5 +1,6 @@
 """transformers' modules for block fp8. Their products are kernels that no probe can trace, so they go by class."""
 
+import inspect
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -38,7 +39,8 @@ class _Fp8Family:
     @staticmethod
     def _checked_paths(reader: Reader, dtype: torch.dtype, *names: str) -> tuple[Path | None, ...]:
         """Those of each weight's codes and scales."""
-        if not is_from_a_library(type(reader.module).forward):
+        forward = type(reader.module).forward
+        if not (is_from_a_library(forward) and is_from_a_library(inspect.unwrap(forward))):
             raise Unfit("runs a replacement of its forward")
         if dtype not in FLOATS:
             raise Unfit(f"is given {dtype}")

@@ -4,6 +4,7 @@ A module of transformers looks up its attention function by name, and passes its
 registered as "sdpa" is wrapped once, and the wrapper changes nothing for a module that doesn't bear our mark.
 """
 
+import functools
 import inspect
 import sys
 from typing import Any
@@ -38,6 +39,9 @@ class _OwnAttention:
         from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
         OutsideWatcher(reader.read, allows_replacements=False).check_value("sdpa", sdpa_attention_forward)
+        attend = nn.functional.scaled_dot_product_attention
+        if isinstance(attend, functools.partial) or hasattr(attend, "__wrapped__"):
+            raise Unfit("runs a wrapper of torch.nn.functional.scaled_dot_product_attention")
         return (), None
 
 

@@ -23,7 +23,7 @@ _LIBRARIES = ("torch", "transformers", "numpy", "math", "operator", "_operator",
 _LIBRARIES_AND_LOGS = (*_LIBRARIES, "logging", "warnings", "_warnings")
 _WITH_EFFECTS = ("print", "open", "random")
 _GRADIENT_MODES = ("is_grad_enabled", "is_inference_mode_enabled", "requires_grad")
-_SETTINGS = (numbers.Number, str, type(None), tuple, enum.Enum, torch.dtype, torch.device, type)
+_SETTINGS = (numbers.Number, str, type(None), tuple, enum.Enum, torch.dtype, torch.device)
 
 Read = Callable[..., Any]
 """Takes a Scope and attribute names, and gives the value that they lead to. The plan then depends on that value."""
@@ -58,6 +58,10 @@ def _start_of_path(function: types.FunctionType, is_global: bool, name: str) -> 
 
 def _is_in_library(module_name: object) -> bool:
     return str(module_name).partition(".")[0] in _LIBRARIES_AND_LOGS
+
+
+def _is_in_python(module_name: str) -> bool:
+    return module_name.partition(".")[0] in sys.stdlib_module_names
 
 
 def _home_of(function: object) -> str:
@@ -104,7 +108,7 @@ def _may_compute(use: Use, root: object) -> bool:
         is_relevant = root.__name__.partition(".")[0] in ("torch", "transformers")
     else:
         is_helper = use.is_global and isinstance(root, types.FunctionType)
-        is_relevant = is_helper and _home_of(root).partition(".")[0] not in sys.stdlib_module_names
+        is_relevant = is_helper and not _is_in_python(_home_of(root))
     return is_relevant and "torch_function" not in use.names[-1] and _leads_to_a_function(root, use.names[1:])
 
 
@@ -118,30 +122,46 @@ class OutsideWatcher:
         self._read = read
         self._allows_replacements = allows_replacements
         self._visited: set[tuple[types.FunctionType, tuple[str, ...] | None]] = set()
+        self._classes: set[type] = set()
 
     def check_method(self, kind: type, method: str, owner: tuple[str, ...] | None) -> None:
         """In each definition that super() may reach, and in its decorators. `owner` leads from the module to self."""
+        self._classes.update(kind.__mro__)  # To name one of these is to call super().
         for base in kind.__mro__:
             function: Any = vars(base).get(method)
             while hasattr(function, "__wrapped__"):
                 if isinstance(function, types.FunctionType):
-                    self.check_value(method, function)
+                    self._check_function(function)
                 function = function.__wrapped__
             if isinstance(function, types.FunctionType):
                 self._check_code(function, owner)
 
     def check_value(self, name: str, value: object) -> None:
         if isinstance(value, types.FunctionType):
-            if is_from_a_library(value):
-                self._check_library_code(value)
-            else:
-                self._check_code(value, None)
+            self._check_function(value)
+            if is_from_a_library(value) and hasattr(value, "__wrapped__"):  # As under torch.no_grad().
+                self._check_call(name, value.__wrapped__)
         elif isinstance(value, functools.partial):
-            self.check_value(name, value.func)
+            self._check_call(name, value.func)
+        elif isinstance(value, type):
+            self._check_class(name, value)
         elif not isinstance(value, _SETTINGS):
+            if isinstance(value, types.MethodType) and isinstance(value.__self__, type):  # As in Function.apply.
+                self._check_class(name, value.__self__)
             is_function = callable(value) and not isinstance(value, torch.nn.Module)
             if not is_function or not is_from_a_library(value):
                 raise Unfit(f"may have a side effect, through {name}")
+
+    def _check_function(self, function: types.FunctionType) -> None:
+        if is_from_a_library(function):
+            self._check_library_code(function)
+        else:
+            self._check_code(function, None)
+
+    def _check_class(self, name: str, kind: type) -> None:
+        """A forward that names it may run its methods, and no stand-in would show what those read."""
+        if not (kind in self._classes or _is_in_library(kind.__module__) or _is_in_python(kind.__module__)):
+            raise Unfit(f"may have a side effect, through {name}")
 
     def _check_entry(self, name: str, path: tuple[object, ...], key: object) -> None:
         """A look-up depends on one entry of its table. transformers' ACT2FN holds classes, and makes an instance."""
