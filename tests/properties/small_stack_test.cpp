@@ -19,6 +19,19 @@ void call_each_op(Scene& scene, DType dtype) {
   }
 }
 
+/// With one copy of the arguments, as a caller has. Unoptimised, expect_layer has two more, of 4 KB each.
+template <class T>
+void call_layer() {
+  const MoeLayer<T> layer{50, 72, 5, 136, 3};
+  const Values exact = layer.exact();
+  compare_products(Backend::kCpu, [&](Trial& trial) {
+    lf::FusedMoeArgs args = layer.moe_args(trial);
+    args.scratch = trial.scratch(scratch_bytes(args));
+    trial.run([&](auto stream) { call_op(stream, args); });
+    trial.expect_close_after_gemm(args.out.as<T>(), exact);
+  });
+}
+
 TEST(SmallStack, EveryOpRuns) {
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)
@@ -32,8 +45,7 @@ TEST(SmallStack, EveryOpRuns) {
         Scene scene(trial, 1, {});
         call_each_op(scene, lf::kDTypeOf<T>);
       });
-      const MoeLayer<T> layer{50, 72, 5, 136, 3};
-      expect_layer<T>(Backend::kCpu, layer.exact(), [&](Trial& trial) { return layer.moe_args(trial); });
+      call_layer<T>();
     });
   });
 }

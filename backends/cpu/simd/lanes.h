@@ -48,9 +48,16 @@ struct RawOf<Pixel<T, N>> {
   using Type = Pixel<Lanes<T>, N>;
 };
 
+// Unoptimised, clang gives Highway's interleaving a frame of 22 KB, a third of the stack that a call may use.
+#if defined(__clang__) && !defined(__OPTIMIZE__)
+inline constexpr bool kInterleaves = false;
+#else
+inline constexpr bool kInterleaves = true;
+#endif
+
 template <class T, int N>
 LF_FN Pixel<Lanes<T>, N> load_pixels(const Pixel<T, N>* from) {
-  if constexpr (Native<T> && N > 1) {
+  if constexpr (kInterleaves && Native<T> && N > 1) {
     const auto* const bits = reinterpret_cast<const hn::TFromD<Tag<T>>*>(from);
     Pixel<Lanes<T>, N> p;
     if constexpr (N == 2) hn::LoadInterleaved2(Tag<T>{}, bits, p[0].raw, p[1].raw);
@@ -65,7 +72,7 @@ LF_FN Pixel<Lanes<T>, N> load_pixels(const Pixel<T, N>* from) {
 
 template <class T, int N>
 LF_FN void store_pixels(const Pixel<Lanes<T>, N>& p, Pixel<T, N>* to) {
-  if constexpr (Native<T> && N > 1) {
+  if constexpr (kInterleaves && Native<T> && N > 1) {
     auto* const bits = reinterpret_cast<hn::TFromD<Tag<T>>*>(to);
     if constexpr (N == 2) hn::StoreInterleaved2(p[0].raw, p[1].raw, Tag<T>{}, bits);
     if constexpr (N == 3) hn::StoreInterleaved3(p[0].raw, p[1].raw, p[2].raw, Tag<T>{}, bits);
