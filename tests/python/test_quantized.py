@@ -265,12 +265,15 @@ def test_patch_takes_fp8_linears(device, no_grad):
     assert torch.equal(got, lf.linear(x.to(device), weight.to(device), layer.bias.bfloat16(), quantize_input=True))
 
 
-def test_a_patched_fp8_layer_follows_a_forward_that_is_replaced_in_its_class(device, no_grad, monkeypatch):
+@pytest.mark.parametrize("name", ["FP8Linear.forward", "fp8_linear"])
+def test_a_patched_fp8_layer_follows_a_function_that_is_replaced(device, no_grad, monkeypatch, name):
     layer, x = finegrained_fp8.FP8Linear(128, 128, (128, 128)), torch.randn(3, 128, device=device).bfloat16()
     filled(layer, "weight")
     assert lf.patch(layer.to(device)).swapped
     assert not torch.equal(layer(x), -x)
-    monkeypatch.setattr(finegrained_fp8.FP8Linear, "forward", lambda self, x: -x)
+    if not hasattr(finegrained_fp8, name.partition(".")[0]):
+        pytest.skip(f"this transformers has no {name}")
+    monkeypatch.setattr(f"{finegrained_fp8.__name__}.{name}", lambda *_, **__: -x)
     assert torch.equal(layer(x), -x)
 
 

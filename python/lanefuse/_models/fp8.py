@@ -1,6 +1,8 @@
 """transformers' modules for block fp8. Their products are kernels that no probe can trace, so they go by class."""
 
+import functools
 import inspect
+import sys
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -17,8 +19,19 @@ from .side_effects import is_from_a_library
 from .stand_in import MISSING, Path, Reader, paths_of
 
 _HOME = "transformers.integrations.finegrained_fp8"
+# Which of these it has depends on its version.
+_PRODUCTS = ("fp8_linear", "finegrained_fp8_linear", "fp8_grouped_matmul", "w8a8_fp8_matmul")
 _IMPLEMENTATIONS = (None, "eager", "auto", "batched_mm", "grouped_mm", "deepgemm")
 _SCALES = (*FLOATS, torch.float8_e8m0fnu)
+
+
+def _refuse_replacements(reader: Reader) -> None:
+    home = sys.modules[_HOME]
+    functions = {name: reader.read(home, name) for name in _PRODUCTS if hasattr(home, name)}
+    for name, function in {"its forward": type(reader.module).forward, **functions}.items():
+        inner = function.func if isinstance(function, functools.partial) else inspect.unwrap(function)
+        if not (is_from_a_library(function) and is_from_a_library(inner)):
+            raise Unfit(f"runs a replacement of {name}")
 
 
 class _Fp8Family:
@@ -39,9 +52,7 @@ class _Fp8Family:
     @staticmethod
     def _checked_paths(reader: Reader, dtype: torch.dtype, *names: str) -> tuple[Path | None, ...]:
         """Those of each weight's codes and scales."""
-        forward = type(reader.module).forward
-        if not (is_from_a_library(forward) and is_from_a_library(inspect.unwrap(forward))):
-            raise Unfit("runs a replacement of its forward")
+        _refuse_replacements(reader)
         if dtype not in FLOATS:
             raise Unfit(f"is given {dtype}")
         if (scheme := reader.read("activation_scheme")) != "dynamic":
