@@ -1,7 +1,5 @@
 """transformers' modules for block fp8. Their products are kernels that no probe can trace, so they go by class."""
 
-import functools
-import inspect
 import sys
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -15,7 +13,7 @@ from .._quantized import as_floats
 from .expert_layer import ACTIVATIONS, Gating, Layout, Options
 from .experts import routing_weights
 from .formula import Unfit
-from .side_effects import is_from_a_library
+from .side_effects import refuse_replacement
 from .stand_in import MISSING, Path, Reader, paths_of
 
 _HOME = "transformers.integrations.finegrained_fp8"
@@ -26,12 +24,10 @@ _SCALES = (*FLOATS, torch.float8_e8m0fnu)
 
 
 def _refuse_replacements(reader: Reader) -> None:
-    home = sys.modules[_HOME]
-    functions = {name: reader.read(home, name) for name in _PRODUCTS if hasattr(home, name)}
-    for name, function in {"its forward": type(reader.module).forward, **functions}.items():
-        inner = function.func if isinstance(function, functools.partial) else inspect.unwrap(function)
-        if not (is_from_a_library(function) and is_from_a_library(inner)):
-            raise Unfit(f"runs a replacement of {name}")
+    refuse_replacement("its forward", type(reader.module).forward)
+    for name in _PRODUCTS:
+        if (product := reader.read(sys.modules[_HOME], name)) is not MISSING:
+            refuse_replacement(name, product)
 
 
 class _Fp8Family:

@@ -71,8 +71,17 @@ def _home_of(function: object) -> str:
     return str(getattr(getattr(function, "__objclass__", function), "__module__", None))
 
 
-def is_from_a_library(function: object) -> bool:
+def _is_from_a_library(function: object) -> bool:
     return _is_in_library(_home_of(function))
+
+
+def refuse_replacement(name: str, function: object) -> None:
+    """Unless the function is a library's, as is each one that it wraps."""
+    if not _is_from_a_library(function):
+        raise Unfit(f"runs a replacement of {name}")
+    inner = function.func if isinstance(function, functools.partial) else getattr(function, "__wrapped__", None)
+    if inner is not None:
+        refuse_replacement(name, inner)
 
 
 def _refuse_effects(code: types.CodeType) -> None:
@@ -139,7 +148,7 @@ class OutsideWatcher:
     def check_value(self, name: str, value: object) -> None:
         if isinstance(value, types.FunctionType):
             self._check_function(value)
-            if is_from_a_library(value) and hasattr(value, "__wrapped__"):  # As under torch.no_grad().
+            if _is_from_a_library(value) and hasattr(value, "__wrapped__"):  # As under torch.no_grad().
                 self._check_call(name, value.__wrapped__)
         elif isinstance(value, functools.partial):
             self._check_call(name, value.func)
@@ -149,11 +158,11 @@ class OutsideWatcher:
             if isinstance(value, types.MethodType) and isinstance(value.__self__, type):  # As in Function.apply.
                 self._check_class(name, value.__self__)
             is_function = callable(value) and not isinstance(value, torch.nn.Module)
-            if not is_function or not is_from_a_library(value):
+            if not is_function or not _is_from_a_library(value):
                 raise Unfit(f"may have a side effect, through {name}")
 
     def _check_function(self, function: types.FunctionType) -> None:
-        if is_from_a_library(function):
+        if _is_from_a_library(function):
             self._check_library_code(function)
         else:
             self._check_code(function, None)
@@ -181,8 +190,8 @@ class OutsideWatcher:
                 self._check_call(f"Tensor.{name}", self._read(torch.Tensor, name))
 
     def _check_call(self, name: str, function: object) -> None:
-        if not self._allows_replacements and not is_from_a_library(function):
-            raise Unfit(f"runs a replacement of {name}")
+        if not self._allows_replacements:
+            refuse_replacement(name, function)
         self.check_value(name, function)
 
     def _check_library_code(self, function: types.FunctionType) -> None:
